@@ -1,0 +1,19 @@
+# Turns on the project's warnings for a target.
+function(weft_warnings target)
+  target_compile_options(${target} PRIVATE
+    -Wall -Wextra -Wpedantic -Wconversion -Wsign-conversion -Wnon-virtual-dtor -Woverloaded-virtual
+    $<$<BOOL:${WEFT_WARNINGS_AS_ERRORS}>:-Werror>)
+endfunction()
+
+# Makes the current folder the library weft_<name>. Its headers are reached as "<name>/..." through
+# a link in the build tree, so only targets that link the layer can include them.
+function(weft_layer name)
+  set(root "${PROJECT_BINARY_DIR}/layers/${name}")
+  file(MAKE_DIRECTORY "${root}")
+  file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}" "${root}/${name}" SYMBOLIC)
+  add_library(weft_${name} STATIC ${ARGN})
+  target_include_directories(weft_${name} PUBLIC "${root}")
+  target_link_libraries(weft_${name} PUBLIC weft_headers)
+  target_compile_options(weft_${name} PRIVATE -fno-semantic-interposition)
+  weft_warnings(weft_${name})
+endfunction()

@@ -1,0 +1,127 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+#include <weft/address.hpp>
+#include <weft/error.hpp>
+#include <weft/message.hpp>
+#include <weft/options.hpp>
+#include <weft/transport.hpp>
+
+namespace weft {
+
+namespace detail {
+class endpoint_state;
+} // namespace detail
+
+/// Runs exactly once, on the endpoint's shard, and never inside the call that was given it. If
+/// that call returns an error it does not run at all. What it throws is counted and dropped.
+using completion = std::function<void(const result<>&)>;
+
+/// Fills the whole span that it is given. It must not call weft.
+using packer = std::function<void(std::span<std::byte>)>;
+
+enum class endpoint_status : std::uint8_t {
+  connecting = 0, ///< No session yet. Sends are queued.
+  connected = 1,
+  degraded = 2, ///< The session has no link. Sends are queued.
+  closed = 3,
+};
+
+/// A snapshot. What the greeting tells is empty until there has been one.
+struct endpoint_info {
+  endpoint_status status = endpoint_status::connecting;
+  std::string peer_name{};            ///< The peer's own words: escape them before printing.
+  address peer_address{};             ///< What was dialled, or else where the peer dialled from.
+  std::uint64_t peer_incarnation = 0; ///< Random for each start of a runtime.
+  std::uint64_t session_id = 0;       ///< The same at both ends.
+  std::string channel{};
+  std::uint64_t connection_id = 0;  ///< Counts from 0 for each peer and channel.
+  transport link = transport::none; ///< The current link, or else the last one.
+  std::uint64_t epoch = 0;          ///< Higher for each new link of a session.
+  std::size_t shard = 0;
+  error last_error{}; ///< Why the last link, dial or session failed.
+};
+
+/// One end of a conversation with a peer. Messages arrive once and in order, whatever happens to
+/// the links under it.
+///
+/// Copies name the same endpoint, and any thread may call any function. Sends from one thread keep
+/// their order; those from the endpoint's shard take the fast path. Destroying the last handle of
+/// a dialled endpoint closes it in the background. Handles may outlive the runtime, and then say
+/// `closed`, as an empty handle does.
+class endpoint {
+public:
+  endpoint() noexcept = default;
+  endpoint(const endpoint& other) noexcept;
+  endpoint(endpoint&& other) noexcept = default;
+  endpoint& operator=(const endpoint& other) noexcept;
+  endpoint& operator=(endpoint&& other) noexcept;
+  ~endpoint();
+
+  /// Takes a copy of the whole message, or nothing and says `would_block`. If it fails later,
+  /// that is an endpoint event.
+  [[nodiscard]] result<> send(message_id id, std::span<const std::byte> bytes) const;
+
+  /// As above, and `done` learns that the peer's handler has run, or why not. A large message is
+  /// not copied: leave its bytes alone until then.
+  [[nodiscard]] result<> send(message_id id, std::span<const std::byte> bytes, completion done,
+                              const operation_options& options = {}) const;
+
+  /// Copies the parts into one message.
+  [[nodiscard]] result<> send_parts(message_id id,
+                                    std::span<const std::span<const std::byte>> parts,
+                                    completion done = {},
+                                    const operation_options& options = {}) const;
+
+  /// Has `pack` write `size` bytes straight into weft's buffer, before this returns. If it throws,
+  /// nothing is sent and the exception passes through.
+  [[nodiscard]] result<> send_packed(message_id id, std::size_t size, const packer& pack,
+                                     completion done = {},
+                                     const operation_options& options = {}) const;
+
+  /// Completes when all earlier operations have, each with its own result.
+  [[nodiscard]] result<> flush(completion done, const operation_options& options = {}) const;
+
+  /// Completes when a send that said `would_block` is worth trying again, or with the error that
+  /// sends now get.
+  [[nodiscard]] result<> when_writable(completion done,
+                                       const operation_options& options = {}) const;
+
+  /// Holds back further messages, until the sender runs out of credit and gets `would_block`.
+  /// Called from the endpoint's handler, it takes effect before the next message.
+  void pause_delivery() const;
+  void resume_delivery() const;
+
+  /// Accepts new work again after a `reset` event.
+  void acknowledge_reset() const;
+
+  /// Gives up the current link as if it had broken. The session resumes on a new one.
+  void drop_link() const;
+
+  /// Refuses new work, delivers what both sides have sent, and ends with a `closed` event. After
+  /// `timeout` (by default runtime_options::close_timeout) it ends without the peer.
+  void close(std::optional<duration> timeout = {}) const;
+
+  [[nodiscard]] endpoint_info info() const;
+
+  /// A value of the host's, null at first. weft never looks at it.
+  [[nodiscard]] void* context() const noexcept;
+  void set_context(void* value) const noexcept;
+
+  explicit operator bool() const noexcept { return state_ != nullptr; }
+  friend bool operator==(const endpoint& left, const endpoint& right) noexcept;
+
+private:
+  friend class detail::endpoint_state;
+
+  std::shared_ptr<detail::endpoint_state> state_;
+};
+
+} // namespace weft

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include <tl/expected.hpp>
+
+namespace weft {
+
+/// What went wrong. The values are fixed and the list is open: expect ones you do not know.
+enum class errc : std::uint16_t {
+  none = 0,
+  would_block = 1,           ///< No room now, and nothing was sent. See endpoint::when_writable.
+  invalid_argument = 2,      ///< An option or argument is out of range.
+  invalid_address = 3,       ///< Not `host:port`, or not an address of this machine.
+  address_in_use = 4,        ///< Something else listens there.
+  unreachable = 5,           ///< The name did not resolve or the dial failed.
+  transport_unavailable = 6, ///< No allowed transport works, here or with this peer.
+  protocol_error = 7,        ///< The peer sent something that the protocol forbids.
+  incompatible_peer = 8,     ///< No common protocol version, or another domain.
+  refused = 9,               ///< The peer's host turned the session or the message down.
+  no_handler = 10,           ///< The peer has no handler for the message's id.
+  handler_failed = 11,       ///< The peer's handler threw.
+  message_too_large = 12,    ///< The message does not fit the receiver's buffer or budget.
+  not_sent = 13,             ///< The operation certainly had no effect. See error::cause.
+  outcome_unknown = 14,      ///< The operation may have taken effect. See error::cause.
+  session_reset = 15,        ///< The session ended. See endpoint::acknowledge_reset.
+  timed_out = 16,            ///< A deadline passed.
+  cancelled = 17,            ///< The operation's stop token was triggered.
+  closed = 18,               ///< This side closed the endpoint or the runtime.
+  peer_closed = 19,          ///< The peer closed the endpoint.
+  peer_shutdown = 20,        ///< The peer's runtime is leaving.
+  peer_restarted = 21,       ///< Another process now answers at the peer's address.
+  link_lost = 22,            ///< The link broke or fell silent.
+  actor_failed = 23,         ///< One of weft's actors failed or was killed.
+  system_error = 24,         ///< A system call failed.
+};
+
+/// The enumerator's name, such as "would_block".
+[[nodiscard]] std::string_view to_string(errc code) noexcept;
+
+/// A code for programs and a sentence for people. Without a sentence it allocates nothing.
+class error {
+public:
+  error() noexcept = default;
+  explicit error(errc code) noexcept : code_{code} {}
+  error(errc code, std::string message, errc cause = errc::none);
+
+  [[nodiscard]] errc code() const noexcept { return code_; }
+
+  /// What led to `not_sent`, `outcome_unknown` or `session_reset`; otherwise `none`.
+  [[nodiscard]] errc cause() const noexcept { return cause_; }
+
+  /// Names the cause and, where there is one, the remedy. A peer's words in it are escaped.
+  [[nodiscard]] std::string message() const;
+
+  explicit operator bool() const noexcept { return code_ != errc::none; }
+
+private:
+  errc code_ = errc::none;
+  errc cause_ = errc::none;
+  std::shared_ptr<const std::string> message_;
+};
+
+template <class T = void>
+using result = tl::expected<T, error>;
+
+} // namespace weft

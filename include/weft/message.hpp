@@ -1,0 +1,94 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+
+#include <weft/error.hpp>
+
+namespace weft {
+
+class endpoint;
+
+namespace detail {
+class delivery;
+} // namespace detail
+
+/// Chooses the handler at the receiver. All values are the host's.
+enum class message_id : std::uint16_t {};
+
+/// Messages from this size up are large: the receiver pulls them into a buffer of its choosing.
+inline constexpr std::size_t large_message_bytes = std::size_t{64} << 10U;
+
+/// A payload that outlives its handler and its runtime. It counts against the receive budget
+/// until it is destroyed, which any thread may do.
+class payload {
+public:
+  payload() noexcept = default;
+  payload(payload&& other) noexcept;
+  payload& operator=(payload&& other) noexcept;
+  payload(const payload&) = delete;
+  payload& operator=(const payload&) = delete;
+  ~payload() = default;
+
+  [[nodiscard]] std::span<std::byte> bytes() const noexcept { return bytes_; }
+
+  /// runtime_options::headroom_bytes, directly in front of bytes().
+  [[nodiscard]] std::span<std::byte> headroom() const noexcept { return headroom_; }
+
+private:
+  friend class detail::delivery;
+
+  std::shared_ptr<void> owner_;
+  std::span<std::byte> headroom_;
+  std::span<std::byte> bytes_;
+};
+
+/// A view of one delivered message. It and its bytes are valid until the handler returns.
+class message {
+public:
+  [[nodiscard]] message_id id() const noexcept { return id_; }
+
+  /// Aligned to 8 bytes, unless they lie in a buffer that the host supplied.
+  [[nodiscard]] std::span<const std::byte> bytes() const noexcept { return bytes_; }
+
+  /// Who spoke. Copy the handle to keep it.
+  [[nodiscard]] const weft::endpoint& endpoint() const noexcept { return *endpoint_; }
+
+  /// Keeps the payload. A large message that weft allocated is handed over; others are copied.
+  [[nodiscard]] payload retain() const;
+
+private:
+  friend class detail::delivery;
+
+  message(message_id id, std::span<const std::byte> bytes, const weft::endpoint& from,
+          detail::delivery& source) noexcept
+      : id_{id}, bytes_{bytes}, endpoint_{&from}, source_{&source} {}
+
+  message_id id_;
+  std::span<const std::byte> bytes_;
+  const weft::endpoint* endpoint_;
+  detail::delivery* source_;
+};
+
+/// Where a large message is to land.
+struct receive_buffer {
+  /// At least as long as the message.
+  std::span<std::byte> bytes{};
+  /// Optional. weft drops it, on the shard, when it is done with `bytes`: after the handler, or
+  /// when the message will never arrive whole.
+  std::shared_ptr<void> owner{};
+};
+
+/// Runs on the endpoint's shard, one message at a time for each endpoint. It must not block.
+using message_handler = std::function<void(message)>;
+
+/// Runs on the endpoint's shard when a large message is announced, after the handlers of all
+/// earlier small messages. In a row of large messages it is asked up to eight ahead, so each needs
+/// its own buffer. `would_block` holds delivery until endpoint::resume_delivery; any other error
+/// fails the message at its sender with `refused`.
+using buffer_supplier = std::function<result<receive_buffer>(const endpoint&, std::size_t size)>;
+
+} // namespace weft

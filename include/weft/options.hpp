@@ -1,0 +1,92 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include <weft/transport.hpp>
+
+// Fill these structs with designated initialisers. They only ever grow at the end.
+
+namespace weft {
+
+using duration = std::chrono::nanoseconds;
+
+/// Who turns the shards' event loops.
+enum class threading : std::uint8_t {
+  own_threads = 0, ///< weft starts a thread for each shard.
+  host_turned = 1, ///< The host calls shard::poll or shard::wait.
+};
+
+struct runtime_options {
+  /// Shown to peers; at most 255 bytes. Empty means `hostname-pid`.
+  std::string name{};
+  /// In order of preference. Only these carry data; those that this machine lacks are left out.
+  std::vector<transport> transports{transport::shm, transport::verbs, transport::tcp};
+  /// From 1 to 256.
+  std::size_t shards = 1;
+  threading threads = threading::own_threads;
+  /// How long a shard keeps polling after its last work before it sleeps.
+  duration spin = std::chrono::microseconds{200};
+
+  /// Bytes of small messages in flight, for each endpoint and direction. A power of two from
+  /// 128 KiB to 64 MiB.
+  std::size_t window_bytes = std::size_t{512} << 10U;
+  /// What one endpoint's retained payloads, and the large messages that weft allocates for it,
+  /// may take. At the budget its delivery pauses until some are released.
+  std::size_t receive_budget_bytes = std::size_t{64} << 20U;
+  /// The same for all endpoints together.
+  std::size_t total_receive_budget_bytes = std::size_t{1} << 30U;
+  /// Bytes in front of each retained payload for the host's own use; at most 4096.
+  std::size_t headroom_bytes = 64;
+
+  /// A link with work pending is given up after this much silence.
+  duration link_timeout = std::chrono::seconds{2};
+  /// A session with no link for this long ends. An idle link is probed every third of it.
+  duration session_timeout = std::chrono::seconds{30};
+  /// From dialling or accepting a connection to having a link.
+  duration handshake_timeout = std::chrono::seconds{5};
+  /// How long an orderly close may take when nobody gives a time-out, as in a destructor.
+  duration close_timeout = std::chrono::seconds{2};
+
+  /// A supervisor that has to restart children more often than this in `restart_period` gives up.
+  std::size_t restart_intensity = 10;
+  duration restart_period = std::chrono::seconds{5};
+
+  /// `host:port` on which to serve Prometheus's `/metrics`; empty for none. The exposer sets
+  /// SIGPIPE to be ignored.
+  std::string metrics_address{};
+  /// Peers are not authenticated, so listening beyond loopback has to be asked for.
+  bool allow_unauthenticated = false;
+};
+
+struct domain_options {
+  /// Peers connect only within domains of one name; 1 to 255 bytes.
+  std::string name{};
+};
+
+struct connect_options {
+  /// If set (at most 255 bytes), this node's k-th connect to the peer on this channel and the
+  /// peer's k-th connect back share one session.
+  std::string channel{};
+  /// By default endpoints are spread over the shards in turn. A connect on a channel that finds
+  /// its session already opened by the peer joins it on the shard where it is.
+  std::optional<std::size_t> shard{};
+  /// Accept new work after a reset without waiting for endpoint::acknowledge_reset.
+  bool continue_after_reset = false;
+};
+
+struct operation_options {
+  /// From the call to the completion. Without one, the operation lasts as long as its session.
+  std::optional<duration> timeout{};
+  /// Cancels the operation, from any thread.
+  std::stop_token stop{};
+  /// If this message times out or is cancelled, end the session, so that no later message is
+  /// delivered without it.
+  bool reset_on_gap = false;
+};
+
+} // namespace weft

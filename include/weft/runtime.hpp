@@ -1,0 +1,92 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <weft/domain.hpp>
+#include <weft/shard.hpp>
+
+namespace weft {
+
+namespace detail {
+class runtime_core;
+} // namespace detail
+
+/// One Prometheus series.
+struct metric_sample {
+  std::string name{};
+  std::map<std::string, std::string> labels{};
+  std::uint64_t value = 0;
+};
+
+enum class actor_status : std::uint8_t {
+  waiting = 0, ///< Not started yet, or backing off before a restart.
+  starting = 1,
+  running = 2,
+  stopping = 3,
+  stopped = 4,
+};
+
+/// One actor of the supervisor tree.
+struct actor_report {
+  std::string path{}; ///< Such as `runtime/shard-0/endpoints/endpoint-3`.
+  actor_status status = actor_status::waiting;
+  std::uint64_t restarts = 0;
+  error last_error{};
+};
+
+/// A node: its shards, its actors and its domains. It is itself the domain named "default".
+/// Any thread may call any function.
+class runtime : public domain {
+public:
+  [[nodiscard]] static result<runtime> start(const runtime_options& options = {});
+
+  runtime(runtime&& other) noexcept = default;
+  runtime& operator=(runtime&& other) noexcept;
+  runtime(const runtime&) = delete;
+  runtime& operator=(const runtime&) = delete;
+
+  /// Drains, for at most runtime_options::close_timeout, and stops. No handler runs afterwards.
+  /// It turns host-turned shards itself, so no other thread may. From inside a handler it returns
+  /// at once, and the rest happens when the handler has.
+  ~runtime();
+
+  [[nodiscard]] result<domain> open_domain(const domain_options& options) const;
+
+  [[nodiscard]] std::size_t shard_count() const noexcept;
+
+  /// Throws std::out_of_range for an index past the last.
+  [[nodiscard]] weft::shard shard(std::size_t index = 0) const;
+
+  /// Leaves: turns new peers away, refuses new work, and closes every endpoint in order, telling
+  /// those who dialled to redial. Returns at once. `done` runs on shard 0 when no endpoint is left,
+  /// with `timed_out` if one had to be ended without its peer.
+  void drain(duration timeout, completion done = {}) const;
+
+  /// `handler` runs on shard 0 if the top supervisor gives up. Every endpoint then closes.
+  void on_failure(std::function<void(const error&)> handler) const;
+
+  /// Parents come before their children.
+  [[nodiscard]] std::vector<actor_report> actors() const;
+
+  /// What `/metrics` would show. It never blocks a shard.
+  [[nodiscard]] std::vector<metric_sample> metrics() const;
+
+  /// Where `/metrics` is served, if it is.
+  [[nodiscard]] std::optional<address> metrics_address() const;
+
+private:
+  friend class detail::runtime_core;
+
+  explicit runtime(std::shared_ptr<detail::runtime_core> core);
+
+  std::shared_ptr<detail::runtime_core> core_;
+};
+
+} // namespace weft

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include <weft/error.hpp>
+#include <weft/options.hpp>
+
+namespace weft {
+
+namespace detail {
+class event_loop;
+} // namespace detail
+
+/// One of a runtime's event loops. Copies name the same shard.
+///
+/// All but post() are for `threading::host_turned`, and throw std::logic_error on a shard that has
+/// its own thread or from inside a handler. The thread that last turned a shard is that shard's
+/// thread; another may take over only while the first is not calling weft. Once the runtime is
+/// gone they do nothing.
+class shard {
+public:
+  /// Takes one turn without blocking. True if there was work.
+  bool poll() const; // NOLINT(modernize-use-nodiscard): a busy loop has no use for the answer.
+
+  /// Turns, then spins, then sleeps, until there was work (true) or the time is up (false).
+  bool wait(duration timeout) const; // NOLINT(modernize-use-nodiscard)
+
+  /// For the host's own epoll. After arm() it turns readable when there is work, timers included.
+  [[nodiscard]] int descriptor() const;
+
+  /// Call last before sleeping on descriptor(). False means there is work: poll() and ask again.
+  [[nodiscard]] bool arm() const;
+
+  /// Runs `task` on the shard, in order and never inside this call. Any thread. Fails with `closed`
+  /// once the runtime is gone.
+  [[nodiscard]] result<> post(std::function<void()> task) const;
+
+private:
+  friend class runtime;
+
+  explicit shard(std::shared_ptr<detail::event_loop> loop) noexcept;
+
+  std::shared_ptr<detail::event_loop> loop_;
+};
+
+} // namespace weft

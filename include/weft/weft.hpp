@@ -1,0 +1,14 @@
+#pragma once
+
+// The whole API, except for the CAF integration in <weft/actors.hpp>.
+
+#include <weft/address.hpp>
+#include <weft/domain.hpp>
+#include <weft/endpoint.hpp>
+#include <weft/error.hpp>
+#include <weft/event.hpp>
+#include <weft/message.hpp>
+#include <weft/options.hpp>
+#include <weft/runtime.hpp>
+#include <weft/shard.hpp>
+#include <weft/transport.hpp>

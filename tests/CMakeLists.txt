@@ -1,0 +1,37 @@
+find_package(Boost 1.74 REQUIRED COMPONENTS unit_test_framework)
+
+# weft_test_program(<name> SOURCES ... LIBRARIES ...): a Boost.Test program, test_<name>.
+function(weft_test_program name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
+  add_executable(test_${name} ${arg_SOURCES})
+  target_link_libraries(test_${name} PRIVATE weft_test_support ${arg_LIBRARIES})
+  weft_warnings(test_${name})
+endfunction()
+
+# weft_test(<name> COMMAND ... [LABELS ...] [TRANSPORTS ...] [TIMEOUT seconds])
+#
+# With TRANSPORTS there is one test <name>.<transport> for each, which finds its transport in
+# WEFT_TEST_TRANSPORT and carries it as a label. Exit status 77 means skipped.
+function(weft_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "TIMEOUT" "COMMAND;LABELS;TRANSPORTS")
+  if(NOT arg_TIMEOUT)
+    set(arg_TIMEOUT 300)
+  endif()
+  set(common SKIP_RETURN_CODE 77 TIMEOUT ${arg_TIMEOUT})
+  if(NOT arg_TRANSPORTS)
+    add_test(NAME ${name} COMMAND ${arg_COMMAND})
+    set_tests_properties(${name} PROPERTIES ${common} LABELS "${arg_LABELS}")
+  endif()
+  foreach(transport IN LISTS arg_TRANSPORTS)
+    add_test(NAME ${name}.${transport} COMMAND ${arg_COMMAND})
+    set_tests_properties(${name}.${transport} PROPERTIES ${common}
+      LABELS "${arg_LABELS};${transport}" ENVIRONMENT WEFT_TEST_TRANSPORT=${transport})
+  endforeach()
+endfunction()
+
+add_subdirectory(support)
+add_subdirectory(unit)
+add_subdirectory(api)
+add_subdirectory(sim)
+add_subdirectory(stress)
+add_subdirectory(cli)
