@@ -1,0 +1,6 @@
+add_library(weft_test_support STATIC main.cpp environment.cpp node.cpp)
+target_include_directories(weft_test_support PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}/..")
+target_compile_definitions(weft_test_support PUBLIC BOOST_TEST_DYN_LINK)
+target_link_libraries(weft_test_support
+  PUBLIC weft::weft Boost::unit_test_framework Threads::Threads)
+weft_warnings(weft_test_support)

@@ -1,0 +1,106 @@
+#include "support/environment.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <cstdlib>
+#include <iostream>
+
+#include "support/results.hpp"
+
+namespace weft::test {
+namespace {
+
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+constexpr auto sanitized = true;
+#elif defined(__has_feature)
+constexpr auto sanitized = __has_feature(address_sanitizer) || __has_feature(thread_sanitizer);
+#else
+constexpr auto sanitized = false;
+#endif
+
+const char* variable(const char* name) {
+  return std::getenv(name); // NOLINT(concurrency-mt-unsafe): no test changes the environment.
+}
+
+transport_report probe(transport kind) {
+  for (const auto& report : probe_transports()) {
+    if (report.kind == kind) {
+      return report;
+    }
+  }
+  return {.kind = kind, .reason = "probe_transports() does not list it"};
+}
+
+bool on_emulated_rdma() {
+  static const auto emulated =
+      transport_under_test() == transport::verbs &&
+      std::ranges::all_of(probe(transport::verbs).devices,
+                          [](const std::string& device) { return device.starts_with("rxe"); });
+  return emulated;
+}
+
+} // namespace
+
+transport transport_under_test() {
+  const auto* name = variable("WEFT_TEST_TRANSPORT");
+  return name == nullptr ? transport::tcp : must(parse_transport(name));
+}
+
+std::optional<std::string> reason_to_skip() {
+  if (variable("WEFT_TEST_TRANSPORT") == nullptr) {
+    return std::nullopt;
+  }
+  const auto report = probe(transport_under_test());
+  if (report.usable) {
+    return std::nullopt;
+  }
+  return std::string{to_string(report.kind)} + " is unusable: " + report.reason + "; " +
+         report.remedy;
+}
+
+std::size_t scaled(std::size_t full) {
+  constexpr auto divisor_on_emulated_rdma = std::size_t{100};
+  constexpr auto divisor_under_sanitizers = std::size_t{20};
+  if (!sanitized && !on_emulated_rdma()) {
+    return full;
+  }
+  const auto divisor = on_emulated_rdma() ? divisor_on_emulated_rdma : divisor_under_sanitizers;
+  const auto count = std::max(full / divisor, std::size_t{1});
+  std::cout << "scaled down from " << full << " to " << count << '\n';
+  return count;
+}
+
+duration stretched(duration usual) {
+  return sanitized || on_emulated_rdma() ? 3 * usual : usual;
+}
+
+duration patience() {
+  return stretched(std::chrono::seconds{30});
+}
+
+std::mt19937_64 seeded_random() {
+  const auto* given = variable("WEFT_TEST_SEED");
+  const auto seed = given != nullptr ? std::stoull(given) : std::random_device{}();
+  std::cout << "WEFT_TEST_SEED=" << seed << '\n' << std::flush;
+  return std::mt19937_64{seed};
+}
+
+std::size_t pick(std::mt19937_64& random, std::size_t low, std::size_t high) {
+  return std::uniform_int_distribution<std::size_t>{low, high}(random);
+}
+
+void dawdle(duration length) {
+  const auto end = std::chrono::steady_clock::now() + length;
+  while (std::chrono::steady_clock::now() < end) {
+  }
+}
+
+runtime_options test_options() {
+  auto options = runtime_options{.transports = {transport_under_test()}};
+  options.link_timeout = stretched(options.link_timeout);
+  options.handshake_timeout = stretched(options.handshake_timeout);
+  options.close_timeout = stretched(options.close_timeout);
+  return options;
+}
+
+} // namespace weft::test
