@@ -1,0 +1,181 @@
+#include "command_line.hpp"
+
+#include <algorithm>
+#include <string>
+
+#include <CLI/CLI.hpp>
+#include <weft/address.hpp>
+
+#include "bench_protocol.hpp"
+#include "console.hpp"
+#include "units.hpp"
+
+namespace weft::cli {
+namespace {
+
+result<std::string> check_address(std::string_view text) {
+  return address::parse(text).map([&](const address&) { return std::string{text}; });
+}
+
+result<std::vector<transport>> parse_transports(std::string_view text) {
+  auto kinds = std::vector<transport>{};
+  for (std::size_t start = 0; start <= text.size();) {
+    const auto end = std::min(text.find(',', start), text.size());
+    const auto kind = parse_transport(text.substr(start, end - start));
+    if (!kind) {
+      return tl::unexpected{kind.error()};
+    }
+    if (std::ranges::find(kinds, *kind) == kinds.end()) {
+      kinds.push_back(*kind);
+    }
+    start = end + 1;
+  }
+  return kinds;
+}
+
+result<bench_test> parse_test(std::string_view text) {
+  for (const auto test : {bench_test::latency, bench_test::stream}) {
+    if (text == name_of(test)) {
+      return test;
+    }
+  }
+  return tl::unexpected{error{errc::invalid_argument, "the tests are latency and stream"}};
+}
+
+result<std::size_t> parse_message_size(std::string_view text) {
+  auto size = parse_size(text);
+  if (size && *size > bench::max_size_bytes) {
+    return tl::unexpected{error{errc::invalid_argument, "the largest size is 1GiB"}};
+  }
+  return size;
+}
+
+/// Adds an option whose text `parse` turns into a `result` for `target`.
+template <class Target, class Parser>
+CLI::Option* add_parsed(CLI::App& app, const std::string& name, const std::string& placeholder,
+                        Target& target, Parser parse, const std::string& help) {
+  const auto store = [name, parse, &target](const std::string& text) {
+    const auto value = parse(text);
+    if (!value) {
+      throw CLI::ValidationError{name, value.error().message()};
+    }
+    target = *value;
+  };
+  return app.add_option_function<std::string>(name, store, help)->type_name(placeholder);
+}
+
+void add_node_options(CLI::App& app, runtime_options& node) {
+  add_parsed(app, "--transport", "LIST", node.transports, parse_transports,
+             "What may carry data, best first (default shm,verbs,tcp)");
+  add_parsed(app, "--metrics", "ADDR", node.metrics_address, check_address,
+             "Serve Prometheus's /metrics at this host:port");
+  add_parsed(app, "--session-timeout", "TIME", node.session_timeout, parse_time,
+             "Give up after this long without the peer (default 30s)");
+  app.add_flag("--allow-unauthenticated", node.allow_unauthenticated,
+               "Listen beyond loopback, where anyone may connect");
+}
+
+void add_demo(CLI::App& app, demo_command& demo, command& chosen) {
+  auto& sub = *app.add_subcommand("demo", "Stream between two processes while breaking the link");
+  sub.footer("Example:\n  weft demo --transport tcp");
+  add_parsed(sub, "--transport", "LIST", demo.transports, parse_transports,
+             "The transports to show (default shm,verbs,tcp)");
+  sub.callback([&] { chosen = demo; });
+}
+
+void add_info(CLI::App& app, info_command& info, command& chosen) {
+  auto& sub = *app.add_subcommand("info", "Show this machine's transports, devices and limits");
+  sub.footer("Example:\n  weft info --json");
+  sub.add_flag("--json", info.json, "Print one JSON object");
+  sub.callback([&] { chosen = info; });
+}
+
+void add_send(CLI::App& app, send_command& send, command& chosen) {
+  auto& sub = *app.add_subcommand("send", "Send a file or standard input to weft recv");
+  sub.footer("Examples:\n  weft send 127.0.0.1:7400 disk.img\n  tar c . | weft send store-1:7400");
+  add_parsed(sub, "ADDR", "", send.address, check_address, "The receiver's host:port")->required();
+  sub.add_option("FILE", send.file, "What to send (default -, standard input)")->type_name("");
+  add_node_options(sub, send.node);
+  sub.callback([&] { chosen = send; });
+}
+
+void add_recv(CLI::App& app, recv_command& recv, command& chosen) {
+  auto& sub = *app.add_subcommand("recv", "Write one incoming stream to standard output");
+  sub.footer("Example:\n  weft recv --listen 127.0.0.1:7400 > disk.img");
+  add_parsed(sub, "--listen", "ADDR", recv.address, check_address,
+             "The host:port to listen on; port 0 picks a free one")
+      ->required();
+  add_node_options(sub, recv.node);
+  sub.callback([&] { chosen = recv; });
+}
+
+void add_bench(CLI::App& app, bench_command& bench, command& chosen) {
+  auto& sub = *app.add_subcommand("bench", "Measure latency or throughput, or serve those who do");
+  sub.footer(
+      "Example:\n  weft bench --listen 127.0.0.1:7400 &\n"
+      "  weft bench 127.0.0.1:7400 --test stream --size 4KiB --count 1000000");
+  auto* const listen = add_parsed(sub, "--listen", "ADDR", bench.address, check_address,
+                                  "Serve clients at this host:port until SIGINT or SIGTERM");
+  for (auto* const client_option : {
+           add_parsed(sub, "ADDR", "", bench.address, check_address, "The server's host:port"),
+           add_parsed(sub, "--test", "NAME", bench.test, parse_test,
+                      "latency (the default) or stream"),
+           add_parsed(sub, "--size", "SIZE", bench.size, parse_message_size,
+                      "Of each message, such as 8 (the default), 4KiB or 1MiB"),
+           add_parsed(sub, "--count", "N", bench.count, parse_count,
+                      "Round trips or messages (default 100000, fewer if large)"),
+           sub.add_flag("--verify", bench.verify, "Check every byte"),
+           sub.add_flag("--json", bench.json, "Print one JSON object"),
+       }) {
+    listen->excludes(client_option);
+  }
+  add_node_options(sub, bench.node);
+  sub.callback([&bench, &chosen, listen] {
+    if (listen->count() > 0) {
+      chosen = bench_server_command{.node = bench.node, .address = bench.address};
+    } else if (bench.address.empty()) {
+      throw CLI::RequiredError{"ADDR or --listen"};
+    } else {
+      chosen = bench;
+    }
+  });
+}
+
+} // namespace
+
+tl::expected<command, exit_status> parse_command_line(int argc, char** argv) {
+  auto app = CLI::App{"Moves messages between processes over shared memory, RDMA or TCP.", "weft"};
+  app.footer("Example:\n  weft demo\n\nExit status: 0 success, 1 failure, 2 wrong usage.");
+  app.set_version_flag("--version", "weft " WEFT_VERSION);
+  app.require_subcommand(0, 1); // With a minimum, a misspelt command would not be named.
+
+  auto chosen = command{};
+  auto demo = demo_command{};
+  auto info = info_command{};
+  auto send = send_command{};
+  auto recv = recv_command{};
+  auto bench = bench_command{};
+  add_demo(app, demo, chosen);
+  add_info(app, info, chosen);
+  add_send(app, send, chosen);
+  add_recv(app, recv, chosen);
+  add_bench(app, bench, chosen);
+
+  try {
+    app.parse(argc, argv);
+    if (app.get_subcommands().empty()) {
+      throw CLI::RequiredError{"a command (demo, info, send, recv or bench)"};
+    }
+  } catch (const CLI::Success& request) {
+    app.exit(request);
+    return tl::unexpected{exit_status::success};
+  } catch (const CLI::ParseError& mistake) {
+    const auto given = app.get_subcommands();
+    note(mistake.what());
+    note("see weft " + (given.empty() ? "" : given.front()->get_name() + " ") + "--help");
+    return tl::unexpected{exit_status::wrong_usage};
+  }
+  return chosen;
+}
+
+} // namespace weft::cli

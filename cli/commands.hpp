@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include <weft/options.hpp>
+
+// What the user asked for. Each run() returns on success and throws `failure` otherwise.
+
+namespace weft::cli {
+
+struct demo_command {
+  std::vector<transport> transports = runtime_options{}.transports;
+};
+
+struct info_command {
+  bool json = false;
+};
+
+struct send_command {
+  runtime_options node{};
+  std::string address{};
+  std::string file = "-";
+};
+
+struct recv_command {
+  runtime_options node{};
+  std::string address{};
+};
+
+struct bench_server_command {
+  runtime_options node{};
+  std::string address{};
+};
+
+enum class bench_test : std::uint8_t { latency, stream };
+
+[[nodiscard]] constexpr std::string_view name_of(bench_test test) noexcept {
+  return test == bench_test::latency ? "latency" : "stream";
+}
+
+struct bench_command {
+  runtime_options node{};
+  std::string address{};
+  bench_test test = bench_test::latency;
+  std::size_t size = 8;
+  std::optional<std::uint64_t> count{};
+  bool verify = false;
+  bool json = false;
+};
+
+using command = std::variant<demo_command, info_command, send_command, recv_command,
+                             bench_server_command, bench_command>;
+
+void run(const demo_command& request);
+void run(const info_command& request);
+void run(const send_command& request);
+void run(const recv_command& request);
+void run(const bench_server_command& request);
+void run(const bench_command& request);
+
+} // namespace weft::cli

@@ -1,0 +1,47 @@
+#include <sys/resource.h>
+
+#include <fmt/format.h>
+
+#include "commands.hpp"
+#include "console.hpp"
+#include "reports.hpp"
+
+namespace weft::cli {
+namespace {
+
+std::optional<std::uint64_t> soft_limit(int resource) {
+  auto limit = rlimit{};
+  if (::getrlimit(resource, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) {
+    return std::nullopt;
+  }
+  return limit.rlim_cur;
+}
+
+void print_text(const host_report& report) {
+  print_line("weft " WEFT_VERSION "\n\nTransports");
+  for (const auto& each : report.transports) {
+    print_line(fmt::format("  {:<7}{}", to_string(each.kind),
+                           each.usable ? "usable" : "not usable: " + each.reason));
+    if (!each.remedy.empty()) {
+      print_line(fmt::format("         remedy: {}", each.remedy));
+    }
+    if (!each.devices.empty()) {
+      print_line(fmt::format("         devices: {}", fmt::join(each.devices, ", ")));
+    }
+  }
+  print_line(
+      fmt::format("\nLimits\n  locked memory (ulimit -l)  {}\n  descriptors (ulimit -n)    {}",
+                  report.memlock_bytes ? format_bytes(*report.memlock_bytes) : "unlimited",
+                  report.descriptors ? std::to_string(*report.descriptors) : "unlimited"));
+}
+
+} // namespace
+
+void run(const info_command& request) {
+  const auto report = host_report{.transports = probe_transports(),
+                                  .memlock_bytes = soft_limit(RLIMIT_MEMLOCK),
+                                  .descriptors = soft_limit(RLIMIT_NOFILE)};
+  request.json ? print_line(as_json(report)) : print_text(report);
+}
+
+} // namespace weft::cli

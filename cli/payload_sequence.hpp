@@ -1,0 +1,53 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstring>
+#include <random>
+#include <span>
+#include <vector>
+
+namespace weft::cli {
+
+/// The payloads of a benchmark, the same at both ends. When they are checked, each is a window one
+/// step further along a block of noise. So a stale, missing or repeated message shows, and yet
+/// nothing is written while the clock runs or while weft holds the bytes.
+class payload_sequence {
+public:
+  payload_sequence(std::size_t size, bool checked)
+      : noise_(size + period_bytes), size_{size}, step_{checked ? step_bytes : 0} {
+    // The standard fixes this engine's output, so both ends agree.
+    std::ranges::generate(noise_, [engine = std::minstd_rand{}]() mutable {
+      return static_cast<std::byte>(engine() >> 8U);
+    });
+  }
+
+  [[nodiscard]] std::span<const std::byte> current() const noexcept {
+    return {noise_.data() + offset_, size_};
+  }
+
+  /// Unless payloads are checked, this compares only the length.
+  [[nodiscard]] bool matches(std::span<const std::byte> bytes) const noexcept {
+    return bytes.size() == size_ &&
+           (step_ == 0 || size_ == 0 || std::memcmp(bytes.data(), current().data(), size_) == 0);
+  }
+
+  void advance() noexcept {
+    offset_ += step_;
+    if (offset_ == period_bytes) {
+      offset_ = 0;
+    }
+  }
+
+private:
+  static constexpr std::size_t step_bytes = 8;
+  /// A prime number of steps, so that it never keeps time with a ring or a pool.
+  static constexpr std::size_t period_bytes = 4093 * step_bytes;
+
+  std::vector<std::byte> noise_;
+  std::size_t size_;
+  std::size_t step_;
+  std::size_t offset_ = 0;
+};
+
+} // namespace weft::cli

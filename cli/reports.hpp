@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <weft/transport.hpp>
+
+#include "commands.hpp"
+#include "units.hpp"
+
+// What the commands with --json have found out. Scripts read it, so fields are only ever added.
+
+namespace weft::cli {
+
+/// Halves of round trips.
+struct latency_report {
+  seconds mean{};
+  seconds p50{};
+  seconds p99{};
+  seconds p999{};
+};
+
+struct bench_report {
+  bench_test test = bench_test::latency;
+  transport link = transport::none;
+  std::size_t size = 0;
+  std::uint64_t count = 0; ///< Of messages, or for latency of round trips.
+  bool verified = false;
+  seconds elapsed{};
+  std::optional<latency_report> latency{};
+
+  [[nodiscard]] double messages_per_s() const noexcept {
+    return static_cast<double>(count) / elapsed.count();
+  }
+  [[nodiscard]] double bytes_per_s() const noexcept {
+    return messages_per_s() * static_cast<double>(size);
+  }
+};
+
+/// An empty limit means that there is none.
+struct host_report {
+  std::vector<transport_report> transports{};
+  std::optional<std::uint64_t> memlock_bytes{};
+  std::optional<std::uint64_t> descriptors{};
+};
+
+[[nodiscard]] std::string as_json(const bench_report& report);
+[[nodiscard]] std::string as_json(const host_report& report);
+
+} // namespace weft::cli
