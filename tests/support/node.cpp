@@ -217,15 +217,33 @@ void pause(const node& owner, const endpoint& peer) {
 }
 
 std::uint32_t fill_window(const endpoint& peer, label first, std::size_t size, place where) {
-  constexpr auto more_than_any_window = 256 * mib;
-  for (auto sent = std::uint32_t{0}; sent * size < more_than_any_window; ++sent) {
+  auto sent = std::uint32_t{0};
+  const auto stays_full = [&] {
     const auto step = peer.send(checked_id, pattern({first.stream, first.index + sent}, size));
-    if (code_of(step) == errc::would_block) {
-      return sent;
+    if (code_of(step) != errc::would_block) {
+      must(step, where);
+      if (++sent * size > 256 * mib) {
+        fail("the sender never saw would_block", where);
+      }
+      return false;
     }
-    must(step, where);
-  }
-  fail("the sender never saw would_block", where);
+    // One refusal may only mean that the shard has yet to catch up with this thread.
+    const auto room = outcome{};
+    must(peer.when_writable(room, {.timeout = stretched(std::chrono::milliseconds{20})}), where);
+    return static_cast<bool>(room.wait(where));
+  };
+  eventually(
+      [&] {
+        // In bursts, because a yield for each message is slow on a busy machine.
+        for (auto burst = 0; burst < 1024; ++burst) {
+          if (stays_full()) {
+            return true;
+          }
+        }
+        return false;
+      },
+      where);
+  return sent;
 }
 
 outcome start_stream(const endpoint& peer, stream_plan plan) {

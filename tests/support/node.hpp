@@ -28,7 +28,8 @@ inline constexpr std::size_t smallest_window = 128 * kib;
 /// A runtime that remembers its events, and with them a handle to each of its endpoints.
 class node {
 public:
-  explicit node(const runtime_options& options = test_options());
+  node() : node{test_options()} {}
+  explicit node(const runtime_options& options);
   node(const node&) = delete;
   node& operator=(const node&) = delete;
   ~node();
@@ -92,6 +93,11 @@ struct connected_pair {
 /// test_options() with the smallest window, which fills soonest.
 [[nodiscard]] runtime_options narrow_options();
 
+/// An address on loopback at which nobody listens yet.
+[[nodiscard]] inline std::string vacant_address() {
+  return node{}.listen();
+}
+
 /// Waits for a link, and ends the test unless it is of the transport under test.
 void await_link(const endpoint& peer, place where = place::current());
 
@@ -109,7 +115,7 @@ void flush(const endpoint& peer, place where = place::current());
 /// Pauses delivery on one of `owner`'s endpoints, and waits until its shard has taken note.
 void pause(const node& owner, const endpoint& peer);
 
-/// Sends checked messages to a peer that does not consume, until they say `would_block`. Gives the
+/// Sends checked messages to a peer that does not consume, until `would_block` lasts. Gives the
 /// number that were accepted.
 [[nodiscard]] std::uint32_t fill_window(const endpoint& peer, label first, std::size_t size,
                                         place where = place::current());
