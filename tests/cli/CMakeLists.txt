@@ -1,0 +1,22 @@
+# The system's Python comes first, since the virtual machine of the verbs tests sees only /usr.
+find_program(WEFT_PYTHON python3 HINTS /usr/bin REQUIRED)
+
+set(environment
+  "WEFT_PROGRAM=$<TARGET_FILE:weft_cli>" "WEFT_BUILD=${PROJECT_BINARY_DIR}" "WEFT_CMAKE=${CMAKE_COMMAND}")
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  list(APPEND environment WEFT_SANITIZED=1)
+endif()
+
+# weft_cli_test(<name> ...): the cases in <name>_test.py, with the options of weft_test.
+function(weft_cli_test name)
+  weft_test(cli.${name}
+    COMMAND env ${environment} "${WEFT_PYTHON}" -B "${CMAKE_CURRENT_SOURCE_DIR}/${name}_test.py"
+    ${ARGN})
+endfunction()
+
+weft_cli_test(usage LABELS cli)
+weft_cli_test(stream LABELS cli)
+weft_cli_test(transfer LABELS cli TRANSPORTS shm tcp verbs)
+weft_cli_test(bench LABELS cli TRANSPORTS shm tcp verbs)
+weft_cli_test(killed_peer LABELS cli stress TRANSPORTS shm tcp verbs)
+weft_cli_test(broken_link LABELS cli stress)

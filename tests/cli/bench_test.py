@@ -1,0 +1,101 @@
+"""weft bench and weft demo, on the transport under test."""
+
+import json
+import re
+import signal
+import time
+
+from harness import ANY_PORT, KIB, MIB, TRANSPORT, CommandTest, main, scrape
+from process import PATIENCE_S, Process
+
+ENDLESS = ("--test", "stream", "--count", str(1 << 50))
+
+
+class Bench(CommandTest):
+    def setUp(self) -> None:
+        super().setUp()
+        options = ("--transport", TRANSPORT, "--metrics", ANY_PORT)
+        self.server = self.weft("bench", "--listen", ANY_PORT, *options)
+
+    def client(self, *options: str) -> Process:
+        return self.weft("bench", self.server.await_address(), "--transport", TRANSPORT, *options)
+
+    def messages_received(self) -> float:
+        return scrape(self.server).get("weft_messages_received_total", 0)
+
+    def await_traffic(self) -> None:
+        deadline = time.monotonic() + PATIENCE_S
+        while self.messages_received() < 100:
+            self.assertLess(time.monotonic(), deadline)
+
+    def test_json_describes_a_verified_run_of_each_test_and_size(self) -> None:
+        for test in ("latency", "stream"):
+            for text, size, count in (
+                ("0", 0, 100),
+                ("8", 8, 500),
+                ("65535", 64 * KIB - 1, 20),
+                ("64KiB", 64 * KIB, 20),
+                ("1MiB", MIB, 10),
+            ):
+                with self.subTest(test=test, size=size):
+                    before = self.messages_received()
+                    client = self.client(
+                        "--test", test, "--size", text, "--count", str(count), "--verify", "--json"
+                    )
+                    output = client.read()
+                    client.expect_exit(0)
+                    self.assertGreater(self.messages_received() - before, count)
+                    self.check_report(output, test, size, count)
+        self.server.send_signal(signal.SIGTERM)
+        self.server.expect_exit(0)
+
+    def check_report(self, output: bytes, test: str, size: int, count: int) -> None:
+        report = json.loads(output)
+        self.assertEqual(
+            [report[key] for key in ("test", "transport", "size", "count", "verified")],
+            [test, TRANSPORT, size, count, True],
+        )
+        self.assertAlmostEqual(report["messages_per_s"] * report["elapsed_s"], count, 3)
+        self.assertAlmostEqual(report["bytes_per_s"] * report["elapsed_s"], count * size, 3)
+        self.assertEqual("latency_ns" in report, test == "latency")
+        if latency := report.get("latency_ns"):
+            elapsed_ns = report["elapsed_s"] * 1e9
+            self.assertAlmostEqual(latency["mean"], elapsed_ns / count / 2, delta=0.1)
+            self.assertTrue(0 < latency["p50"] <= latency["p99"] <= latency["p999"], latency)
+            # No more than half of any samples can exceed twice their mean.
+            self.assertLessEqual(latency["p50"], 2 * latency["mean"])
+            self.assertLess(latency["p999"], elapsed_ns / 2)
+
+    def test_the_server_outlives_a_client_that_dies(self) -> None:
+        doomed = self.client(*ENDLESS)
+        self.await_traffic()
+        doomed.send_signal(signal.SIGKILL)
+        client = self.client("--count", "100")
+        self.assertRegex(client.read().decode(), f"over {TRANSPORT}: 100 round trips of 8 B")
+        client.expect_exit(0)
+        self.server.send_signal(signal.SIGINT)
+        self.server.expect_exit(0)
+
+    def test_a_client_whose_server_leaves_fails_and_prints_no_figures(self) -> None:
+        client = self.client(*ENDLESS, "--json")
+        self.await_traffic()
+        self.server.send_signal(signal.SIGTERM)
+        self.server.expect_exit(0)
+        self.assertEqual(client.read(), b"")
+        client.expect_exit(1, "lost the server")
+
+
+class Demo(CommandTest):
+    def test_it_breaks_the_link_and_loses_nothing(self) -> None:
+        demo = self.weft("demo", "--transport", TRANSPORT)
+        report = demo.read().decode()
+        demo.expect_exit(0)
+        self.assertRegex(report, rf"\n{TRANSPORT}\n  rate +[1-9][\d.]* .?B/s")
+        pause = re.search(r"pause +[1-9][\d.]* .?s at the median, over (\d+) broken links", report)
+        assert pause, report
+        self.assertGreaterEqual(int(pause[1]), 5)
+        self.assertRegex(report, r"loss +0 of [1-9]\d* messages lost; 0 repeated")
+
+
+if __name__ == "__main__":
+    main()
