@@ -9,7 +9,7 @@
 namespace weft {
 
 namespace detail {
-class event_loop;
+struct shard_context;
 } // namespace detail
 
 /// One of a runtime's event loops. Copies name the same shard.
@@ -39,9 +39,9 @@ public:
 private:
   friend class runtime;
 
-  explicit shard(std::shared_ptr<detail::event_loop> loop) noexcept;
+  explicit shard(std::shared_ptr<detail::shard_context> context) noexcept;
 
-  std::shared_ptr<detail::event_loop> loop_;
+  std::shared_ptr<detail::shard_context> context_;
 };
 
 } // namespace weft

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <bit>
+#include <cstddef>
+#include <cstring>
+#include <span>
+#include <type_traits>
+
+namespace weft::detail {
+
+static_assert(std::endian::native == std::endian::little,
+              "frames are copied as they lie in memory");
+
+using const_bytes = std::span<const std::byte>;
+using mutable_bytes = std::span<std::byte>;
+
+template <class T>
+  requires std::is_trivially_copyable_v<T>
+[[nodiscard]] T load(const std::byte* source) noexcept {
+  auto value = T{};
+  std::memcpy(static_cast<void*>(&value), source, sizeof value);
+  return value;
+}
+
+template <class T>
+  requires std::is_trivially_copyable_v<T>
+void store(std::byte* target, const T& value) noexcept {
+  std::memcpy(target, &value, sizeof value);
+}
+
+template <class T>
+[[nodiscard]] const_bytes bytes_of(const T& value) noexcept {
+  return std::as_bytes(std::span{&value, 1});
+}
+
+/// memcpy that allows an empty source with a null pointer, and spares the call for tiny ones.
+/// Gives the end of what it wrote.
+inline std::byte* copy_bytes(std::byte* target, const_bytes source) noexcept {
+  const auto size = source.size();
+  if (size >= 8 && size <= 16) {
+    std::memcpy(target, source.data(), 8);
+    std::memcpy(target + size - 8, source.data() + size - 8, 8);
+  } else if (size != 0) {
+    std::memcpy(target, source.data(), size);
+  }
+  return target + size;
+}
+
+} // namespace weft::detail

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace weft::detail {
+
+/// Someone else's words, safe to print: all but printable ASCII becomes `\xNN`.
+[[nodiscard]] std::string escaped(std::string_view text);
+
+} // namespace weft::detail

@@ -1,0 +1,28 @@
+#include <weft/transport.hpp>
+
+#include "base/failure.hpp"
+#include "base/text.hpp"
+
+namespace weft {
+
+std::string_view to_string(transport kind) noexcept {
+  switch (kind) {
+    case transport::none: return "none";
+    case transport::shm: return "shm";
+    case transport::verbs: return "verbs";
+    case transport::tcp: return "tcp";
+  }
+  return "unknown";
+}
+
+result<transport> parse_transport(std::string_view name) {
+  for (const auto kind : {transport::shm, transport::verbs, transport::tcp}) {
+    if (name == to_string(kind)) {
+      return kind;
+    }
+  }
+  return detail::fail(errc::invalid_argument,
+                      "'" + detail::escaped(name) + "' is not a transport; use shm, verbs or tcp");
+}
+
+} // namespace weft
