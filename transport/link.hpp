@@ -1,0 +1,108 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include <weft/transport.hpp>
+
+#include "memreg/mapping.hpp"
+#include "transport/network.hpp"
+
+namespace weft::detail {
+
+class session;
+
+/// A way to move one session's frames. It reports trouble with session::break_link, and after that
+/// gets only halt() and its destructor. Shard thread only.
+class link : public interface {
+public:
+  /// Unpublished log bytes at which a batch goes without waiting for the end of the turn.
+  [[nodiscard]] virtual std::size_t batch_bytes() const noexcept = 0;
+
+  /// Whether input can come without a handle turning ready, so that a busy shard should poll().
+  [[nodiscard]] virtual bool polled() const noexcept = 0;
+
+  /// One of its handles is ready.
+  virtual void on_ready() = 0;
+
+  /// Gives the session what has come. True if anything happened.
+  virtual bool poll() = 0;
+
+  /// Sends what the session has, as far as there is room. A handler may cause this inside poll().
+  virtual void flush() = 0;
+
+  /// Has further input make a handle ready. The caller polls once more before it sleeps.
+  virtual void arm() = 0;
+
+  /// The shard is polling again, so the peer need not wake it.
+  virtual void disarm() noexcept {}
+
+  /// Whether what was flushed would still reach the peer if the link were destroyed now.
+  [[nodiscard]] virtual bool drained() const noexcept = 0;
+
+  /// Stops touching the session's and the host's memory, at once. It may be inside poll().
+  virtual void halt() noexcept = 0;
+
+  /// Gives back memory that an idle link does not need.
+  virtual void trim() {}
+};
+
+struct link_context {
+  session& carried;
+  reactor& events;
+  io_watcher& watcher;
+};
+
+/// One side's half of a link that is being agreed on. Destroying it undoes all that it did.
+///
+/// The dialler describes its half; the acceptor joins that and describes its own; the dialler
+/// joins. Each advances until it is ready, and when the dialler is, both start the link.
+class link_setup : public interface {
+public:
+  [[nodiscard]] virtual std::string describe() const = 0;
+
+  /// `unreachable` means that this transport will never do for this peer.
+  [[nodiscard]] virtual result<> join(std::string_view description) = 0;
+
+  /// True once ready. Until then, call it again when handle() is.
+  [[nodiscard]] virtual result<bool> advance() { return true; }
+  [[nodiscard]] virtual std::optional<io_handle> handle() const { return std::nullopt; }
+
+  /// The last step that can fail, taken while the session still has its old link. Gives the memory
+  /// that the log has to move to, or null.
+  [[nodiscard]] virtual result<mapping> commit() = 0;
+
+  /// Once the session is attached. `connection` is the one that the handshake used.
+  [[nodiscard]] virtual std::unique_ptr<link> start(std::unique_ptr<stream> connection,
+                                                    const link_context& context) = 0;
+};
+
+enum class role : std::uint8_t { dialler, acceptor };
+
+struct link_request {
+  role side = role::dialler;
+  address local{}; ///< The source address of the route to the peer.
+  std::size_t window_bytes = 0;
+};
+
+/// What the links of one domain on one port and one shard share. A NIC actor owns it.
+class nic : public interface {
+public:
+  [[nodiscard]] virtual result<std::unique_ptr<link_setup>> open(const link_request& request) = 0;
+};
+
+/// A domain's way out of the node: shared memory, TCP, or a port of an RDMA device. Any thread.
+class port : public interface {
+public:
+  [[nodiscard]] virtual transport kind() const noexcept = 0;
+  [[nodiscard]] virtual std::string name() const { return std::string{to_string(kind())}; }
+
+  /// Whether it can reach the peers that are routed from `local`, and if not, why.
+  [[nodiscard]] virtual result<> serves(const address& /*local*/) const { return {}; }
+
+  [[nodiscard]] virtual std::unique_ptr<nic> open_nic() = 0;
+};
+
+} // namespace weft::detail

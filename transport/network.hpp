@@ -1,0 +1,55 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include <weft/address.hpp>
+
+#include "base/bytes.hpp"
+#include "transport/reactor.hpp"
+
+namespace weft::detail {
+
+/// A TCP connection. It never blocks: a size of zero means "not now", and its end is an error.
+class stream : public interface {
+public:
+  [[nodiscard]] virtual io_handle handle() const noexcept = 0;
+
+  /// At most 8 parts, and at least one byte in all.
+  [[nodiscard]] virtual result<std::size_t> read(std::span<const mutable_bytes> parts) = 0;
+  [[nodiscard]] virtual result<std::size_t> write(std::span<const const_bytes> parts) = 0;
+
+  [[nodiscard]] virtual address local() const = 0;
+  [[nodiscard]] virtual address remote() const = 0;
+};
+
+class listener : public interface {
+public:
+  [[nodiscard]] virtual io_handle handle() const noexcept = 0;
+  [[nodiscard]] virtual address bound() const = 0;
+
+  /// Null if nobody is waiting.
+  [[nodiscard]] virtual result<std::unique_ptr<stream>> accept() = 0;
+};
+
+/// Numeric addresses, best first. Never empty.
+using resolution = result<std::vector<address>>;
+
+/// Names and sockets. Any thread.
+class network : public interface {
+public:
+  /// May block.
+  [[nodiscard]] virtual resolution resolve(const address& where) = 0;
+
+  /// Never blocks. `done` runs in any thread, possibly inside this call.
+  virtual void resolve_later(const address& where, std::function<void(resolution)> done) = 0;
+
+  [[nodiscard]] virtual result<std::unique_ptr<listener>> listen(const address& numeric) = 0;
+
+  /// The stream turns writable when the dial has ended; if it failed, writing tells why.
+  [[nodiscard]] virtual result<std::unique_ptr<stream>> dial(const address& numeric) = 0;
+};
+
+} // namespace weft::detail

@@ -1,0 +1,156 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include <weft/message.hpp>
+
+#include "base/bytes.hpp"
+
+// The frames that every link carries. docs/protocol.md describes them.
+
+namespace weft::detail {
+
+/// A frame's number: the count of log bytes before it in its direction of the session.
+using log_position = std::uint64_t;
+
+/// The count of messages before this one in its direction of the session.
+using message_number = std::uint64_t;
+
+enum class frame_type : std::uint8_t {
+  none = 0, ///< In a ring: nothing has been published here yet.
+
+  // Numbered, kept in the log and replayed. The message lane: under credit, delivered in order.
+  message = 1,
+  offer = 2,
+  tombstone = 3,
+  finish = 4,
+
+  // Numbered too. The reply lane: acted on at arrival, so these overtake waiting messages.
+  rejection = 8,
+  withdrawal = 9,
+
+  // Made afresh for each link, and never replayed. The last two are the bulk lane.
+  start = 16,
+  status = 17,
+  pull = 18,
+  chunk = 19,
+};
+
+[[nodiscard]] constexpr bool is_numbered(frame_type type) noexcept {
+  return type < frame_type::start;
+}
+
+namespace frame_flag {
+inline constexpr std::uint8_t confirm = 1; ///< Message lane: report its delivery at once.
+inline constexpr std::uint8_t leaving = 2; ///< finish: the sender's runtime is shutting down.
+inline constexpr std::uint8_t probe = 1;   ///< status: answer with one.
+inline constexpr std::uint8_t settled = 2; ///< status: the sender needs nothing more.
+inline constexpr std::uint8_t aborted = 4; ///< status: the sender has given the session up.
+} // namespace frame_flag
+
+struct frame_header {
+  frame_type type = frame_type::none;
+  std::uint8_t flags = 0;
+  message_id id{};
+  std::uint32_t size = 0; ///< Of the body, without padding.
+};
+
+struct offer_body {
+  std::uint64_t size = 0;
+};
+
+/// Of a rejection or a withdrawal.
+struct notice_body {
+  message_number message = 0;
+  std::uint64_t code = 0; ///< For a rejection, an errc.
+};
+
+struct start_body {
+  std::uint64_t epoch = 0;
+  log_position position = 0; ///< Of the first numbered frame on this link.
+};
+
+struct status_body {
+  log_position received = 0;
+  message_number delivered = 0;
+  std::uint64_t rejections = 0; ///< How many of the delivered ones were rejected.
+  std::uint64_t credit = 0;     ///< The total of message-lane bytes that may have been sent.
+  message_number awaited = 0;   ///< Report deliveries at once until this many are done.
+};
+
+/// A place in a large message: the body of a pull, and what precedes a chunk's data.
+struct bulk_place {
+  message_number message = 0;
+  std::uint64_t offset = 0;
+};
+
+inline constexpr std::size_t header_bytes = sizeof(frame_header);
+static_assert(header_bytes == 8);
+
+/// A frame's length with its header and its padding to 8 bytes.
+[[nodiscard]] constexpr std::size_t frame_bytes(std::size_t body) noexcept {
+  return header_bytes + ((body + 7U) & ~std::size_t{7});
+}
+
+inline constexpr std::size_t max_frame_bytes = frame_bytes(large_message_bytes - 1);
+inline constexpr std::size_t max_chunk_bytes = std::size_t{4} << 20U;
+inline constexpr std::size_t min_window_bytes = std::size_t{128} << 10U;
+inline constexpr std::size_t max_window_bytes = std::size_t{64} << 20U;
+
+/// Large messages that may be offered and not yet delivered.
+inline constexpr std::size_t max_open_offers = 64;
+
+/// Whether the type is known and the size is one that it can have. Links check this before they
+/// wait for, or look at, a body.
+[[nodiscard]] constexpr bool is_well_formed(frame_header header) noexcept {
+  switch (header.type) {
+    case frame_type::message:
+    case frame_type::tombstone: return header.size < large_message_bytes;
+    case frame_type::offer: return header.size == sizeof(offer_body);
+    case frame_type::finish: return header.size == 0;
+    case frame_type::rejection:
+    case frame_type::withdrawal: return header.size == sizeof(notice_body);
+    case frame_type::start: return header.size == sizeof(start_body);
+    case frame_type::status: return header.size == sizeof(status_body);
+    case frame_type::pull: return header.size == sizeof(bulk_place);
+    case frame_type::chunk:
+      return header.size > sizeof(bulk_place) &&
+             header.size <= sizeof(bulk_place) + max_chunk_bytes;
+    case frame_type::none: break;
+  }
+  return false;
+}
+
+/// A whole frame with a small fixed body, laid out as on the wire.
+struct control_frame {
+  frame_header header;
+  std::array<std::byte, sizeof(status_body)> storage{};
+
+  template <class Body>
+  [[nodiscard]] static control_frame of(frame_type type, const Body& body, std::uint8_t flags = 0,
+                                        message_id id = {}) noexcept {
+    static_assert(sizeof body <= sizeof storage && sizeof body % 8 == 0);
+    auto frame = control_frame{{type, flags, id, sizeof body}};
+    store(frame.storage.data(), body);
+    return frame;
+  }
+
+  [[nodiscard]] const_bytes body() const noexcept { return {storage.data(), header.size}; }
+  [[nodiscard]] const_bytes whole() const noexcept {
+    return bytes_of(*this).first(header_bytes + header.size);
+  }
+};
+
+/// A piece of a large message, in the sender's own memory.
+struct outgoing_chunk {
+  bulk_place place;
+  const_bytes data;
+
+  [[nodiscard]] frame_header header() const noexcept {
+    return {frame_type::chunk, 0, {}, static_cast<std::uint32_t>(sizeof place + data.size())};
+  }
+};
+
+} // namespace weft::detail

@@ -1,0 +1,116 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <variant>
+
+#include <weft/transport.hpp>
+
+// What two nodes say on a TCP connection to get a link. docs/protocol.md gives the order.
+
+namespace weft::detail {
+
+/// Counts the endpoints of one domain.
+enum class endpoint_id : std::uint64_t {};
+
+/// Counts the connections with one peer, on one channel.
+enum class connection_id : std::uint64_t {};
+
+inline constexpr std::uint16_t oldest_protocol_version = 1;
+inline constexpr std::uint16_t newest_protocol_version = 1;
+inline constexpr std::size_t max_name_bytes = 255;
+
+namespace handshake {
+
+/// Sent by the dialler, and answered with one.
+struct hello {
+  std::uint16_t oldest_version = oldest_protocol_version;
+  std::uint16_t newest_version = newest_protocol_version;
+  std::uint64_t features = 0; ///< A feature is used if both sides set its bit.
+  std::uint64_t incarnation = 0;
+  std::string name{};
+  std::string domain{};
+
+  void fields(auto& archive) {
+    archive(oldest_version, newest_version, features, incarnation, name, domain);
+  }
+};
+
+/// Names the session that the dialler wants a link for.
+struct request {
+  connection_id connection{};
+  endpoint_id endpoint{};
+  std::uint64_t epoch = 0;
+  bool resuming = false; ///< The session has had a link, so it must not be made anew.
+  std::string channel{};
+
+  void fields(auto& archive) { archive(connection, endpoint, epoch, resuming, channel); }
+};
+
+struct welcome {
+  endpoint_id endpoint{};
+  std::uint32_t transports = 0; ///< Those that the acceptor allows: a bit for each value.
+
+  void fields(auto& archive) { archive(endpoint, transports); }
+};
+
+enum class reason : std::uint16_t {
+  unknown_session = 1, ///< Closed or never made. The hint is the next id that is not closed.
+  stale_epoch = 2,     ///< The hint is the highest epoch seen.
+  crossed = 3,         ///< Both sides dialled, and the other dial wins.
+  by_host = 4,
+  leaving = 5,
+  no_transport = 6, ///< From the dialler: nothing is left to propose.
+};
+
+struct refusal {
+  reason why{};
+  std::uint64_t hint = 0;
+
+  void fields(auto& archive) { archive(why, hint); }
+};
+
+struct proposal {
+  transport kind = transport::none;
+  std::string details{};
+
+  void fields(auto& archive) { archive(kind, details); }
+};
+
+struct answer {
+  bool accepted = false;
+  bool lasting = false;  ///< If declined: proposing it again is of no use.
+  std::string details{}; ///< If declined: why.
+
+  void fields(auto& archive) { archive(accepted, lasting, details); }
+};
+
+/// The last proposal is the link. Both sides retire the old one.
+struct commit {
+  void fields(auto& /*archive*/) {}
+};
+
+/// A message's type on the wire is its index here, plus one.
+using message = std::variant<hello, request, welcome, refusal, proposal, answer, commit>;
+
+inline constexpr std::size_t prefix_bytes = 8;
+inline constexpr std::size_t max_body_bytes = 2048;
+
+[[nodiscard]] std::string encode(const message& value);
+
+/// How long the message that begins with `start` is, as far as can be told yet.
+[[nodiscard]] result<std::size_t> expected_bytes(std::string_view start);
+
+/// `whole` is as long as expected_bytes() says.
+[[nodiscard]] result<message> decode(std::string_view whole);
+
+/// Whether the two can talk: a common version and the same domain.
+[[nodiscard]] result<> check_compatible(const hello& ours, const hello& theirs);
+
+[[nodiscard]] constexpr std::uint32_t bit_of(transport kind) noexcept {
+  return 1U << (static_cast<unsigned>(kind) % 32U);
+}
+
+} // namespace handshake
+} // namespace weft::detail

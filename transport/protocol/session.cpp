@@ -1,0 +1,128 @@
+#include "transport/protocol/session.hpp"
+
+#include <string>
+#include <utility>
+
+namespace weft::detail {
+
+void session::attach(std::uint64_t epoch, mapping log_memory, traffic_counters& counters) {
+  out_.attach(std::move(log_memory), counters);
+  counters_ = &counters;
+  epoch_ = epoch;
+  first_position_ = out_.log().head();
+  cursor_ = not_started;
+  linked_ = true;
+  start_owed_ = true;
+  status_owed_ = true;
+}
+
+void session::detach() {
+  linked_ = false;
+  out_.detach();
+  in_.detach();
+}
+
+bool session::break_link(const error& why) {
+  if (linked_) {
+    host_->drop_link(why);
+  }
+  return false;
+}
+
+bool session::violation(std::string_view what) {
+  return break_link(
+      {errc::protocol_error, "the peer broke the protocol with " + std::string{what}});
+}
+
+bool session::handle_other(frame_header header, const std::byte* body) {
+  if (started() == (header.type == frame_type::start)) {
+    return violation("a link that does not begin with exactly one start frame");
+  }
+  switch (header.type) {
+    case frame_type::start: return handle_start(load<start_body>(body));
+    case frame_type::status: return handle_status(header.flags, load<status_body>(body));
+    case frame_type::pull:
+      return out_.handle_pull(load<bulk_place>(body)) ||
+             violation("a pull of what is not on offer");
+    default: return handle_numbered(header, body);
+  }
+}
+
+bool session::handle_start(const start_body& start) {
+  if (start.epoch != epoch_ || start.position > received_) {
+    return violation("a start frame of another epoch, or past what was received");
+  }
+  cursor_ = start.position;
+  return true;
+}
+
+bool session::handle_status(std::uint8_t flags, const status_body& status) {
+  if (!out_.handle_status(status)) {
+    return violation("a status that goes backwards, or past what was sent");
+  }
+  ++statuses_;
+  in_.handle_awaited(status.awaited);
+  status_owed_ = status_owed_ || (flags & frame_flag::probe) != 0;
+  peer_settled_ = peer_settled_ || (flags & frame_flag::settled) != 0;
+  peer_aborted_ = peer_aborted_ || (flags & frame_flag::aborted) != 0;
+  return linked_;
+}
+
+bool session::handle_numbered(frame_header header, const std::byte* body) {
+  const auto end = cursor_ + frame_bytes(header.size);
+  if (end <= received_) {
+    // Normal on a new link: the acknowledgement was lost with the old one.
+    counters_->duplicate_bytes.add(end - cursor_);
+    cursor_ = end;
+    return true;
+  }
+  if (cursor_ != received_) {
+    return violation("a replay that differs from what it sent before");
+  }
+
+  auto accepted = false;
+  if (header.type == frame_type::rejection) {
+    accepted = out_.handle_rejection(header.id, load<notice_body>(body));
+  } else if (header.type == frame_type::withdrawal) {
+    accepted = in_.handle_withdrawal(load<notice_body>(body).message);
+  } else {
+    accepted = in_.handle_message(header, body);
+  }
+  if (!accepted) {
+    return violation("a frame without credit, or about a message that it cannot concern");
+  }
+  cursor_ = received_ = end;
+  return linked_;
+}
+
+std::optional<mutable_bytes> session::open_chunk(const bulk_place& place, std::size_t size) {
+  auto target = in_.open_chunk(place, size);
+  if (!target) {
+    violation("a chunk that was not pulled");
+  }
+  return target;
+}
+
+log_position session::skip_duplicates() noexcept {
+  counters_->duplicate_bytes.add(received_ - cursor_);
+  return cursor_ = received_;
+}
+
+std::optional<control_frame> session::next_control() {
+  if (std::exchange(start_owed_, false)) {
+    return control_frame::of(frame_type::start, start_body{epoch_, first_position_});
+  }
+  if (status_due()) {
+    told_ = {received_, in_.delivered(), in_.rejections(), in_.grant_credit(), out_.awaited()};
+    told_settled_ = settled();
+    owe_status(told_settled_ ? frame_flag::settled : 0);
+    status_owed_ = false;
+    return control_frame::of(frame_type::status, told_, std::exchange(status_flags_, 0));
+  }
+  if (const auto place = in_.poll_pull()) {
+    return control_frame::of(frame_type::pull, *place);
+  }
+  return std::nullopt;
+}
+
+} // namespace weft::detail

@@ -1,0 +1,150 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "transport/protocol/inbound.hpp"
+#include "transport/protocol/outbound.hpp"
+
+namespace weft::detail {
+
+/// The conversation between two endpoints, which outlives any one link. It does no I/O and reads
+/// no clock: a link hands it frames, and asks it for frames to send.
+///
+/// A new link replays the log from the last acknowledged position, and the receiver drops what it
+/// has seen. So a message is delivered once and in order however often the link is replaced.
+class session {
+public:
+  session(std::size_t window_bytes, session_host& host, traffic_counters& counters) noexcept
+      : out_{window_bytes, host, counters},
+        in_{window_bytes, host, out_},
+        host_{&host},
+        counters_{&counters} {}
+  session(const session&) = delete;
+  session& operator=(const session&) = delete;
+  ~session() = default;
+
+  [[nodiscard]] outbound& out() noexcept { return out_; }
+  [[nodiscard]] inbound& in() noexcept { return in_; }
+
+  /// Starts on a new link. The log moves into `log_memory` if the link lends some.
+  void attach(std::uint64_t epoch, mapping log_memory, traffic_counters& counters);
+
+  /// The link has stopped touching memory.
+  void detach();
+
+  [[nodiscard]] bool linked() const noexcept { return linked_; }
+
+  /// Has the host drop the link. Always false, so that a caller can return it as "stop".
+  bool break_link(const error& why);
+
+  /// The same, for a peer that broke the protocol by sending `what`.
+  bool violation(std::string_view what);
+
+  /// Takes any well-formed frame but a chunk. False if the link is gone and must stop reading.
+  [[nodiscard]] bool handle_frame(frame_header header, const std::byte* body) {
+    if (header.type == frame_type::message && cursor_ == received_) [[likely]] {
+      if (!in_.handle_message(header, body)) [[unlikely]] {
+        return violation("a message without credit, or after its last");
+      }
+      // Only now, because on shared memory acknowledging a frame lets the peer overwrite it.
+      cursor_ = received_ += frame_bytes(header.size);
+      return linked_;
+    }
+    return handle_other(header, body);
+  }
+
+  /// As inbound::open_chunk, but drops the link on a chunk that was not asked for.
+  [[nodiscard]] std::optional<mutable_bytes> open_chunk(const bulk_place& place, std::size_t size);
+
+  /// Whether the peer's start frame has come on this link.
+  [[nodiscard]] bool started() const noexcept { return cursor_ != not_started; }
+
+  /// For a link that can seek: passes over the replayed frames that were received before, and
+  /// gives the position of the first new one. Needs started().
+  [[nodiscard]] log_position skip_duplicates() noexcept;
+
+  /// The next unnumbered frame to send, other than a chunk. The first precedes all else on a link.
+  [[nodiscard]] std::optional<control_frame> poll_control() {
+    return status_due() || in_.expects_chunks() ? next_control() : std::nullopt;
+  }
+
+  /// Has a status sent that asks for one back.
+  void probe() noexcept { owe_status(frame_flag::probe); }
+
+  /// Has the peer told that this side gives the session up.
+  void announce_abort() noexcept { owe_status(frame_flag::aborted); }
+
+  /// Both sides have finished, and every operation of this side's has its result.
+  [[nodiscard]] bool settled() const noexcept {
+    return out_.finished() && in_.finished() && out_.all_delivered();
+  }
+
+  [[nodiscard]] bool peer_settled() const noexcept { return peer_settled_; }
+  [[nodiscard]] bool peer_aborted() const noexcept { return peer_aborted_; }
+
+  /// Grows whenever the conversation moves forward, and not with heartbeats or replays.
+  [[nodiscard]] std::uint64_t progress() const noexcept {
+    return received_ + in_.landed_bytes() + out_.progress();
+  }
+
+  /// Changes whenever anything comes from the peer.
+  [[nodiscard]] std::uint64_t heard_count() const noexcept {
+    return cursor_ + in_.landed_bytes() + statuses_;
+  }
+
+  /// One side or the other has begun to end the session.
+  [[nodiscard]] bool ending() const noexcept {
+    return in_.finished() || out_.finished() || peer_aborted_;
+  }
+
+  /// Either side is waiting for the other.
+  [[nodiscard]] bool busy() const noexcept {
+    return !out_.idle() || !in_.idle() || out_.finished();
+  }
+
+private:
+  /// Acknowledgements that nobody is waiting for go once for this many bytes. Even the smallest
+  /// window then has room for the largest frame, so holding one back never stalls the sender.
+  static constexpr std::uint64_t lazy_report_bytes = min_window_bytes / 4;
+  static constexpr log_position not_started = ~log_position{0};
+
+  [[nodiscard]] bool status_due() const noexcept {
+    return status_owed_ || received_ - told_.received >= lazy_report_bytes ||
+           in_.available_credit() - told_.credit >= lazy_report_bytes ||
+           (told_.delivered < in_.awaited() && told_.delivered < in_.delivered()) ||
+           told_.awaited < out_.awaited() || (settled() && !told_settled_);
+  }
+
+  void owe_status(std::uint8_t flags) noexcept {
+    status_owed_ = true;
+    status_flags_ |= flags;
+  }
+
+  [[nodiscard]] bool handle_other(frame_header header, const std::byte* body);
+  [[nodiscard]] bool handle_start(const start_body& start);
+  [[nodiscard]] bool handle_status(std::uint8_t flags, const status_body& status);
+  [[nodiscard]] bool handle_numbered(frame_header header, const std::byte* body);
+  [[nodiscard]] std::optional<control_frame> next_control();
+
+  outbound out_;
+  inbound in_;
+  session_host* host_;
+  traffic_counters* counters_;
+  log_position received_ = 0;
+  log_position cursor_ = not_started; ///< Of the next numbered frame on this link.
+  std::uint64_t epoch_ = 0;
+  log_position first_position_ = 0; ///< Where this link's replay begins.
+  std::uint64_t statuses_ = 0;
+  status_body told_;
+  std::uint8_t status_flags_ = 0;
+  bool linked_ = false;
+  bool start_owed_ = false;
+  bool status_owed_ = false;
+  bool told_settled_ = false;
+  bool peer_settled_ = false;
+  bool peer_aborted_ = false;
+};
+
+} // namespace weft::detail

@@ -1,0 +1,108 @@
+#include "transport/protocol/stream_decoder.hpp"
+
+#include <algorithm>
+
+namespace weft::detail {
+namespace {
+
+/// How much of a frame has to be in one piece. A chunk's data does not.
+constexpr std::size_t contiguous_bytes(frame_header header) noexcept {
+  return frame_bytes(header.type == frame_type::chunk ? sizeof(bulk_place) : header.size);
+}
+
+const_bytes take(const_bytes& input, std::size_t at_most) noexcept {
+  const auto taken = input.first(std::min(input.size(), at_most));
+  input = input.subspan(taken.size());
+  return taken;
+}
+
+} // namespace
+
+bool stream_decoder::feed(const_bytes input) {
+  fed_bytes_ += input.size();
+  auto alive = session_->linked();
+  while (alive && !input.empty()) {
+    if (!target_.empty()) {
+      const auto data = take(input, target_.size());
+      copy_bytes(target_.data(), data);
+      alive = land(data.size());
+    } else if (skip_bytes_ != 0) {
+      skip_bytes_ -= take(input, skip_bytes_).size();
+    } else {
+      alive = split_.empty() ? feed_whole_frames(input) : feed_split_frame(input);
+    }
+  }
+  return alive;
+}
+
+bool stream_decoder::feed_whole_frames(const_bytes& input) {
+  while (input.size() >= header_bytes) {
+    const auto header = load<frame_header>(input.data());
+    if (!is_well_formed(header) || input.size() < contiguous_bytes(header)) {
+      break;
+    }
+    const auto* body = take(input, contiguous_bytes(header)).data() + header_bytes;
+    if (!dispatch(header, body)) {
+      return false;
+    }
+    if (header.type == frame_type::chunk) {
+      return true;
+    }
+  }
+  return feed_split_frame(input);
+}
+
+bool stream_decoder::feed_split_frame(const_bytes& input) {
+  const auto fill_to = [&](std::size_t size) {
+    const auto more = take(input, size - std::min(size, split_.size()));
+    split_.insert(split_.end(), more.begin(), more.end());
+    return split_.size() >= size;
+  };
+  if (!fill_to(header_bytes)) {
+    return true;
+  }
+  const auto header = load<frame_header>(split_.data());
+  if (!is_well_formed(header)) {
+    return session_->violation("a frame of an unknown type or an impossible size");
+  }
+  if (!fill_to(contiguous_bytes(header))) {
+    return true;
+  }
+  const bool alive = dispatch(header, split_.data() + header_bytes);
+  split_.clear();
+  return alive;
+}
+
+bool stream_decoder::dispatch(frame_header header, const std::byte* body) {
+  if (header.type != frame_type::chunk) {
+    return session_->handle_frame(header, body);
+  }
+  const auto place = load<bulk_place>(body);
+  const auto target = session_->open_chunk(place, header.size - sizeof place);
+  if (!target) {
+    return false;
+  }
+  target_ = *target;
+  target_message_ = place.message;
+  skip_bytes_ = frame_bytes(header.size) - contiguous_bytes(header) - target_.size();
+  return true;
+}
+
+bool stream_decoder::fed_directly(std::size_t size) {
+  fed_bytes_ += size;
+  return size == 0 || land(size);
+}
+
+bool stream_decoder::land(std::size_t size) {
+  target_ = target_.subspan(size);
+  session_->in().chunk_landed(target_message_, size);
+  return session_->linked();
+}
+
+void stream_decoder::trim() {
+  if (split_.empty()) {
+    split_.shrink_to_fit();
+  }
+}
+
+} // namespace weft::detail

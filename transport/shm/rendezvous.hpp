@@ -1,0 +1,45 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include <weft/error.hpp>
+
+#include "base/descriptor.hpp"
+
+// How two processes on one host swap memfds. The socket is abstract, so nothing is left behind
+// when they die. Each step's input was sent before the handshake said so, and so none waits.
+
+namespace weft::detail {
+
+using secret = std::array<std::uint64_t, 2>;
+
+/// Sent over the handshake's connection.
+struct rendezvous_ticket {
+  secret name{};  ///< Of the socket. Anyone on the host can see it.
+  secret token{}; ///< Shows that a caller is the peer.
+
+  void fields(auto& archive) { archive(name, token); }
+};
+
+[[nodiscard]] result<rendezvous_ticket> new_ticket();
+[[nodiscard]] result<descriptor> listen_at(const rendezvous_ticket& ticket);
+
+/// `unreachable` if there is no such socket here: the peer is on another host.
+[[nodiscard]] result<descriptor> call_at(const rendezvous_ticket& ticket);
+
+[[nodiscard]] result<> send_memory(const descriptor& socket, const rendezvous_ticket& ticket,
+                                   const descriptor& file);
+[[nodiscard]] result<descriptor> receive_memory(const descriptor& socket,
+                                                const rendezvous_ticket& ticket);
+
+struct caller {
+  descriptor socket;
+  descriptor file;
+};
+
+/// The waiting caller that has sent the token and its memory.
+[[nodiscard]] result<caller> accept_caller(const descriptor& listening,
+                                           const rendezvous_ticket& ticket);
+
+} // namespace weft::detail

@@ -1,0 +1,165 @@
+#include "transport/tcp/socket_network.hpp"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <cerrno>
+
+#include "base/descriptor.hpp"
+#include "base/failure.hpp"
+#include "transport/tcp/resolver.hpp"
+
+namespace weft::detail {
+namespace {
+
+void enable(const descriptor& socket, int level, int option) {
+  const int on = 1;
+  ::setsockopt(socket.get(), level, option, &on, sizeof on);
+}
+
+address name_of(const descriptor& socket, decltype(::getsockname)& query) {
+  auto name = socket_address{};
+  return query(socket.get(), name.get(), &name.size) == 0 ? name.numeric() : address{};
+}
+
+class socket_stream final : public stream {
+public:
+  explicit socket_stream(descriptor socket) : socket_{std::move(socket)} {
+    enable(socket_, IPPROTO_TCP, TCP_NODELAY); // Batches are made above, where their end is known.
+  }
+
+  [[nodiscard]] io_handle handle() const noexcept override { return io_handle{socket_.get()}; }
+
+  result<std::size_t> read(std::span<const mutable_bytes> parts) override {
+    const auto size = parts.size() == 1 ? ::recv(socket_.get(), parts[0].data(), parts[0].size(), 0)
+                                        : ::recvmsg(socket_.get(), gather(parts), 0);
+    if (size == 0) {
+      return fail(errc::link_lost, "the peer closed the connection");
+    }
+    return outcome(size);
+  }
+
+  result<std::size_t> write(std::span<const const_bytes> parts) override {
+    return outcome(parts.size() == 1
+                       ? ::send(socket_.get(), parts[0].data(), parts[0].size(), MSG_NOSIGNAL)
+                       : ::sendmsg(socket_.get(), gather(parts), MSG_NOSIGNAL));
+  }
+
+  [[nodiscard]] address local() const override { return name_of(socket_, ::getsockname); }
+  [[nodiscard]] address remote() const override { return name_of(socket_, ::getpeername); }
+
+private:
+  template <class Bytes>
+  msghdr* gather(std::span<const Bytes> parts) {
+    header_.msg_iov = vectors_.data();
+    header_.msg_iovlen = 0;
+    for (const auto& part : parts) {
+      vectors_.at(header_.msg_iovlen++) = {const_cast<std::byte*>(part.data()), part.size()};
+    }
+    return &header_;
+  }
+
+  static result<std::size_t> outcome(ssize_t size) {
+    if (size >= 0 || errno == EAGAIN || errno == EINTR) {
+      return static_cast<std::size_t>(std::max<ssize_t>(size, 0));
+    }
+    return fail_system(errc::link_lost, "TCP", errno);
+  }
+
+  descriptor socket_;
+  msghdr header_{};
+  std::array<iovec, 8> vectors_{};
+};
+
+class socket_listener final : public listener {
+public:
+  explicit socket_listener(descriptor socket) noexcept : socket_{std::move(socket)} {}
+
+  [[nodiscard]] io_handle handle() const noexcept override { return io_handle{socket_.get()}; }
+  [[nodiscard]] address bound() const override { return name_of(socket_, ::getsockname); }
+
+  result<std::unique_ptr<stream>> accept() override {
+    auto socket =
+        descriptor{::accept4(socket_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC)};
+    if (socket) {
+      return std::make_unique<socket_stream>(std::move(socket));
+    }
+    if (errno == EAGAIN || errno == EINTR || errno == ECONNABORTED) {
+      return nullptr;
+    }
+    return fail_system(errc::system_error, "accept", errno);
+  }
+
+private:
+  descriptor socket_;
+};
+
+descriptor open_socket(const socket_address& where) {
+  auto socket =
+      descriptor{::socket(where.storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)};
+  if (socket) {
+    // On diallers too: one that happens to get a restarting server's port must not keep it out.
+    enable(socket, SOL_SOCKET, SO_REUSEADDR);
+  }
+  return socket;
+}
+
+failure listen_failure(const address& where, int number) {
+  const auto what = "cannot listen on " + to_string(where);
+  switch (number) {
+    case EADDRINUSE:
+      return fail(errc::address_in_use,
+                  what + ": the port is already in use; stop what holds it, or pick another");
+    case EADDRNOTAVAIL:
+      return fail(errc::invalid_address, what + ": it is not an address of this machine");
+    default: return fail_system(errc::system_error, what, number);
+  }
+}
+
+class socket_network final : public network {
+public:
+  resolution resolve(const address& where) override { return resolve_name(where); }
+
+  void resolve_later(const address& where, std::function<void(resolution)> done) override {
+    resolver_.resolve(where, std::move(done));
+  }
+
+  result<std::unique_ptr<listener>> listen(const address& numeric) override {
+    auto where = socket_address::of(numeric);
+    if (!where) {
+      return failure{where.error()};
+    }
+    auto socket = open_socket(*where);
+    if (!socket || ::bind(socket.get(), where->get(), where->size) != 0 ||
+        ::listen(socket.get(), SOMAXCONN) != 0) {
+      return listen_failure(numeric, errno);
+    }
+    return std::make_unique<socket_listener>(std::move(socket));
+  }
+
+  result<std::unique_ptr<stream>> dial(const address& numeric) override {
+    auto where = socket_address::of(numeric);
+    if (!where) {
+      return failure{where.error()};
+    }
+    auto socket = open_socket(*where);
+    if (!socket ||
+        (::connect(socket.get(), where->get(), where->size) != 0 && errno != EINPROGRESS)) {
+      return fail_system(errc::unreachable, "TCP", errno);
+    }
+    return std::make_unique<socket_stream>(std::move(socket));
+  }
+
+private:
+  resolver resolver_;
+};
+
+} // namespace
+
+std::unique_ptr<network> make_socket_network() {
+  return std::make_unique<socket_network>();
+}
+
+} // namespace weft::detail

@@ -1,0 +1,135 @@
+#include "transport/tcp/stream_port.hpp"
+
+#include <array>
+
+#include "transport/protocol/stream_decoder.hpp"
+#include "transport/protocol/stream_encoder.hpp"
+
+namespace weft::detail {
+namespace {
+
+constexpr std::size_t chunk_bytes = std::size_t{256} << 10U;
+
+// While chunks are expected, read little beyond each, so that the next one's data is not caught in
+// the shared buffer and copied twice.
+constexpr std::size_t lookahead_bytes = 4096;
+
+// Bounds the time that one link takes from a turn.
+constexpr int max_rounds = 4;
+
+class stream_link final : public link {
+public:
+  stream_link(std::unique_ptr<stream> connection, mapping input, const link_context& context)
+      : session_{&context.carried},
+        connection_{std::move(connection)},
+        input_{std::move(input)},
+        encoder_{context.carried, chunk_bytes},
+        decoder_{context.carried},
+        watch_{context.events, connection_->handle(), context.watcher} {}
+
+  [[nodiscard]] std::size_t batch_bytes() const noexcept override { return std::size_t{64} << 10U; }
+  [[nodiscard]] bool polled() const noexcept override { return false; }
+  [[nodiscard]] bool drained() const noexcept override { return !encoder_.backed_up(); }
+
+  void on_ready() override {
+    blocked_ = false;
+    poll();
+  }
+
+  bool poll() override {
+    const auto target = decoder_.direct_target();
+    const auto skew = (decoder_.alignment() + target.size()) % 8;
+    const auto room = session_->in().expects_chunks() ? lookahead_bytes : stream_input_bytes - 8;
+    const auto parts = std::array{target, mutable_bytes{input_.get() + skew, room}};
+    const auto size = connection_->read(std::span{parts}.subspan(target.empty() ? 1 : 0));
+    if (!size) {
+      return session_->break_link(size.error());
+    }
+    const auto direct = std::min(*size, target.size());
+    return *size != 0 && decoder_.fed_directly(direct) &&
+           decoder_.feed(parts[1].first(*size - direct));
+  }
+
+  void flush() override {
+    for (int round = 0; !blocked_; ++round) {
+      const auto parts = encoder_.pending();
+      if (parts.empty() || round == max_rounds) {
+        break;
+      }
+      const auto size = connection_->write(parts);
+      if (!size) {
+        // What the peer said last may still be unread. Reading finds that, and then the error.
+        blocked_ = true;
+        break;
+      }
+      encoder_.consume(*size);
+      blocked_ = encoder_.backed_up();
+      session_->out().sent_through(encoder_.position());
+    }
+    watch_.want(encoder_.backed_up() ? interest::read_and_write : interest::read);
+  }
+
+  void arm() override {}
+  void halt() noexcept override { watch_ = {}; }
+  void trim() override { decoder_.trim(); }
+
+private:
+  session* session_;
+  std::unique_ptr<stream> connection_;
+  mapping input_;
+  stream_encoder encoder_;
+  stream_decoder decoder_;
+  io_watch watch_;
+  bool blocked_ = false; ///< The socket is full, so writing waits for the reactor.
+};
+
+class stream_setup final : public link_setup {
+public:
+  explicit stream_setup(mapping input) noexcept : input_{std::move(input)} {}
+
+  [[nodiscard]] std::string describe() const override { return {}; }
+  result<> join(std::string_view /*description*/) override { return {}; }
+  result<mapping> commit() override { return nullptr; }
+
+  std::unique_ptr<link> start(std::unique_ptr<stream> connection,
+                              const link_context& context) override {
+    return make_stream_link(std::move(connection), input_, context);
+  }
+
+private:
+  mapping input_;
+};
+
+class stream_nic final : public nic {
+public:
+  result<std::unique_ptr<link_setup>> open(const link_request& /*request*/) override {
+    return std::make_unique<stream_setup>(input_);
+  }
+
+private:
+  mapping input_ = map_private(stream_input_bytes); ///< Shared, so that an idle link holds none.
+};
+
+class stream_port final : public port {
+public:
+  explicit stream_port(transport kind) noexcept : kind_{kind} {}
+
+  [[nodiscard]] transport kind() const noexcept override { return kind_; }
+  std::unique_ptr<nic> open_nic() override { return std::make_unique<stream_nic>(); }
+
+private:
+  transport kind_;
+};
+
+} // namespace
+
+std::shared_ptr<port> make_stream_port(transport kind) {
+  return std::make_shared<stream_port>(kind);
+}
+
+std::unique_ptr<link> make_stream_link(std::unique_ptr<stream> connection, mapping input,
+                                       const link_context& context) {
+  return std::make_unique<stream_link>(std::move(connection), std::move(input), context);
+}
+
+} // namespace weft::detail
