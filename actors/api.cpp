@@ -1,0 +1,92 @@
+#include <stdexcept>
+
+#include <weft/domain.hpp>
+#include <weft/shard.hpp>
+
+#include "actors/domain_state.hpp"
+
+// The thin public handles: domain and shard.
+
+namespace weft {
+namespace {
+
+template <class Callback>
+std::shared_ptr<const Callback> shared_if_set(Callback callback) {
+  return callback ? std::make_shared<Callback>(std::move(callback)) : nullptr;
+}
+
+detail::event_loop& turnable(detail::event_loop& loop) {
+  if (loop.threads() != threading::host_turned) [[unlikely]] {
+    throw std::logic_error{"this shard has its own thread; ask for threading::host_turned"};
+  }
+  if (loop.is_turning_here()) [[unlikely]] {
+    throw std::logic_error{"a shard cannot be turned from inside one of its own handlers"};
+  }
+  return loop;
+}
+
+} // namespace
+
+domain::domain(std::shared_ptr<detail::domain_state> state) noexcept : state_{std::move(state)} {}
+
+void domain::on_message(message_id id, message_handler handler, buffer_supplier supplier) const {
+  using entry = detail::handler_table::entry;
+  const auto added =
+      handler ? std::make_shared<entry>(entry{std::move(handler), std::move(supplier)}) : nullptr;
+  state_->change_handlers([&](detail::handler_table& table) {
+    const auto index = static_cast<std::size_t>(id);
+    table.by_id.resize(std::max(table.by_id.size(), index + 1));
+    table.by_id[index] = added;
+  });
+}
+
+void domain::remove_handler(message_id id) const {
+  on_message(id, nullptr);
+}
+
+void domain::on_accept(accept_handler handler) const {
+  state_->change_handlers(
+      [&](detail::handler_table& table) { table.on_accept = shared_if_set(std::move(handler)); });
+}
+
+void domain::on_event(event_handler handler) const {
+  state_->change_handlers(
+      [&](detail::handler_table& table) { table.on_event = shared_if_set(std::move(handler)); });
+}
+
+result<address> domain::listen(std::string_view where) const {
+  return state_->listen(where);
+}
+
+result<endpoint> domain::connect(std::string_view where, const connect_options& options) const {
+  return state_->connect(where, options);
+}
+
+shard::shard(std::shared_ptr<detail::shard_context> context) noexcept
+    : context_{std::move(context)} {}
+
+bool shard::poll() const {
+  return turnable(*context_->loop).turn();
+}
+
+bool shard::wait(duration timeout) const {
+  auto& loop = turnable(*context_->loop);
+  return loop.wait(detail::after(loop.events().now(), timeout));
+}
+
+int shard::descriptor() const {
+  return turnable(*context_->loop).events().descriptor();
+}
+
+bool shard::arm() const {
+  return turnable(*context_->loop).arm();
+}
+
+result<> shard::post(std::function<void()> task) const {
+  const bool posted = context_->loop->post([counters = context_->counters, task = std::move(task)] {
+    detail::call_host(*counters, task);
+  });
+  return posted ? result<>{} : detail::fail(errc::closed, "the runtime is gone");
+}
+
+} // namespace weft

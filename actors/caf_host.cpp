@@ -1,0 +1,217 @@
+#include "actors/caf_host.hpp"
+
+#include <caf/actor_system.hpp>
+#include <caf/actor_system_config.hpp>
+#include <caf/allowed_unsafe_message_type.hpp>
+#include <caf/execution_unit.hpp>
+#include <caf/send.hpp>
+#include <caf/typed_event_based_actor.hpp>
+
+#include "actors/messages.hpp"
+#include "base/thread.hpp"
+
+namespace weft::detail {
+
+struct stop_requested {};
+
+template <class Message, class Interface>
+inline constexpr bool is_in = false;
+
+template <class Message, class... Messages>
+inline constexpr bool is_in<Message, signatures<Messages...>> =
+    (std::is_same_v<Message, Messages> || ...);
+
+template <class T>
+concept local_message =
+    std::is_same_v<T, stop_requested> || is_in<T, supervisor_interface> ||
+    is_in<T, acceptor_interface> || is_in<T, nic_interface> || is_in<T, endpoint_interface>;
+
+} // namespace weft::detail
+
+// They never leave the process, so they need no serialisation.
+template <weft::detail::local_message T>
+struct caf::allowed_unsafe_message_type<T> : std::true_type {};
+
+namespace weft::detail {
+namespace {
+
+constexpr std::size_t messages_per_resume = 64;
+
+/// Makes a shard the execution unit of an actor, as CAF's multiplexer is that of its brokers.
+class shard_unit final : public caf::execution_unit {
+public:
+  shard_unit(caf::actor_system& system, event_loop& loop) : execution_unit{&system}, loop_{&loop} {}
+
+  /// `job` comes with a reference, which keeps this unit, a member of the actor, alive too.
+  void exec_later(caf::resumable* job) override {
+    loop_->post([this, job] {
+      if (job->resume(this, messages_per_resume) == caf::resumable::resume_later) {
+        exec_later(job);
+      } else {
+        caf::intrusive_ptr_release(job);
+      }
+    });
+  }
+
+private:
+  event_loop* loop_;
+};
+
+template <class Interface>
+class caf_cell;
+
+template <class... Messages>
+class caf_cell<signatures<Messages...>> final : public typed_cell<signatures<Messages...>> {
+public:
+  using interface_type = signatures<Messages...>;
+  using handle = caf::typed_actor<caf::reacts_to<stop_requested>, caf::reacts_to<Messages>...>;
+
+  class pinned_actor final : public handle::base {
+  public:
+    pinned_actor(caf::actor_config& config, std::shared_ptr<caf_cell> cell)
+        : handle::base{config}, cell_{std::move(cell)}, unit_{this->home_system(), cell_->loop()} {}
+
+    void enqueue(caf::mailbox_element_ptr element, caf::execution_unit* /*sender's*/) override {
+      handle::base::enqueue(std::move(element), &unit_);
+    }
+
+    void launch(caf::execution_unit* /*spawner's*/, bool lazy, bool hide) override {
+      handle::base::launch(&unit_, lazy, hide);
+    }
+
+    [[nodiscard]] const char* name() const override { return "weft"; }
+
+    // CAF's versions tell monitors on different sides of this call, so the exit is announced here.
+    void on_exit() override { cell_->finish(); }
+
+  protected:
+    typename handle::behavior_type make_behavior() override {
+      cell_->begin();
+      return {[this](stop_requested /*unused*/) { cell_->handle_stop(); },
+              [this](Messages& message) { cell_->dispatch(message); }...};
+    }
+
+  private:
+    std::shared_ptr<caf_cell> cell_;
+    shard_unit unit_;
+  };
+
+  caf_cell(std::shared_ptr<event_loop> loop, behaviour_factory<interface_type> make,
+           exit_handler exited)
+      : typed_cell<interface_type>{std::move(loop)},
+        make_{std::move(make)},
+        exited_{std::move(exited)} {}
+
+  void spawn(caf::actor_system& system) {
+    on_shard([&system](caf_cell& cell) {
+      cell.actor_ = system.spawn<pinned_actor>(cell.self());
+      if (cell.quitting_) {
+        cell.send_exit();
+      }
+    });
+  }
+
+  void send(typename interface_type::message message) override {
+    on_shard([message = std::move(message)](caf_cell& cell) mutable {
+      std::visit([&](auto& typed) { caf::anon_send(cell.actor_, std::move(typed)); }, message);
+    });
+  }
+
+  void stop() override {
+    on_shard([](caf_cell& cell) { caf::anon_send(cell.actor_, stop_requested{}); });
+  }
+
+private:
+  [[nodiscard]] std::shared_ptr<caf_cell> self() {
+    return std::static_pointer_cast<caf_cell>(this->shared_from_this());
+  }
+
+  /// Only the shard touches the CAF handle, and drops it at the exit. So a reference to the cell is
+  /// safe in any thread, even after the actor system has gone.
+  template <class Work>
+  void on_shard(Work work) {
+    if (this->loop().is_current() && actor_) {
+      work(*this);
+    } else {
+      this->loop().post([cell = self(), work = std::move(work)]() mutable { work(*cell); });
+    }
+  }
+
+  void send_exit() override { caf::anon_send_exit(actor_, caf::exit_reason::kill); }
+
+  void begin() {
+    this->activate([&] { behaviour_ = std::exchange(make_, nullptr)(self()); });
+  }
+
+  template <class Message>
+  void dispatch(Message& message) {
+    this->activate([&] { static_cast<handler_of<Message>&>(*behaviour_).handle(message); });
+  }
+
+  void handle_stop() {
+    this->activate([&] {
+      if (behaviour_->handle_stop()) {
+        this->quit();
+      }
+    });
+  }
+
+  void finish() {
+    if (!std::exchange(this->quitting_, true)) {
+      this->reason_ = {errc::actor_failed, "an actor was ended through its actor system"};
+    }
+    actor_ = nullptr;
+    make_ = nullptr;
+    behaviour_.reset();
+    std::exchange(exited_, nullptr)(this->reason_);
+  }
+
+  behaviour_factory<interface_type> make_;
+  exit_handler exited_;
+  std::unique_ptr<behaviour<interface_type>> behaviour_;
+  handle actor_;
+};
+
+/// Nothing of weft's runs on the scheduler, so it gets one thread, of the kind that sleeps.
+struct quiet_config : caf::actor_system_config {
+  quiet_config() {
+    set("scheduler.policy", caf::atom("sharing"));
+    set("scheduler.max-threads", 1);
+  }
+};
+
+} // namespace
+
+struct caf_host::own_system {
+  quiet_config config;
+  caf::actor_system system{config};
+};
+
+caf_host::caf_host(caf::actor_system* borrowed) : system_{borrowed} {
+  if (borrowed == nullptr) {
+    const auto quiet = signals_blocked{};
+    own_ = std::make_unique<own_system>();
+    system_ = &own_->system;
+  }
+}
+
+caf_host::~caf_host() = default;
+
+template <class Interface>
+actor_ref<Interface> caf_host::spawn(const std::shared_ptr<event_loop>& loop,
+                                     behaviour_factory<Interface> make, exit_handler exited) {
+  auto cell = std::make_shared<caf_cell<Interface>>(loop, std::move(make), std::move(exited));
+  cell->spawn(*system_);
+  return cell;
+}
+
+#define WEFT_SPAWNABLE(Interface)                                                   \
+  template actor_ref<Interface> caf_host::spawn(const std::shared_ptr<event_loop>&, \
+                                                behaviour_factory<Interface>, exit_handler)
+
+WEFT_SPAWNABLE(supervisor_interface);
+WEFT_SPAWNABLE(acceptor_interface);
+WEFT_SPAWNABLE(nic_interface);
+WEFT_SPAWNABLE(endpoint_interface);
+
+} // namespace weft::detail

@@ -1,0 +1,109 @@
+#include "actors/endpoint/attempt.hpp"
+
+#include "actors/endpoint/endpoint_state.hpp"
+
+namespace weft::detail {
+
+attempt::attempt(attempt_context context)
+    : context_{std::move(context)}, id_{state().next_attempt()} {
+  allow(state().node().options.handshake_timeout);
+}
+
+void attempt::allow(duration time) {
+  context_.deadline.set(after(state().loop().now(), time));
+}
+
+void attempt::give_up(error why, setback::action next) {
+  if (!over()) {
+    outcome_ = setback{std::move(why), next};
+  }
+}
+
+void attempt::on_deadline() {
+  give_up({errc::timed_out, "the handshake did not finish in time"});
+}
+
+void attempt::use_channel(control_channel channel, interest events) {
+  channel_watch_ = {};
+  auto& connection = channel_.emplace(std::move(channel)).connection();
+  channel_watch_ = {state().loop().events(), connection.handle(), context_.watcher, events};
+}
+
+bool attempt::send(const handshake::message& message) {
+  if (const auto sent = channel_->send(message); !sent) {
+    give_up(because(errc::link_lost, sent.error()));
+  }
+  return !over();
+}
+
+void attempt::on_ready() {
+  if (awaiting_setup_) {
+    advance_setup();
+  }
+  if (over() || !channel_) {
+    return;
+  }
+  // One message a call, so that a peer cannot keep the shard here.
+  auto received = channel_->receive();
+  if (!received) {
+    give_up(received.error());
+  } else if (auto& message = *received) {
+    handle(*message);
+  }
+}
+
+void attempt::order_link(transport kind, role side) {
+  drop_setup();
+  kind_ = kind;
+  const auto local = channel_->connection().local();
+  const auto allocation = state().home().find_nic(state().shard(), kind, local);
+  if (!allocation) {
+    handle_opened(failure{allocation.error()});
+    return;
+  }
+  const auto request = link_request{side, local, state().node().options.window_bytes};
+  (*allocation)->actor.send(open_link{std::make_shared<link_order>(request, context_.self, id_)});
+}
+
+void attempt::on_opened(result<lent_setup>& opened) {
+  handle_opened(std::move(opened).map([&](lent_setup&& lent) { lent_ = std::move(lent); }));
+}
+
+void attempt::await_setup() {
+  awaiting_setup_ = true;
+  if (const auto handle = lent_.setup->handle()) {
+    setup_watch_ = {state().loop().events(), *handle, context_.watcher};
+  }
+  advance_setup();
+}
+
+void attempt::advance_setup() {
+  const auto ready = lent_.setup->advance();
+  if (ready && !*ready) {
+    return;
+  }
+  awaiting_setup_ = false;
+  setup_watch_ = {};
+  handle_setup(ready.map([](bool /*always*/) {}));
+}
+
+void attempt::drop_setup() {
+  awaiting_setup_ = false;
+  setup_watch_ = {};
+  lent_ = {};
+}
+
+void attempt::agree(bool announce, bool better_later) {
+  auto memory = lent_.setup->commit();
+  if (!memory) {
+    give_up(memory.error());
+  } else if (!announce || send(handshake::commit{})) {
+    channel_watch_ = {};
+    setup_watch_ = {};
+    outcome_ = agreement{
+        kind_,       epoch_, id_, std::move(lent_), std::move(*memory), channel_->release(),
+        better_later};
+  }
+}
+
+} // namespace weft::detail

@@ -1,0 +1,116 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <variant>
+
+#include "actors/messages.hpp"
+#include "transport/control_channel.hpp"
+
+namespace weft::detail {
+
+class endpoint_state;
+
+/// A link that both sides have committed to.
+struct agreement {
+  transport kind = transport::none;
+  std::uint64_t epoch = 0;
+  attempt_id attempt{};
+  lent_setup lent{};
+  mapping log_memory{};
+  std::unique_ptr<stream> connection{};
+  bool better_later = false; ///< A preferred transport failed for a reason that may pass.
+};
+
+/// Why an attempt gave no link, and what follows from that.
+struct setback {
+  enum class action : std::uint8_t {
+    retry,
+    settle, ///< There is no better link to be had.
+    reset,  ///< The session is gone at the peer.
+    close,  ///< Dialling again is of no use.
+    merge,  ///< The peer has opened this session already, as `heir`.
+  };
+
+  error why{};
+  action next = action::retry;
+  std::shared_ptr<endpoint_state> heir{};
+};
+
+struct attempt_context {
+  endpoint_state& state;
+  actor_ref<endpoint_interface> self;
+  io_watcher& watcher; ///< Leads to on_ready().
+  timer& deadline;     ///< Leads to on_deadline().
+};
+
+/// One handshake, from either side. Until it ends in an agreement it has not touched the session or
+/// its link, and destroying it undoes all that it set up. It never acts on its own outcome: its
+/// owner looks after each call.
+class attempt : public interface {
+public:
+  using ending = std::variant<std::monostate, agreement, setback>;
+
+  ~attempt() override { context_.deadline.cancel(); }
+
+  [[nodiscard]] attempt_id id() const noexcept { return id_; }
+  [[nodiscard]] ending& outcome() noexcept { return outcome_; }
+
+  virtual void on_ready();
+  virtual void on_deadline();
+  virtual void on_resolved(resolution& /*addresses*/) {}
+  void on_opened(result<lent_setup>& opened);
+
+  /// Whether it has asked the peer for the session, and so may cross with the peer's request.
+  [[nodiscard]] virtual bool has_requested() const noexcept { return false; }
+
+  /// The session is being given up.
+  virtual void say_goodbye() {}
+
+  void give_up(error why, setback::action next = setback::action::retry);
+
+protected:
+  explicit attempt(attempt_context context);
+
+  virtual void handle(handshake::message& message) = 0;
+
+  /// The NIC has answered order_link(). On success the set-up is in lent_.
+  virtual void handle_opened(const result<>& opened) = 0;
+
+  /// After await_setup(): it is ready, or has failed.
+  virtual void handle_setup(const result<>& ready) = 0;
+
+  [[nodiscard]] bool over() const noexcept { return outcome_.index() != 0; }
+  [[nodiscard]] endpoint_state& state() const noexcept { return context_.state; }
+
+  void use_channel(control_channel channel, interest events);
+  void allow(duration time);
+
+  /// Gives up and says false if it cannot.
+  bool send(const handshake::message& message);
+
+  /// Asks the NIC actor for a half of a link, dropping any that it has.
+  void order_link(transport kind, role side);
+  void await_setup();
+  void drop_setup();
+
+  /// Commits the set-up, and if `announce`, tells the peer to.
+  void agree(bool announce, bool better_later);
+
+  attempt_context context_;
+  std::uint64_t epoch_ = 0;
+  transport kind_ = transport::none;
+  std::optional<control_channel> channel_;
+  io_watch channel_watch_;
+  lent_setup lent_;
+  ending outcome_;
+
+private:
+  void advance_setup();
+
+  attempt_id id_;
+  io_watch setup_watch_;
+  bool awaiting_setup_ = false;
+};
+
+} // namespace weft::detail

@@ -1,0 +1,203 @@
+#include "actors/endpoint/connector.hpp"
+
+#include <algorithm>
+
+#include "actors/endpoint/accept_attempt.hpp"
+#include "actors/endpoint/dial_attempt.hpp"
+#include "actors/endpoint/endpoint_state.hpp"
+
+namespace weft::detail {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto min_upgrade_delay = 250ms;
+
+// How long a transport is passed over after one of its links ran out of local resources. Such a
+// link sets up well and then fails, so without this the session would never try another.
+constexpr auto shun_time = 10s;
+
+} // namespace
+
+connector::connector(endpoint_state& state, actor_ref<endpoint_interface> self, client& owner)
+    : state_{&state},
+      self_{std::move(self)},
+      owner_{&owner},
+      deadline_{self_->make_timer([this] { drive([](attempt& it) { it.on_deadline(); }); })},
+      next_dial_{self_->make_timer([this] { dial(); })},
+      redial_delay_{5ms, 1s},
+      upgrade_delay_{500ms, 30s} {}
+
+attempt_context connector::context() {
+  return {*state_, self_, *this, deadline_};
+}
+
+bool connector::is_current(attempt_id id) const noexcept {
+  return attempt_ && attempt_->id() == id;
+}
+
+transport connector::shunned() const noexcept {
+  return self_->loop().now() < shunned_until_ ? shunned_ : transport::none;
+}
+
+template <class Step>
+void connector::drive(const Step& step) {
+  if (!attempt_) {
+    return;
+  }
+  step(*attempt_);
+  if (attempt_->outcome().index() == 0) {
+    return;
+  }
+  auto outcome = std::move(attempt_->outcome());
+  attempt_.reset();
+  if (auto* agreed = std::get_if<agreement>(&outcome)) {
+    succeed(std::move(*agreed));
+  } else if (const auto& what = std::get<setback>(outcome); what.next <= setback::action::settle) {
+    retry(what);
+  } else {
+    owner_->on_setback(what);
+  }
+}
+
+void connector::on_ready() {
+  self_->activate([this] { drive([](attempt& it) { it.on_ready(); }); });
+}
+
+void connector::handle(address_resolved& message) {
+  if (is_current(message.attempt)) {
+    drive([&](attempt& it) { it.on_resolved(message.addresses); });
+  }
+}
+
+void connector::handle(link_opened& message) {
+  if (is_current(message.attempt)) {
+    drive([&](attempt& it) { it.on_opened(*message.opened); });
+  }
+}
+
+void connector::handle(link_revoked& message) {
+  if (is_current(message.attempt)) {
+    drive([](attempt& it) { it.give_up({errc::actor_failed, "the link's NIC actor exited"}); });
+  }
+}
+
+void connector::seek_link() {
+  if (!attempt_ && current_ == transport::none && next_dial_.at() == never && state_->target()) {
+    next_dial_.set(self_->loop().now() + redial_delay_.next(state_->node().world->random()));
+  }
+}
+
+void connector::schedule_upgrade() {
+  if (upgrade_wanted_) {
+    next_dial_.set(self_->loop().now() + min_upgrade_delay +
+                   upgrade_delay_.next(state_->node().world->random()));
+  }
+}
+
+void connector::dial() {
+  const auto target = state_->target();
+  if (!target) {
+    return;
+  }
+  upgrading_ = current_ != transport::none;
+  auto plan = dial_plan{state_->node().options.transports, upgrading_, failed_dials_};
+  auto& kinds = plan.candidates;
+  kinds.erase(std::ranges::find(kinds, current_), kinds.end());
+  // Last, and not left out: it may be the only one that the peer has.
+  std::ranges::stable_partition(kinds, [&](transport kind) { return kind != shunned(); });
+  if (upgrading_ && !kinds.empty() && kinds.back() == shunned()) {
+    next_dial_.set(shunned_until_);
+    return;
+  }
+  attempt_ = make_dial_attempt(context(), *target, std::move(plan));
+}
+
+void connector::succeed(agreement agreed) {
+  current_ = agreed.kind;
+  upgrading_ = false;
+  upgrade_wanted_ = agreed.better_later || (shunned() != transport::none && shunned() != current_);
+  next_dial_.cancel();
+  schedule_upgrade();
+  owner_->on_agreement(std::move(agreed));
+}
+
+void connector::retry(const setback& what) {
+  ++failed_dials_;
+  upgrading_ = false;
+  upgrade_wanted_ = upgrade_wanted_ && what.next != setback::action::settle;
+  if (current_ == transport::none) {
+    state_->note_error(what.why);
+    seek_link();
+  } else {
+    schedule_upgrade();
+  }
+}
+
+void connector::link_lost(const link_driver::loss& lost) {
+  current_ = transport::none;
+  next_dial_.cancel();
+  if (std::exchange(upgrading_, false)) {
+    attempt_.reset(); // It would not settle for the kind of link that has just gone.
+  }
+  if (lost.healthy) {
+    redial_delay_.reset();
+    upgrade_delay_.reset();
+  }
+  if (lost.why.code() == errc::transport_unavailable) {
+    shunned_ = lost.kind;
+    shunned_until_ = self_->loop().now() + shun_time;
+  }
+  seek_link();
+}
+
+void connector::abandon(bool worked) {
+  if (attempt_) {
+    attempt_->say_goodbye();
+  }
+  attempt_.reset();
+  upgrading_ = false;
+  current_ = transport::none;
+  next_dial_.cancel();
+  if (worked) {
+    redial_delay_.reset();
+  }
+}
+
+std::optional<handshake::refusal> connector::objection(const incoming_connection& incoming) {
+  const auto& record = state_->record();
+  if (!record.place || record.place->peer.incarnation != incoming.peer.incarnation ||
+      record.place->connection != incoming.wish.connection) {
+    // It was meant for a session that ended while it was on its way here.
+    return handshake::refusal{handshake::reason::unknown_session, 0};
+  }
+  if (incoming.wish.epoch <= record.epoch) {
+    return handshake::refusal{handshake::reason::stale_epoch, record.epoch};
+  }
+  if (attempt_ && attempt_->has_requested() &&
+      state_->node().incarnation > incoming.peer.incarnation) {
+    return handshake::refusal{handshake::reason::crossed, 0};
+  }
+  if (!state_->approved()) {
+    return handshake::refusal{handshake::reason::by_host, 0};
+  }
+  return std::nullopt;
+}
+
+void connector::handle(incoming_connection incoming) {
+  if (const auto refusal = objection(incoming)) {
+    incoming.channel.refuse(refusal->why, refusal->hint);
+    state_->counters().dropped_connections.add();
+    if (refusal->why == handshake::reason::by_host) {
+      owner_->on_setback({error{errc::closed}, setback::action::close});
+    }
+    return;
+  }
+  attempt_.reset();
+  upgrading_ = false;
+  next_dial_.cancel();
+  attempt_ = make_accept_attempt(context(), std::move(incoming), shunned());
+  drive([](attempt& /*it may have failed already*/) {});
+}
+
+} // namespace weft::detail

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <memory>
+
+#include "actors/endpoint/link_driver.hpp"
+#include "transport/protocol/backoff.hpp"
+
+namespace weft::detail {
+
+struct incoming_connection;
+
+/// Gets an endpoint its links. It decides when to dial, which of two crossing dials goes on, and
+/// when to try for a better transport. It runs one attempt at a time.
+class connector final : io_watcher {
+public:
+  /// Called last of all, with the attempt gone, so they may call back.
+  class client : public interface {
+  public:
+    virtual void on_agreement(agreement agreed) = 0;
+
+    /// Only for a setback that ends the session: `reset`, `close` or `merge`.
+    virtual void on_setback(const setback& what) = 0;
+  };
+
+  connector(endpoint_state& state, actor_ref<endpoint_interface> self, client& owner);
+
+  /// Dials, after the back-off, unless the session has a link, or no address, or one is under way.
+  void seek_link();
+
+  void link_lost(const link_driver::loss& lost);
+
+  /// The session is over. If it has `worked`, the next one is dialled for at once.
+  void abandon(bool worked);
+
+  void handle(incoming_connection incoming);
+  void handle(address_resolved& message);
+  void handle(link_opened& message);
+  void handle(link_revoked& message);
+
+private:
+  void on_ready() override;
+
+  /// Runs `step` on the attempt, if there is one, and acts on its outcome.
+  template <class Step>
+  void drive(const Step& step);
+
+  [[nodiscard]] attempt_context context();
+  [[nodiscard]] std::optional<handshake::refusal> objection(const incoming_connection& incoming);
+  [[nodiscard]] transport shunned() const noexcept;
+  [[nodiscard]] bool is_current(attempt_id id) const noexcept;
+  void dial();
+  void succeed(agreement agreed);
+  void retry(const setback& what);
+  void schedule_upgrade();
+
+  endpoint_state* state_;
+  actor_ref<endpoint_interface> self_;
+  client* owner_;
+  timer deadline_;
+  timer next_dial_; ///< A redial while there is no link, and otherwise a try for a better one.
+  std::unique_ptr<attempt> attempt_;
+  backoff redial_delay_;
+  backoff upgrade_delay_;
+  transport current_ = transport::none;
+  transport shunned_ = transport::none;
+  time_point shunned_until_;
+  std::size_t failed_dials_ = 0;
+  bool upgrading_ = false;      ///< The attempt is this side's, for a better link.
+  bool upgrade_wanted_ = false; ///< A better transport may yet work.
+};
+
+} // namespace weft::detail

@@ -1,0 +1,159 @@
+#include "actors/endpoint/delivery.hpp"
+
+#include <fmt/core.h>
+
+#include "actors/endpoint/endpoint_state.hpp"
+
+namespace weft {
+
+payload::payload(payload&& other) noexcept {
+  *this = std::move(other);
+}
+
+payload& payload::operator=(payload&& other) noexcept {
+  owner_ = std::exchange(other.owner_, nullptr);
+  headroom_ = std::exchange(other.headroom_, {});
+  bytes_ = std::exchange(other.bytes_, {});
+  return *this;
+}
+
+payload message::retain() const {
+  return source_->retain(bytes_);
+}
+
+std::string_view to_string(event_kind kind) noexcept {
+  switch (kind) {
+    case event_kind::connected: return "connected";
+    case event_kind::degraded: return "degraded";
+    case event_kind::resumed: return "resumed";
+    case event_kind::reset: return "reset";
+    case event_kind::closed: return "closed";
+    case event_kind::send_failed: return "send_failed";
+    case event_kind::delivery_failed: return "delivery_failed";
+  }
+  return "unknown";
+}
+
+namespace detail {
+
+delivery::delivery(endpoint_state& owner, domain_state& home, std::size_t shard)
+    : owner_{&owner},
+      home_{&home},
+      shard_{shard},
+      counters_{home.node().shards[shard].counters},
+      traffic_{&counters_->on(transport::none)},
+      budget_{std::make_shared<memory_budget>(home.node().options.receive_budget_bytes,
+                                              home.node().receive_budget)} {}
+
+errc delivery::deliver(message_id id, const_bytes body, receive_buffer* landed) {
+  const auto* entry = home_->handlers(shard_).find(id);
+  if (entry == nullptr) [[unlikely]] {
+    return errc::no_handler;
+  }
+  traffic_->messages_received.add();
+  traffic_->received_bytes.add(body.size());
+  landed_ = landed;
+  const bool handled = call_host(*counters_, [&] {
+    entry->handler(message{id, body, owner_->self(), *this});
+  });
+  if (retained_ && over_budget()) [[unlikely]] {
+    owner_->conversation().in().hold();
+  }
+  return handled ? errc::none : errc::handler_failed;
+}
+
+bool delivery::over_budget() {
+  // Only those who retain are held, so that one endpoint's hoard does not stop the others.
+  retained_ = retained_ && !budget_->fits_or_wait(1, waker());
+  return retained_;
+}
+
+std::function<void()> delivery::waker() const {
+  return [endpoint = owner_->weak_from_this()] {
+    if (const auto alive = endpoint.lock()) {
+      alive->announce(delivery_changed{});
+    }
+  };
+}
+
+std::size_t delivery::payload_offset() const noexcept {
+  return (home_->node().options.headroom_bytes + 15) / 16 * 16;
+}
+
+payload delivery::retain(const_bytes body) {
+  auto kept = payload{};
+  if (landed_ != nullptr && memory_budget::allocated(landed_->owner)) {
+    kept.owner_ = std::exchange(landed_, nullptr)->owner;
+  } else {
+    const auto block = budget_->allocate(payload_offset() + body.size());
+    copy_bytes(block.get() + payload_offset(), body);
+    kept.owner_ = block;
+  }
+  auto* start = static_cast<std::byte*>(kept.owner_.get()) + payload_offset();
+  kept.bytes_ = {start, body.size()};
+  kept.headroom_ = {start - home_->node().options.headroom_bytes, start};
+  retained_ = true;
+  return kept;
+}
+
+result<receive_buffer> delivery::supply(message_id id, std::size_t size) {
+  const auto* entry = home_->handlers(shard_).find(id);
+  if (entry == nullptr) {
+    return fail(errc::no_handler);
+  }
+  if (entry->supplier) {
+    auto buffer = result<receive_buffer>{};
+    if (!call_host(*counters_, [&] { buffer = entry->supplier(owner_->self(), size); })) {
+      return fail(errc::handler_failed);
+    }
+    return buffer || buffer.error().code() == errc::would_block ? buffer : fail(errc::refused);
+  }
+  if (!budget_->admits(size)) {
+    return fail(errc::message_too_large);
+  }
+  if (!budget_->fits_or_wait(size, waker())) {
+    return fail(errc::would_block);
+  }
+  try {
+    auto block = budget_->allocate(payload_offset() + size);
+    return receive_buffer{{block.get() + payload_offset(), size}, std::move(block)};
+  } catch (const std::bad_alloc&) {
+    return fail(errc::message_too_large);
+  }
+}
+
+void delivery::rejected(message_id id, errc why) {
+  counters_->undelivered_messages.add();
+  emit({.kind = event_kind::delivery_failed, .cause = error{why}, .id = id});
+}
+
+void delivery::complete(operation ended, const result<>& outcome) {
+  if (ended.done) {
+    call_host(*counters_, [&] { ended.done(outcome); });
+  } else if (!outcome && ended.id) {
+    emit({.kind = event_kind::send_failed, .cause = outcome.error(), .id = *ended.id});
+  }
+}
+
+void delivery::drop_link(const error& why) {
+  owner_->drop_link(why);
+}
+
+void delivery::emit(endpoint_event event) {
+  if (const auto handler = home_->handlers(shard_).on_event) {
+    event.endpoint = owner_->handle();
+    call_host(*counters_, [&] { (*handler)(event); });
+  }
+}
+
+bool delivery::approve() {
+  const auto handler = home_->handlers(shard_).on_accept;
+  auto wanted = handler == nullptr;
+  if (handler) {
+    call_host(*counters_, [&] { wanted = (*handler)(owner_->self()); });
+  }
+  return wanted;
+}
+
+} // namespace detail
+} // namespace weft

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include <weft/event.hpp>
+
+#include "actors/domain_state.hpp"
+#include "transport/protocol/session_host.hpp"
+
+namespace weft::detail {
+
+class endpoint_state;
+
+/// Where an endpoint's session meets the host's code: handlers, suppliers, completions and events.
+/// Nothing that they throw gets past it. Shard thread only.
+class delivery final : public session_host {
+public:
+  delivery(endpoint_state& owner, domain_state& home, std::size_t shard);
+  ~delivery() override { budget_->stop_waiting(); }
+
+  errc deliver(message_id id, const_bytes body, receive_buffer* landed) override;
+  result<receive_buffer> supply(message_id id, std::size_t size) override;
+  void rejected(message_id id, errc why) override;
+  void complete(operation ended, const result<>& outcome) override;
+  void drop_link(const error& why) override;
+
+  /// For message::retain.
+  [[nodiscard]] payload retain(const_bytes body);
+
+  /// Whether retained payloads have used up the budget. If so, their release wakes the endpoint.
+  [[nodiscard]] bool over_budget();
+
+  void emit(endpoint_event event);
+
+  /// Asks the host whether it wants this peer.
+  [[nodiscard]] bool approve();
+
+  void count_on(traffic_counters& counters) noexcept { traffic_ = &counters; }
+
+private:
+  [[nodiscard]] std::size_t payload_offset() const noexcept;
+  [[nodiscard]] std::function<void()> waker() const;
+
+  endpoint_state* owner_;
+  domain_state* home_;
+  std::size_t shard_;
+  shard_counters* counters_;
+  traffic_counters* traffic_;
+  std::shared_ptr<memory_budget> budget_;
+  receive_buffer* landed_ = nullptr; ///< Of the message being delivered, until it is handed over.
+  bool retained_ = false;            ///< Since the budget was last seen to have room.
+};
+
+} // namespace weft::detail

@@ -1,0 +1,273 @@
+#include "actors/endpoint/dial_attempt.hpp"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "actors/endpoint/endpoint_state.hpp"
+#include "base/text.hpp"
+
+namespace weft::detail {
+namespace {
+
+using action = setback::action;
+
+class dial_attempt final : public attempt {
+public:
+  dial_attempt(attempt_context context, dial_target target, dial_plan plan)
+      : attempt{std::move(context)}, target_{std::move(target)}, plan_{std::move(plan)} {
+    state().node().world->net().resolve_later(
+        target_.where, [self = context_.self, number = id()](resolution addresses) {
+          self->send(address_resolved{number, std::move(addresses)});
+        });
+  }
+
+  [[nodiscard]] bool has_requested() const noexcept override { return stage_ >= stage::requested; }
+
+  void on_resolved(resolution& addresses) override {
+    if (!addresses) {
+      give_up(addresses.error());
+      return;
+    }
+    addresses_ = std::move(*addresses);
+    dial_next({});
+  }
+
+  void on_ready() override {
+    if (stage_ != stage::dialling) {
+      attempt::on_ready();
+    } else if (const auto sent = channel_->send(state().home().hello())) {
+      stage_ = stage::greeting;
+      channel_watch_.want(interest::read);
+    } else if (sent.error().code() != errc::would_block) {
+      dial_next(sent.error());
+    }
+  }
+
+  void on_deadline() override {
+    if (stage_ == stage::probing) {
+      propose_next({errc::timed_out, "a packet did not cross it in time"});
+    } else if (stage_ <= stage::dialling) {
+      give_up({errc::unreachable, "cannot reach " + to_string(target_.where) + ": no answer"});
+    } else {
+      attempt::on_deadline();
+    }
+  }
+
+  void say_goodbye() override {
+    if (has_requested()) {
+      channel_->refuse(handshake::reason::leaving);
+    }
+  }
+
+private:
+  enum class stage : std::uint8_t {
+    resolving,
+    dialling,
+    greeting,
+    requested,
+    opening,
+    proposed,
+    probing
+  };
+
+  [[nodiscard]] session_record& record() const noexcept { return state().record(); }
+  [[nodiscard]] directory& table() const noexcept { return state().home().connections(); }
+
+  /// What is final for a new session is only a pause for one that has had a link.
+  [[nodiscard]] action close_if_new() const noexcept {
+    return record().established ? action::retry : action::close;
+  }
+
+  void dial_next(error last) {
+    while (dialled_ < addresses_.size()) {
+      const auto& next = addresses_[(plan_.rotation + dialled_++) % addresses_.size()];
+      auto connection = state().node().world->net().dial(next);
+      if (connection) {
+        stage_ = stage::dialling;
+        use_channel(control_channel{std::move(*connection)}, interest::read_and_write);
+        return;
+      }
+      last = connection.error();
+    }
+    give_up(
+        {errc::unreachable, "cannot reach " + to_string(target_.where) + ": " + last.message()});
+  }
+
+  void handle(handshake::message& message) override {
+    const auto* hello = std::get_if<handshake::hello>(&message);
+    const auto* welcome = std::get_if<handshake::welcome>(&message);
+    const auto* refusal = std::get_if<handshake::refusal>(&message);
+    const auto* answer = std::get_if<handshake::answer>(&message);
+    if (hello != nullptr && stage_ == stage::greeting) {
+      handle_hello(*hello);
+    } else if (welcome != nullptr && stage_ == stage::requested) {
+      handle_welcome(*welcome);
+    } else if (refusal != nullptr && stage_ == stage::requested) {
+      handle_refusal(*refusal);
+    } else if (answer != nullptr && stage_ == stage::proposed) {
+      handle_answer(*answer);
+    } else {
+      give_up({errc::protocol_error, "the peer sent a handshake message out of turn"});
+    }
+  }
+
+  void handle_hello(const handshake::hello& peer) {
+    if (const auto match = check_compatible(state().home().hello(), peer); !match) {
+      give_up(match.error(), close_if_new());
+      return;
+    }
+    if (const auto place = record().place; place && place->peer.incarnation != peer.incarnation) {
+      if (record().established) {
+        give_up(error{errc::peer_restarted}, action::reset);
+        return;
+      }
+      unbind({});
+    }
+    const bool fresh = !record().place;
+    if (fresh) {
+      auto found =
+          table().bind(peer.incarnation, target_.options.channel, state().shared_from_this());
+      if (found.existing) {
+        outcome_ = setback{{}, action::merge, std::move(found.existing)};
+        return;
+      }
+      state().note_peer(peer, found.place);
+    }
+    request(fresh);
+  }
+
+  void request(bool fresh) {
+    place_ = record().place.value_or(binding{});
+    epoch_ = record().proposed_epoch = std::max(record().epoch, record().proposed_epoch) + 1;
+    stage_ = stage::requested;
+    const auto wish = handshake::request{place_.connection, place_.local, epoch_,
+                                         record().established, target_.options.channel};
+    if (!send(wish) && fresh && table().rollback(place_)) {
+      record().place.reset();
+    }
+  }
+
+  /// For a session that never had a link: nothing has been sent, so it can start over unnoticed.
+  void unbind(std::optional<connection_id> peer_next) {
+    if (const auto place = std::exchange(record().place, std::nullopt)) {
+      table().close(*place, peer_next);
+    }
+    record().epoch = 0;
+  }
+
+  void handle_refusal(const handshake::refusal& refusal) {
+    switch (refusal.why) {
+      case handshake::reason::unknown_session:
+        if (record().established) {
+          give_up({errc::session_reset, "the peer has ended the session"}, action::reset);
+          return;
+        }
+        unbind(connection_id{refusal.hint});
+        break;
+      case handshake::reason::stale_epoch:
+        record().proposed_epoch = std::max(record().proposed_epoch, refusal.hint);
+        break;
+      case handshake::reason::by_host:
+        give_up({errc::refused, "the peer's host refused the connection"}, close_if_new());
+        return;
+      case handshake::reason::leaving: give_up(error{errc::peer_shutdown}); return;
+      default: break;
+    }
+    give_up({errc::link_lost, "the peer turned this dial down, and may take the next"});
+  }
+
+  void handle_welcome(const handshake::welcome& welcome) {
+    if (!table().confirm(place_, welcome.endpoint)) {
+      give_up({errc::session_reset, "the peer has another endpoint in this session's place"},
+              action::reset);
+      return;
+    }
+    record().epoch = epoch_;
+    peer_transports_ = welcome.transports;
+    propose_next({});
+  }
+
+  /// `failed` is why the last candidate did not work.
+  void propose_next(error failed) {
+    drop_setup();
+    allow(state().node().options.handshake_timeout);
+    while (true) {
+      if (failed) {
+        hope_ = hope_ || failed.code() != errc::unreachable;
+        reasons_ += fmt::format("; {}: {}", to_string(kind_), failed.message());
+      }
+      if (tried_ == plan_.candidates.size()) {
+        return run_out();
+      }
+      kind_ = plan_.candidates[tried_++];
+      if ((peer_transports_ & handshake::bit_of(kind_)) != 0) {
+        stage_ = stage::opening;
+        return order_link(kind_, role::dialler);
+      }
+      failed = {errc::unreachable, "the peer does not allow it, or cannot use it"};
+    }
+  }
+
+  void run_out() {
+    const auto next = hope_ ? action::retry : plan_.upgrade ? action::settle : close_if_new();
+    if (next == action::close) {
+      channel_->refuse(handshake::reason::no_transport);
+    }
+    give_up({errc::transport_unavailable,
+             fmt::format("no transport works with {}{}; allow one that both can use, such as tcp",
+                         to_string(target_.where), reasons_)},
+            next);
+  }
+
+  void handle_opened(const result<>& opened) override {
+    if (!opened) {
+      propose_next(opened.error());
+    } else if (send(handshake::proposal{kind_, lent_.setup->describe()})) {
+      stage_ = stage::proposed;
+    }
+  }
+
+  void handle_answer(const handshake::answer& answer) {
+    if (!answer.accepted) {
+      propose_next({answer.lasting ? errc::unreachable : errc::transport_unavailable,
+                    "the peer says that " + escaped(answer.details)});
+    } else if (const auto joined = lent_.setup->join(answer.details); !joined) {
+      propose_next(joined.error());
+    } else {
+      stage_ = stage::probing;
+      // Well within the time that the acceptor gives, so that the next proposal still finds it.
+      const auto& options = state().node().options;
+      allow(std::min(options.link_timeout, options.handshake_timeout / 2));
+      await_setup();
+    }
+  }
+
+  void handle_setup(const result<>& ready) override {
+    if (ready) {
+      agree(true, hope_);
+    } else {
+      propose_next(ready.error());
+    }
+  }
+
+  dial_target target_;
+  dial_plan plan_;
+  stage stage_ = stage::resolving;
+  std::vector<address> addresses_;
+  std::size_t dialled_ = 0;
+  binding place_;
+  std::uint32_t peer_transports_ = 0;
+  std::size_t tried_ = 0;
+  std::string reasons_;
+  bool hope_ = false; ///< A candidate failed for a reason that may pass.
+};
+
+} // namespace
+
+std::unique_ptr<attempt> make_dial_attempt(attempt_context context, const dial_target& target,
+                                           dial_plan plan) {
+  return std::make_unique<dial_attempt>(std::move(context), target, std::move(plan));
+}
+
+} // namespace weft::detail

@@ -1,0 +1,171 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "actors/endpoint/delivery.hpp"
+#include "actors/endpoint/intake.hpp"
+#include "transport/protocol/session.hpp"
+
+namespace weft::detail {
+
+class link_driver;
+
+struct dial_target {
+  address where;
+  connect_options options;
+};
+
+struct close_request {
+  time_point deadline = never;
+  bool leaving = false; ///< The whole runtime is.
+};
+
+/// What an endpoint knows of its session beside the frames. It starts afresh with each session.
+struct session_record {
+  std::optional<binding> place{};
+  bool established = false; ///< It has had a link.
+  bool linked = false;
+  bool suspect = false;             ///< It must not go on: see endpoint_state::distrust_session.
+  std::uint64_t epoch = 0;          ///< The highest that either side has welcomed.
+  std::uint64_t proposed_epoch = 0; ///< The highest that this side has asked for, or been told.
+  time_point expires_at = never;    ///< When it ends if it has no link by then.
+  time_point unlinked_at{};
+  error link_error{}; ///< Why the last link went.
+};
+
+/// What is behind a weft::endpoint: all that has to outlive its actor. The endpoint supervisor
+/// holds it and lends it to each life of the actor, so killing one loses nothing.
+class endpoint_state : public std::enable_shared_from_this<endpoint_state> {
+public:
+  [[nodiscard]] static std::shared_ptr<endpoint_state> dialled(std::shared_ptr<domain_state> home,
+                                                               std::size_t shard, address where,
+                                                               const connect_options& options);
+  [[nodiscard]] static std::shared_ptr<endpoint_state> accepted(std::shared_ptr<domain_state> home,
+                                                                std::size_t shard,
+                                                                const binding& place,
+                                                                const incoming_connection& first);
+
+  endpoint_state(std::shared_ptr<domain_state> home, std::size_t shard);
+
+  // Any thread.
+
+  [[nodiscard]] domain_state& home() const noexcept { return *home_; }
+  [[nodiscard]] node_context& node() const noexcept { return home_->node(); }
+  [[nodiscard]] event_loop& loop() const noexcept { return *loop_; }
+  [[nodiscard]] shard_counters& counters() const noexcept { return *counters_; }
+  [[nodiscard]] std::size_t shard() const noexcept { return shard_; }
+  [[nodiscard]] std::uint64_t serial() const noexcept { return serial_; }
+  [[nodiscard]] intake& queue() noexcept { return intake_; }
+
+  /// This, or the endpoint that it turned out to be.
+  [[nodiscard]] endpoint_state& current() noexcept {
+    auto* state = this;
+    while (auto* heir = state->heir_.load(std::memory_order_acquire)) { // Pairs with merge_into().
+      state = heir;
+    }
+    return *state;
+  }
+
+  [[nodiscard]] endpoint handle();
+  void add_holder() noexcept { ++holders_; }
+  void remove_holder();
+
+  void announce(endpoint_interface::message news) { actor_.send(std::move(news)); }
+  void offer_connection(incoming_connection incoming);
+  void request_close(duration timeout, bool leaving);
+  void set_paused(bool paused);
+
+  [[nodiscard]] endpoint_info info() const;
+  [[nodiscard]] std::optional<dial_target> target() const;
+  [[nodiscard]] std::optional<close_request> closing() const;
+  [[nodiscard]] std::atomic<void*>& context() noexcept { return context_; }
+
+  /// Whether this thread may use conversation() and sent() for new work.
+  [[nodiscard]] bool is_direct() const noexcept { return !intake_.detour() && loop_->is_current(); }
+
+  // The endpoint's shard.
+
+  /// A life of the actor begins, or with nulls, ends.
+  void lend_to(actor_ref<endpoint_interface> actor, link_driver* driver, timer* deadlines);
+
+  [[nodiscard]] session& conversation() noexcept { return *session_; }
+  [[nodiscard]] session_record& record() noexcept { return record_; }
+  [[nodiscard]] link_driver* driver() const noexcept { return driver_; }
+  [[nodiscard]] const endpoint& self() const noexcept { return self_; }
+  [[nodiscard]] bool ended() const noexcept { return !session_; }
+  [[nodiscard]] attempt_id next_attempt() noexcept { return attempt_id{++attempts_}; }
+  [[nodiscard]] std::vector<incoming_connection> take_connections();
+
+  /// Asks the host about an accepted peer, the first time.
+  [[nodiscard]] bool approved();
+
+  /// Moves queued work into the session, and wakes those who wait for room.
+  void serve_queue();
+
+  /// Holds or resumes delivery, as the host and the receive budget now say.
+  void update_delivery();
+
+  /// Has overdue operations looked for by then.
+  void expect_deadline(time_point deadline);
+
+  /// Fails overdue operations. If one of them forbids a gap, fails none and says why.
+  [[nodiscard]] error expire_operations();
+
+  void drop_link(const error& why);
+
+  /// The session may be in a state that its code does not expect, so the next life resets it.
+  void distrust_session() noexcept { record_.suspect = true; }
+
+  void note_peer(const handshake::hello& peer, const binding& place);
+  void note_error(const error& why);
+  void note_link(transport kind, std::uint64_t epoch);
+  void note_link_lost(const error& why, bool peer_was_heard);
+
+  /// Ends the session, which has no link. A dialled endpoint goes on with a new one; any other, or
+  /// one that is closing, ends.
+  void reset(const error& cause);
+
+  /// Ends the session, which has no link, and the endpoint.
+  void end(const error& cause);
+
+  /// Becomes another name for `heir`, which the peer's request made. Ends if that is closing.
+  void merge_into(const std::shared_ptr<endpoint_state>& heir);
+
+private:
+  void begin_session();
+  [[nodiscard]] std::uint64_t abort_session(const error& cause, const error& gate);
+
+  std::shared_ptr<domain_state> home_;
+  event_loop* loop_;
+  shard_counters* counters_;
+  std::size_t shard_;
+  std::uint64_t serial_;
+  std::atomic<endpoint_state*> heir_{nullptr};
+  link_driver* driver_ = nullptr;
+  timer* deadlines_ = nullptr;
+  std::optional<session> session_;
+  intake intake_;
+  delivery delivery_;
+  session_record record_;
+  endpoint self_;        ///< For handlers. Not counted as a holder.
+  endpoint heir_handle_; ///< Makes this one's holders count as one of the heir's.
+  std::uint64_t attempts_ = 0;
+  bool approved_ = false;
+
+  actor_slot<endpoint_interface> actor_;
+  std::atomic<std::size_t> holders_{0};
+  std::atomic<bool> paused_{false};
+  std::atomic<void*> context_{nullptr};
+
+  mutable std::mutex mutex_;
+  endpoint_info info_;
+  std::optional<dial_target> target_;
+  std::optional<close_request> closing_;
+  std::vector<incoming_connection> offered_;
+};
+
+} // namespace weft::detail

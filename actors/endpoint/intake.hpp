@@ -1,0 +1,136 @@
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <vector>
+
+#include "actors/endpoint/submissions.hpp"
+
+namespace weft::detail {
+
+/// The bounded queue in front of an endpoint's session, and the gate that refuses new work.
+///
+/// Work waits here if it comes from another thread, before there is a session, or behind other work
+/// that waits. It is accepted once it is here: the message that tells the endpoint actor is only an
+/// announcement, and may be lost with a mailbox.
+class intake {
+public:
+  /// Work is accepted while the queue weighs less than this.
+  static constexpr std::size_t limit_bytes = std::size_t{128} << 10U;
+  static constexpr std::size_t max_waits = 4096;
+
+  enum class admission : std::uint8_t {
+    first,    ///< Taken, and the caller has to announce the batch.
+    followed, ///< Taken into a batch that is announced already.
+    moved,    ///< See move_to().
+  };
+
+  /// Operations that waited, for the caller to fail.
+  struct leftovers {
+    submissions work;
+    std::vector<operation> writers;
+  };
+
+  // Any thread.
+
+  /// False if the shard's own sends may go straight to the session.
+  [[nodiscard]] bool detour() const noexcept {
+    // Relaxed: a thread sees its own pushes, and is promised no order against another's.
+    return detour_.load(std::memory_order_relaxed);
+  }
+
+  /// Has `add` put work in, if the gate is open and the queue weighs less than `limit`.
+  template <class Add>
+  [[nodiscard]] result<admission> push(std::size_t limit, const Add& add) {
+    const auto lock = std::scoped_lock{mutex_};
+    auto verdict = judge(incoming_.weight() + waiting_weight_ < limit);
+    if (verdict == admission::followed) {
+      add(incoming_);
+      verdict = batch();
+    }
+    return verdict;
+  }
+
+  /// What a push would say now, with nothing to announce.
+  [[nodiscard]] result<admission> has_room();
+
+  /// Has a bound of its own, so that a sender that has filled the queue can wait for it to empty.
+  [[nodiscard]] result<admission> push_flush(operation& flush);
+
+  [[nodiscard]] result<admission> push_writer(operation& writer);
+
+  /// Refuses work with `why`. A gate that is `closed` stays so, with a newer reason at most.
+  void shut(const error& why);
+
+  /// Opens the gate if it is shut with `code`.
+  void open_if(errc code);
+
+  // The endpoint's shard.
+
+  /// Takes the announced batch, and gives its earliest deadline.
+  [[nodiscard]] time_point take();
+
+  /// Moves what fits into `out`, which is null while there is no session to take it.
+  void drain_into(outbound* out, const std::function<time_point()>& clock);
+
+  /// Completes the waits for room that are over.
+  void wake_writers(const outbound& out, session_host& host);
+
+  [[nodiscard]] errc forbidden_gap(time_point now) const { return waiting_.forbidden_gap(now); }
+
+  /// Fails what is overdue, and gives the earliest deadline left.
+  [[nodiscard]] time_point expire(time_point now, session_host& host);
+
+  /// Whether work or writers that were taken wait for the session to have room.
+  [[nodiscard]] bool waiting() const noexcept { return !waiting_.empty() || !writers_.empty(); }
+  [[nodiscard]] bool empty();
+
+  /// For a session that has ended: shuts the gate with `why` and empties the queue, in one step.
+  [[nodiscard]] leftovers evict(const error& why);
+
+  /// Hands everything to the endpoint that this one turned out to be, and calls `publish` before
+  /// any later push learns of it. False, with nothing changed, if that one is closing.
+  [[nodiscard]] bool move_to(intake& heir, const std::function<void()>& publish);
+
+  /// Gives memory back if nothing waits.
+  void trim();
+
+private:
+  [[nodiscard]] result<admission> judge(bool room) const {
+    if (moved_) {
+      return admission::moved;
+    }
+    if (gate_ || !room) {
+      return tl::unexpected{gate_ ? gate_ : error{errc::would_block}};
+    }
+    return admission::followed;
+  }
+
+  [[nodiscard]] admission batch() noexcept {
+    if (!detour()) {
+      update_detour();
+    }
+    return std::exchange(announced_, true) ? admission::followed : admission::first;
+  }
+
+  void update_detour() noexcept;
+  void note_waiting() noexcept;
+  void gather();
+
+  std::atomic<bool> detour_{true};
+  submissions waiting_;
+  std::vector<operation> writers_;
+
+  alignas(64) std::mutex mutex_;
+  submissions incoming_;
+  std::vector<operation> incoming_writers_;
+  std::size_t waiting_weight_ = 0;
+  std::size_t waiting_operations_ = 0;
+  std::size_t writer_count_ = 0;
+  error gate_;
+  bool announced_ = false;
+  bool has_session_ = false;
+  bool moved_ = false;
+};
+
+} // namespace weft::detail

@@ -1,0 +1,204 @@
+#include "actors/endpoint/link_driver.hpp"
+
+#include <fmt/core.h>
+
+#include "actors/endpoint/endpoint_state.hpp"
+
+namespace weft::detail {
+namespace {
+
+constexpr auto healthy_life = std::chrono::seconds{1};
+
+} // namespace
+
+link_driver::link_driver(endpoint_state& state, actor_ref<endpoint_interface> self)
+    : state_{&state},
+      self_{std::move(self)},
+      tick_{self_->make_timer([this] { guarded([this] { check_liveness(); }); })} {}
+
+link_driver::~link_driver() {
+  close();
+}
+
+template <class Work>
+void link_driver::guarded(const Work& work) {
+  self_->activate([&] {
+    try {
+      work();
+    } catch (...) {
+      state_->distrust_session(); // It may have been halfway through a frame.
+      throw;
+    }
+  });
+}
+
+void link_driver::start(agreement agreed) {
+  close();
+  auto& loop = self_->loop();
+  auto& carried = state_->conversation();
+  const auto& options = state_->node().options;
+  carried.attach(agreed.epoch, std::move(agreed.log_memory), state_->counters().on(agreed.kind));
+  try {
+    link_ = agreed.lent.setup->start(std::move(agreed.connection), {carried, loop.events(), *this});
+  } catch (...) {
+    carried.detach();
+    throw;
+  }
+  live_ = true;
+  log_ = &carried.out().log();
+  batch_bytes_ = link_->batch_bytes();
+  asleep_ = link_->polled();
+  loan_ = std::move(agreed.lent.loan);
+  attempt_ = agreed.attempt;
+  kind_ = agreed.kind;
+  started_at_ = loop.now();
+  progress_at_start_ = carried.progress();
+  heard_count_ = carried.heard_count();
+  liveness_.emplace(options.link_timeout, options.session_timeout / 3, loop.now());
+  // Busy or not, a link on which the peer never starts must not be waited on for long.
+  ticking_ = true;
+  tick_.set(liveness_->next_check(loop.now(), true));
+}
+
+void link_driver::flush_batch() {
+  guarded([this] {
+    if (!is_linked()) {
+      self_->loop().defer(*this);
+    }
+    link_->flush();
+  });
+}
+
+void link_driver::run_deferred() {
+  guarded([this] { flush(); });
+}
+
+void link_driver::flush() {
+  if (!live_) {
+    return;
+  }
+  link_->flush();
+  if (!live_) {
+    return;
+  }
+  wake_up(); // An answer is likely.
+  auto& carried = state_->conversation();
+  if (!ticking_ && carried.busy()) {
+    ticking_ = true;
+    tick_.set(std::min(tick_.at(), liveness_->next_check(self_->loop().now(), true)));
+  }
+}
+
+void link_driver::wake_up() {
+  if (asleep_ && live_) {
+    asleep_ = false;
+    link_->disarm();
+    self_->loop().start_polling(*this);
+  }
+}
+
+bool link_driver::poll() {
+  auto active = false;
+  guarded([&] {
+    active = link_->poll();
+    if (active) {
+      after_input();
+    }
+  });
+  return active;
+}
+
+bool link_driver::park() {
+  guarded([this] { link_->arm(); });
+  if (live_ && poll()) {
+    link_->disarm();
+    return false;
+  }
+  asleep_ = live_;
+  return true;
+}
+
+void link_driver::on_ready() {
+  guarded([this] {
+    link_->on_ready();
+    after_input();
+  });
+}
+
+void link_driver::after_input() {
+  auto& carried = state_->conversation();
+  // Only frames count. A NIC completes sends for a process that is frozen.
+  if (const auto count = carried.heard_count(); std::exchange(heard_count_, count) != count) {
+    liveness_->heard(self_->loop().now());
+  }
+  if (state_->queue().waiting()) {
+    state_->serve_queue();
+  }
+  flush();
+  if (watching_ || carried.ending()) [[unlikely]] {
+    self_->send(session_changed{});
+  }
+}
+
+void link_driver::check_liveness() {
+  auto& carried = state_->conversation();
+  const auto now = self_->loop().now();
+  ticking_ = carried.busy() || !carried.started();
+  const auto verdict = liveness_->check(now, ticking_);
+  if (verdict == liveness::verdict::give_up) {
+    const auto limit = std::chrono::duration<double>{state_->node().options.link_timeout};
+    drop({errc::link_lost, fmt::format("the peer was silent on the {} link for {:g} s",
+                                       to_string(kind_), limit.count())});
+    return;
+  }
+  tick_.set(liveness_->next_check(now, ticking_));
+  if (!ticking_) {
+    carried.out().trim();
+    carried.in().trim();
+    state_->queue().trim();
+    link_->trim();
+  }
+  if (verdict == liveness::verdict::probe) {
+    carried.probe();
+    flush();
+  }
+}
+
+void link_driver::halt() noexcept {
+  live_ = false;
+  link_->halt();
+  state_->conversation().detach();
+  self_->loop().stop_polling(*this);
+  unlink();
+  tick_.cancel();
+}
+
+void link_driver::drop(const error& why) {
+  if (!live_) {
+    return;
+  }
+  const auto& carried = state_->conversation();
+  const bool lasted = carried.started() && self_->loop().now() - started_at_ >= healthy_life;
+  loss_ = loss{why, kind_, carried.started(), lasted || carried.progress() != progress_at_start_};
+  halt();
+  self_->send(link_down{});
+}
+
+std::optional<link_driver::loss> link_driver::reap() {
+  auto lost = std::exchange(loss_, std::nullopt);
+  if (lost) {
+    close();
+  }
+  return lost;
+}
+
+void link_driver::close() {
+  if (live_) {
+    halt();
+  }
+  loss_.reset();
+  link_.reset();
+  loan_.reset();
+}
+
+} // namespace weft::detail

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "actors/endpoint/attempt.hpp"
+#include "transport/protocol/frame_log.hpp"
+#include "transport/protocol/liveness.hpp"
+
+namespace weft::detail {
+
+/// The endpoint actor's fast path: it keeps the session's link polled, flushed and watched over.
+/// Readiness and sends activate it directly, with no message.
+///
+/// The first send of a turn is flushed at once, so a lone message never waits. Those after it
+/// gather until the turn ends or a batch is full.
+class link_driver final : poller, io_watcher, public deferred {
+public:
+  /// What is known of a link that has gone.
+  struct loss {
+    error why;
+    transport kind;
+    bool peer_was_heard;
+    bool healthy; ///< It lasted, or it moved the session forward.
+  };
+
+  link_driver(endpoint_state& state, actor_ref<endpoint_interface> self);
+  ~link_driver() override;
+
+  /// Retires the old link, if any, and attaches the session to the agreed one.
+  void start(agreement agreed);
+
+  /// The session has new frames.
+  void sent() {
+    if (live_ && (!is_linked() || log_->tail() - log_->published() >= batch_bytes_)) {
+      flush_batch();
+    }
+  }
+
+  /// After anything else has changed the session: sends what that caused.
+  void flush();
+
+  /// Halts the link, even from inside it, and tells the actor, which then calls reap().
+  void drop(const error& why);
+
+  /// Destroys a link that was dropped.
+  [[nodiscard]] std::optional<loss> reap();
+
+  /// Destroys the link, dropped or not, for a session that is ending.
+  void close();
+
+  /// Has the actor sent session_changed after the link's next activity.
+  void watch_closely() noexcept { watching_ = true; }
+
+  [[nodiscard]] bool live() const noexcept { return live_; }
+  [[nodiscard]] bool drained() const noexcept { return !live_ || link_->drained(); }
+  [[nodiscard]] bool came_from(attempt_id attempt) const noexcept { return attempt == attempt_; }
+
+private:
+  bool poll() override;
+  bool park() override;
+  void on_ready() override;
+  void run_deferred() override;
+
+  template <class Work>
+  void guarded(const Work& work);
+
+  void flush_batch();
+  void after_input();
+  void wake_up();
+  void check_liveness();
+  void halt() noexcept;
+
+  endpoint_state* state_;
+  actor_ref<endpoint_interface> self_;
+  std::unique_ptr<link> link_;
+  const frame_log* log_ = nullptr;
+  std::size_t batch_bytes_ = 0;
+  bool live_ = false;
+  bool asleep_ = false;  ///< It is a polled link, and is not being polled.
+  bool ticking_ = false; ///< The liveness timer is set for a busy link.
+  bool watching_ = false;
+  std::uint64_t heard_count_ = 0;
+  std::optional<liveness> liveness_;
+  timer tick_;
+
+  std::shared_ptr<nic_loan> loan_;
+  attempt_id attempt_{};
+  transport kind_ = transport::none;
+  time_point started_at_;
+  std::uint64_t progress_at_start_ = 0;
+  std::optional<loss> loss_;
+};
+
+} // namespace weft::detail

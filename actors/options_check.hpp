@@ -1,0 +1,10 @@
+#pragma once
+
+#include <weft/options.hpp>
+
+namespace weft::detail {
+
+/// The options with their defaults filled in, or an error that names the field and what it allows.
+[[nodiscard]] result<runtime_options> checked(runtime_options options);
+
+} // namespace weft::detail

@@ -1,0 +1,56 @@
+#include "actors/roster.hpp"
+
+#include "actors/endpoint/endpoint_state.hpp"
+
+namespace weft::detail {
+
+result<> roster::while_open(const std::function<result<>()>& work) {
+  const auto lock = std::scoped_lock{mutex_};
+  return refusal_ ? failure{refusal_} : work();
+}
+
+result<> roster::admit(const std::shared_ptr<endpoint_state>& endpoint,
+                       const std::function<void()>& enrol) {
+  return while_open([&] {
+    endpoints_.emplace(endpoint->serial(), endpoint);
+    enrol();
+    return result<>{};
+  });
+}
+
+void roster::remove(const endpoint_state& endpoint, bool orderly) {
+  auto lock = std::unique_lock{mutex_};
+  const auto removed = endpoints_.extract(endpoint.serial());
+  orderly_ = orderly_ && (orderly || !refusal_);
+  const bool all_orderly = orderly_;
+  const auto handlers = endpoints_.empty() ? std::exchange(waiting_, {}) : decltype(waiting_){};
+  lock.unlock();
+  for (const auto& handler : handlers) {
+    handler(all_orderly);
+  }
+}
+
+std::vector<std::shared_ptr<endpoint_state>> roster::shut(const error& why) {
+  const auto lock = std::scoped_lock{mutex_};
+  if (!refusal_) {
+    refusal_ = why;
+  }
+  auto open = std::vector<std::shared_ptr<endpoint_state>>{};
+  for (const auto& [serial, endpoint] : endpoints_) {
+    open.push_back(endpoint);
+  }
+  return open;
+}
+
+void roster::when_empty(empty_handler handler) {
+  auto lock = std::unique_lock{mutex_};
+  if (!endpoints_.empty()) {
+    waiting_.push_back(std::move(handler));
+    return;
+  }
+  const bool all_orderly = orderly_;
+  lock.unlock();
+  handler(all_orderly);
+}
+
+} // namespace weft::detail

@@ -1,0 +1,79 @@
+#include <weft/actors.hpp>
+#include <weft/runtime.hpp>
+
+#include "actors/runtime_core.hpp"
+
+namespace weft {
+
+using detail::runtime_core;
+
+result<runtime> runtime::start(const runtime_options& options) {
+  return runtime_core::start(options, detail::make_system_environment(), nullptr);
+}
+
+result<runtime> start_runtime(caf::actor_system& system, const runtime_options& options) {
+  return runtime_core::start(options, detail::make_system_environment(), &system);
+}
+
+runtime::runtime(std::shared_ptr<runtime_core> core)
+    : domain{core->default_domain()}, core_{std::move(core)} {}
+
+runtime& runtime::operator=(runtime&& other) noexcept {
+  if (this != &other) {
+    // The old one's last handlers may still reach it through this object.
+    if (core_) {
+      runtime_core::retire(core_);
+    }
+    core_ = std::move(other.core_);
+    domain::operator=(std::move(other));
+  }
+  return *this;
+}
+
+runtime::~runtime() {
+  if (core_) {
+    runtime_core::retire(core_);
+  }
+}
+
+result<domain> runtime::open_domain(const domain_options& options) const {
+  return core_->open_domain(options.name).map([](std::shared_ptr<detail::domain_state> opened) {
+    return domain{std::move(opened)};
+  });
+}
+
+std::size_t runtime::shard_count() const noexcept {
+  return core_->node().shards.size();
+}
+
+shard runtime::shard(std::size_t index) const {
+  return weft::shard{core_->shard(index)};
+}
+
+void runtime::drain(duration timeout, completion done) const {
+  core_->drain(timeout, std::move(done));
+}
+
+void runtime::on_failure(std::function<void(const error&)> handler) const {
+  core_->on_failure(std::move(handler));
+}
+
+std::vector<actor_report> runtime::actors() const {
+  return core_->node().tree.report();
+}
+
+std::vector<metric_sample> runtime::metrics() const {
+  auto samples = std::vector<metric_sample>{};
+  for (const auto& family : core_->node().metrics->collect()) {
+    for (const auto& series : family.series) {
+      samples.push_back({std::string{family.name}, series.labels, series.value});
+    }
+  }
+  return samples;
+}
+
+std::optional<address> runtime::metrics_address() const {
+  return core_->metrics_address();
+}
+
+} // namespace weft

@@ -1,0 +1,240 @@
+#include "actors/runtime_core.hpp"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "actors/endpoint/endpoint_state.hpp"
+#include "actors/options_check.hpp"
+#include "base/text.hpp"
+#include "base/thread.hpp"
+
+namespace weft::detail {
+
+result<runtime> runtime_core::start(const runtime_options& options,
+                                    std::shared_ptr<environment> world, caf::actor_system* system) {
+  auto chosen = checked(options);
+  if (!chosen) {
+    return failure{chosen.error()};
+  }
+  try {
+    auto core = std::make_shared<runtime_core>(
+        std::make_shared<node_context>(std::move(*chosen), std::move(world)));
+    return core->make_shards()
+        .and_then([&] { return core->serve_metrics(); })
+        .and_then([&] {
+          core->plant_tree(system);
+          return core->open_domain("default");
+        })
+        .map([&](const auto& /*opened*/) {
+          core->launch();
+          return runtime{std::move(core)};
+        });
+  } catch (const std::exception& thrown) {
+    return fail(errc::system_error, std::string{"cannot start a runtime: "} + thrown.what());
+  }
+}
+
+result<> runtime_core::make_shards() {
+  const auto& options = node_->options;
+  for (std::size_t index = 0; index < options.shards; ++index) {
+    auto events = node_->world->make_reactor();
+    if (!events) {
+      return failure{events.error()};
+    }
+    node_->shards.push_back(
+        {std::make_shared<event_loop>(std::move(*events), options.spin, options.threads),
+         &node_->metrics->shard(index)});
+  }
+  return {};
+}
+
+result<> runtime_core::serve_metrics() {
+  if (node_->options.metrics_address.empty()) {
+    return {};
+  }
+  auto& net = node_->world->net();
+  return address::parse(node_->options.metrics_address)
+      .and_then([&](const address& named) { return net.resolve(named); })
+      .and_then([&](const std::vector<address>& numeric) {
+        // The exposer cannot say why a port would not bind, and a trial can.
+        return net.listen(numeric.front()).map([&](const auto& /*trial*/) {
+          return numeric.front();
+        });
+      })
+      .map_error([](const error& why) {
+        return error{why.code(), "metrics: " + why.message()};
+      })
+      .and_then([&](const address& where) { return exposer::start(where, node_->metrics); })
+      .map([&](std::unique_ptr<exposer> started) { exposer_ = std::move(started); });
+}
+
+void runtime_core::plant_tree(caf::actor_system* system) {
+  node_->actors = std::make_unique<caf_host>(system);
+  auto& tree = node_->tree;
+  const auto supervisor = [&](std::string name, const shard_context& shard, strategy rule) {
+    const auto policy =
+        supervisor_policy{rule, node_->options.restart_intensity, node_->options.restart_period};
+    return supervisor_spec(std::move(name), *node_->actors, shard.loop, policy,
+                           shard.counters->actor_restarts);
+  };
+
+  const auto& first = node_->shards.front();
+  root_ = tree.plant(supervisor("runtime", first, strategy::one_for_one),
+                     [this](const error& reason) { on_root_exit(reason); });
+  tree.add(root_, worker_spec("acceptor", *node_->actors, first.loop, acceptor_behaviour(*node_)));
+  for (std::size_t index = 0; index < node_->shards.size(); ++index) {
+    auto& shard = node_->shards[index];
+    shard.supervisor =
+        tree.add(root_, supervisor(fmt::format("shard-{}", index), shard, strategy::one_for_one));
+    shard.endpoint_supervisor =
+        tree.add(shard.supervisor, supervisor("endpoints", shard, strategy::pool));
+  }
+}
+
+void runtime_core::launch() {
+  if (node_->options.threads == threading::own_threads) {
+    for (const auto& shard : node_->shards) {
+      threads_.push_back(start_thread(fmt::format("weft-shard-{}", threads_.size()),
+                                      [loop = shard.loop] { loop->run(); }));
+    }
+  }
+  node_->tree.launch(root_);
+  launched_ = true;
+}
+
+std::shared_ptr<domain_state> runtime_core::default_domain() {
+  const auto lock = std::scoped_lock{mutex_};
+  return domains_.front();
+}
+
+result<std::shared_ptr<domain_state>> runtime_core::open_domain(const std::string& name) {
+  if (name.empty() || name.size() > max_name_bytes) {
+    return fail(errc::invalid_argument, "a domain's name must be 1 to 255 bytes long");
+  }
+  const auto lock = std::scoped_lock{mutex_};
+  if (std::ranges::count(domains_, name, &domain_state::name) != 0) {
+    return fail(errc::invalid_argument, "the domain '" + escaped(name) + "' is open already");
+  }
+  return domain_state::open(node_, name).map([&](std::shared_ptr<domain_state> opened) {
+    return domains_.emplace_back(std::move(opened));
+  });
+}
+
+std::optional<address> runtime_core::metrics_address() const {
+  return exposer_ ? std::optional{exposer_->bound()} : std::nullopt;
+}
+
+void runtime_core::drain(duration timeout, completion done) {
+  for (const auto& open : node_->endpoints.shut({errc::closed, "the runtime is shutting down"})) {
+    open->request_close(timeout, true);
+  }
+  // The listeners stay until the end, since a session that is closing may have to resume.
+  node_->endpoints.when_empty([node = node_, done = std::move(done)](bool orderly) {
+    node->listeners.close_all();
+    const auto& first = node->shards.front();
+    // Twice, to come after the acceptor has handled that message and closed the sockets.
+    first.loop->post([&first, done, orderly] {
+      first.loop->post([&first, done, orderly] {
+        if (done) {
+          call_host(*first.counters, [&] {
+            done(orderly ? result<>{}
+                         : fail(errc::timed_out, "an endpoint had to be ended without its peer"));
+          });
+        }
+      });
+    });
+  });
+}
+
+void runtime_core::on_failure(std::function<void(const error&)> handler) {
+  const auto lock = std::scoped_lock{mutex_};
+  on_failure_.swap(handler);
+}
+
+void runtime_core::on_root_exit(const error& reason) {
+  if (reason) {
+    // No actor is left to do it.
+    for (const auto& open : node_->endpoints.shut(because(errc::closed, reason))) {
+      open->loop().post([open, reason] { open->end(reason); });
+    }
+    node_->listeners.close_all();
+    const auto& first = node_->shards.front();
+    first.loop->post([this, &first, reason] {
+      auto lock = std::unique_lock{mutex_};
+      const auto handler = on_failure_;
+      lock.unlock();
+      if (handler) {
+        call_host(*first.counters, [&] { handler(reason); });
+      }
+    });
+  }
+  root_gone_.set_value();
+}
+
+void runtime_core::retire(const std::shared_ptr<runtime_core>& core) {
+  const auto& node = core->node_;
+  for (const auto& shard : node->shards) {
+    if (!shard.loop->is_turning_here()) {
+      continue;
+    }
+    auto destroy = [core] { core->shut_down(); };
+    if (node->options.threads == threading::host_turned) {
+      shard.loop->after_turn(std::move(destroy));
+    } else {
+      start_thread("weft-closer", std::move(destroy)).detach(); // A thread cannot join itself.
+    }
+    return;
+  }
+  core->shut_down();
+}
+
+void runtime_core::shut_down() {
+  if (std::exchange(launched_, false)) {
+    wind_down();
+  }
+  for (const auto& shard : node_->shards) {
+    shard.loop->post([loop = shard.loop.get()] { loop->stop_running(); });
+  }
+  for (auto& thread : std::exchange(threads_, {})) {
+    thread.join();
+  }
+  for (const auto& shard : node_->shards) {
+    shard.loop->close();
+  }
+  node_->listeners.close_all();
+  node_->tree.clear();
+  for (const auto& opened : domains_) {
+    opened->close();
+  }
+  node_->actors.reset();
+  exposer_.reset();
+}
+
+void runtime_core::wind_down() {
+  const auto drained = std::make_shared<std::promise<void>>();
+  const auto empty = drained->get_future();
+  drain(node_->options.close_timeout, [drained](const result<>& /*how*/) { drained->set_value(); });
+  await(empty);
+  node_->tree.stop(root_);
+  await(root_gone_.get_future());
+}
+
+void runtime_core::await(const std::future<void>& event) {
+  if (!threads_.empty()) {
+    event.wait();
+    return;
+  }
+  auto& first = *node_->shards.front().loop;
+  while (event.wait_for(duration::zero()) != std::future_status::ready) {
+    auto busy = false;
+    for (const auto& shard : node_->shards) {
+      busy = shard.loop->turn() || busy;
+    }
+    if (!busy) {
+      first.wait(first.now() + std::chrono::milliseconds{1});
+    }
+  }
+}
+
+} // namespace weft::detail

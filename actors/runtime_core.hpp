@@ -1,0 +1,69 @@
+#pragma once
+
+#include <functional>
+#include <future>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include <weft/runtime.hpp>
+
+#include "actors/domain_state.hpp"
+#include "metrics/exposer.hpp"
+
+namespace weft::detail {
+
+/// What is behind a weft::runtime: it builds the shards and the supervisor tree, and takes them
+/// down again. Its destructor undoes whichever steps were finished.
+class runtime_core {
+public:
+  /// `system` may be null. Tests and simulations come in here, with an environment of their own.
+  [[nodiscard]] static result<runtime> start(const runtime_options& options,
+                                             std::shared_ptr<environment> world,
+                                             caf::actor_system* system);
+
+  /// Shuts the core down: now or, from inside one of its own handlers, once that has returned.
+  static void retire(const std::shared_ptr<runtime_core>& core);
+
+  [[nodiscard]] static runtime_core& of(const runtime& handle) noexcept { return *handle.core_; }
+
+  explicit runtime_core(std::shared_ptr<node_context> node) noexcept : node_{std::move(node)} {}
+  runtime_core(const runtime_core&) = delete;
+  runtime_core& operator=(const runtime_core&) = delete;
+  ~runtime_core() { shut_down(); }
+
+  [[nodiscard]] node_context& node() const noexcept { return *node_; }
+  [[nodiscard]] std::shared_ptr<shard_context> shard(std::size_t index) const {
+    return {node_, &node_->shards.at(index)};
+  }
+  [[nodiscard]] std::shared_ptr<domain_state> default_domain();
+  [[nodiscard]] result<std::shared_ptr<domain_state>> open_domain(const std::string& name);
+  [[nodiscard]] std::optional<address> metrics_address() const;
+
+  void drain(duration timeout, completion done);
+  void on_failure(std::function<void(const error&)> handler);
+
+private:
+  [[nodiscard]] result<> make_shards();
+  [[nodiscard]] result<> serve_metrics();
+  void plant_tree(caf::actor_system* system);
+  void launch();
+  void on_root_exit(const error& reason);
+  void shut_down();
+  void wind_down();
+  void await(const std::future<void>& event);
+
+  std::shared_ptr<node_context> node_;
+  std::unique_ptr<exposer> exposer_;
+  node_ptr root_;
+  std::promise<void> root_gone_;
+  bool launched_ = false;
+  std::vector<std::thread> threads_;
+
+  std::mutex mutex_;
+  std::vector<std::shared_ptr<domain_state>> domains_;
+  std::function<void(const error&)> on_failure_;
+};
+
+} // namespace weft::detail
