@@ -1,0 +1,17 @@
+add_executable(stress_peer peer_main.cpp)
+target_link_libraries(stress_peer PRIVATE weft_test_support)
+weft_warnings(stress_peer)
+
+weft_test_program(stress
+  SOURCES closing_test.cpp network_test.cpp peers_test.cpp process.cpp proxy.cpp)
+add_dependencies(test_stress stress_peer)
+
+foreach(suite IN ITEMS closing peers)
+  weft_test(stress.${suite} COMMAND test_stress --run_test=${suite}
+    LABELS stress TRANSPORTS shm tcp verbs)
+endforeach()
+weft_test(stress.proxied COMMAND test_stress --run_test=proxied LABELS stress TRANSPORTS tcp)
+weft_test(stress.partitions
+  COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/with-namespaces" $<TARGET_FILE:test_stress>
+    --run_test=partitions
+  LABELS stress TRANSPORTS tcp)

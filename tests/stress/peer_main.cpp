@@ -1,0 +1,80 @@
+// The other end of the stress tests: stress_peer ADDRESS. It prints where it listens, obeys
+// peer_orders.hpp, and leaves in order when its standard input ends.
+
+#include <sys/prctl.h>
+
+#include <algorithm>
+#include <csignal>
+#include <iostream>
+#include <limits>
+
+#include "stress/peer_orders.hpp"
+#include "support/node.hpp"
+
+using namespace weft;
+using namespace weft::test;
+
+namespace {
+
+std::vector<std::uint64_t> words_of(const message& order) {
+  auto words = std::vector<std::uint64_t>(order.bytes().size() / sizeof(std::uint64_t));
+  std::ranges::copy(order.bytes(), std::as_writable_bytes(std::span{words}).begin());
+  return words;
+}
+
+void stream(message order) {
+  const auto words = words_of(order);
+  std::ignore = start_stream(order.endpoint(), {{static_cast<std::uint32_t>(words.at(0)), 0},
+                                                words.at(1),
+                                                {words.begin() + 2, words.end()}});
+}
+
+void die_packing(message order) {
+  must(order.endpoint().send_packed(checked_id, words_of(order).at(0), [](auto bytes) {
+    fill(bytes.first(bytes.size() / 2), {});
+    std::ignore = std::raise(SIGKILL);
+  }));
+}
+
+void obey(const node& self) {
+  self->on_message(orders::stream, stream);
+  self->on_message(orders::die_packing, die_packing);
+  self->on_message(orders::pause, [](message order) { order.endpoint().pause_delivery(); });
+  self->on_message(orders::confirm, [received = self.received()](message order) {
+    const auto sum = received.get();
+    if (!sum.fault.empty() || sum.messages != words_of(order).at(0)) {
+      std::cerr << "the peer has " << sum.messages << " messages; " << sum.fault << '\n';
+      fail("not confirmed");
+    }
+  });
+  self->on_message(orders::dial, [&self, latest = endpoint{}](message order) mutable {
+    const auto words = words_of(order);
+    dawdle(duration{words.at(1)});
+    latest = must(
+        self->connect("127.0.0.1:" + std::to_string(words.at(0)), {.channel = orders::channel}));
+    must(latest.send(spare_id, pattern({0, static_cast<std::uint32_t>(words.at(2))})));
+  });
+}
+
+} // namespace
+
+int main(int argc, char** argv) try {
+  const auto arguments = std::span{argv, static_cast<std::size_t>(argc)};
+  if (arguments.size() != 2) {
+    std::cerr << "usage: stress_peer ADDRESS\n";
+    return 2;
+  }
+  // A frozen peer would never see its input end if the test died.
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+
+  auto options = narrow_options();
+  options.allow_unauthenticated = true; // For the address in a test's own network namespace.
+  const auto self = node{options};
+  obey(self);
+  std::cout << self.listen(arguments[1]) << '\n' << std::flush;
+  std::cin.ignore(std::numeric_limits<std::streamsize>::max());
+  return 0;
+} catch (const std::exception& failure) {
+  std::cerr << "stress_peer: " << failure.what() << '\n';
+  return 1;
+}

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+
+#include <weft/message.hpp>
+
+// What a test can ask of a peer process. Each order is a message of 64-bit words, and the peer
+// turns one down by throwing, so that its completion is the answer.
+
+namespace weft::test::orders {
+
+/// (stream, count, size...): stream checked messages back.
+inline constexpr auto stream = message_id{100};
+/// (count): exactly that many checked messages have arrived, whole and in order.
+inline constexpr auto confirm = message_id{101};
+/// (): stop consuming from this endpoint.
+inline constexpr auto pause = message_id{102};
+/// (size): die by SIGKILL with half of a checked message written into weft's buffer.
+inline constexpr auto die_packing = message_id{103};
+/// (port, delay in nanoseconds, index): connect to loopback on `channel`, and send the label of
+/// that index to spare_id.
+inline constexpr auto dial = message_id{104};
+
+inline constexpr auto channel = "race";
+
+} // namespace weft::test::orders
