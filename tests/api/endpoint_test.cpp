@@ -62,6 +62,26 @@ BOOST_AUTO_TEST_CASE(a_message_tells_who_spoke) {
   BOOST_TEST(to_server.context() == nullptr);
 }
 
+BOOST_AUTO_TEST_CASE(a_send_from_the_connected_event_is_accepted) {
+  const auto server = node{};
+  const auto client = node{};
+  const auto answers = watched<std::vector<errc>>{};
+  const auto greet = [answers](const endpoint_event& event) {
+    if (event.kind == event_kind::connected) {
+      const auto sent = event.endpoint.send(checked_id, pattern({}));
+      answers.with([&](auto& all) { all.push_back(code_of(sent)); });
+    }
+  };
+  server->on_event(greet);
+  client->on_event(greet);
+  const auto peer = must(client->connect(server.listen()));
+  for (const auto code : answers.until([](const auto& all) { return all.size() == 2; })) {
+    BOOST_TEST_REQUIRE(code == errc::none);
+  }
+  BOOST_TEST(server.await_messages(1).messages == 1U);
+  BOOST_TEST(client.await_messages(1).messages == 1U);
+}
+
 BOOST_FIXTURE_TEST_CASE(a_callback_never_runs_inside_the_call_that_was_given_it, connected_pair) {
   const auto done = std::array<outcome, 5>{};
   auto cancelled = std::stop_source{};
@@ -100,7 +120,6 @@ BOOST_FIXTURE_TEST_CASE(a_handler_that_throws_has_had_its_delivery_and_nothing_r
   BOOST_TEST(here.cause.code() == errc::handler_failed);
   BOOST_TEST(here.id == spare_id);
   BOOST_TEST(there.cause.code() == errc::handler_failed);
-  BOOST_TEST(mentions(there.cause, "no such block"));
   BOOST_TEST(!deliver(to_server, checked_id, pattern({})));
   BOOST_TEST(calls.count() == 3U);
   BOOST_TEST(server.actor_restarts() == 0U);

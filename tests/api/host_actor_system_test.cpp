@@ -25,7 +25,6 @@ BOOST_AUTO_TEST_CASE(runtimes_come_and_go_in_the_hosts_system_beside_its_own_act
     const auto ids_before = system.latest_actor_id();
     const auto server = must(start_runtime(system, test_options()));
     const auto client = must(start_runtime(system, test_options()));
-    BOOST_TEST(system.latest_actor_id() > ids_before);
     server.on_message(spare_id, [hosts_own](weft::message arrived) {
       caf::anon_send(hosts_own, label_of(arrived.bytes()).index);
     });
@@ -33,6 +32,7 @@ BOOST_AUTO_TEST_CASE(runtimes_come_and_go_in_the_hosts_system_beside_its_own_act
     const auto peer = must(client.connect(to_string(must(server.listen("127.0.0.1:0")))));
     BOOST_TEST(deliver(peer, spare_id, pattern({0, round})).code() == errc::none);
     BOOST_TEST(heard.until([=](const auto& all) { return all.size() > round; }).back() == round);
+    BOOST_TEST(system.latest_actor_id() > ids_before);
   }
 
   // The system's destructor would wait for ever for an actor that weft had left behind.

@@ -28,10 +28,11 @@ descriptor open_socket() {
   return descriptor{checked(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "socket")};
 }
 
+/// If the server has gone, the socket just fails at its first use, as one that was reset would.
 descriptor dial(std::uint16_t port) {
   auto dialled = open_socket();
   auto where = loopback(port);
-  checked(connect(dialled.get(), generic(where), sizeof where), "connect");
+  std::ignore = connect(dialled.get(), generic(where), sizeof where);
   return dialled;
 }
 
