@@ -1,0 +1,263 @@
+#include "sim/host.hpp"
+
+#include <algorithm>
+
+#include "actors/runtime_core.hpp"
+#include "sim/sim_environment.hpp"
+#include "support/pattern.hpp"
+
+namespace weft::sim {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto plain_id = message_id{1};
+constexpr auto supplied_id = message_id{2};
+constexpr auto unhandled_id = message_id{3};
+
+bool is_intact(std::span<const std::byte> bytes) {
+  return test::matches(bytes, test::label_of(bytes));
+}
+
+} // namespace
+
+std::unique_ptr<host> host::start(world& home, model& oracle, node_index index,
+                                  const runtime_options& options, caf::actor_system& system) {
+  auto started = detail::runtime_core::start(options, make_environment(home, index), &system);
+  if (!started) {
+    return nullptr;
+  }
+  auto made = std::make_unique<host>(home, oracle, std::move(*started), !oracle.lossless());
+  oracle.require(made->node().listen(to_string(address_of(index))).has_value(), "cannot listen");
+  return made;
+}
+
+host::host(world& home, model& oracle, runtime started, bool may_reset)
+    : world_{&home}, model_{&oracle}, may_reset_{may_reset}, runtime_{std::move(started)} {
+  set_handlers();
+}
+
+host::~host() {
+  cooperative_ = true;
+  for (const auto& sample : runtime_->metrics()) {
+    world_->count(sample.name, sample.value);
+  }
+  runtime_->drain(0s);
+  runtime_.reset();
+  model_->require(waits_pending_ == 0, "a flush or a wait for room never completed");
+}
+
+void host::set_handlers() {
+  const auto handler = [this](message arrived) { on_message(arrived); };
+  runtime_->on_message(plain_id, handler);
+  runtime_->on_message(supplied_id, handler, [this](const endpoint&, std::size_t size) {
+    if (!cooperative_ && world_->one_in(8)) {
+      return result<receive_buffer>{tl::unexpect, error{errc::would_block}};
+    }
+    const auto buffer = std::make_shared<test::byte_vector>(size);
+    return result<receive_buffer>{{*buffer, buffer}};
+  });
+  runtime_->on_event([this](const endpoint_event& event) { on_event(event); });
+  runtime_->on_accept([this](const endpoint& accepted) {
+    peers_.push_back({accepted, model_->add_stream()});
+    return true;
+  });
+}
+
+void host::connect(node_index other, const std::string& channel) {
+  const bool carries_on = world_->one_in(3);
+  const auto options = connect_options{.channel = channel, .continue_after_reset = carries_on};
+  if (const auto dialled = runtime_->connect(to_string(address_of(other)), options)) {
+    peers_.push_back({*dialled, model_->add_stream()});
+    if (!carries_on) {
+      model_->must_acknowledge(peers_.back().stream);
+    }
+  }
+}
+
+void host::on_message(const message& arrived) {
+  model_->delivered(test::label_of(arrived.bytes()).index, arrived.bytes().size(),
+                    is_intact(arrived.bytes()), arrived.endpoint().info().session_id);
+  if (cooperative_) {
+    return;
+  }
+  if (world_->one_in(16)) {
+    retained_.push_back(arrived.retain());
+  }
+  if (const auto from = std::ranges::find(peers_, arrived.endpoint(), &peer::handle);
+      from != peers_.end() && world_->one_in(8)) {
+    send(*from, {.size = any_size(), .has_completion = world_->one_in(2)});
+  }
+}
+
+void host::on_event(const endpoint_event& event) {
+  const auto info = event.endpoint.info();
+  world_->count("event " + std::string{to_string(event.kind)});
+  if (event.kind == event_kind::resumed) {
+    world_->count("resumed on " + std::string{to_string(info.link)});
+  }
+  if (event.kind == event_kind::reset) {
+    world_->count("reset by " + std::string{to_string(event.cause.code())});
+  }
+  // Two of them, where a connect turned out to be an endpoint that the peer had opened.
+  for (const auto& each : peers_) {
+    if (each.handle == event.endpoint) {
+      model_->event(each.stream, event, info);
+    }
+  }
+}
+
+std::optional<host::peer> host::any_peer() {
+  std::erase_if(peers_, [](const peer& each) {
+    return each.handle.info().status == endpoint_status::closed;
+  });
+  return peers_.empty() ? std::nullopt : std::optional{peers_[world_->below(peers_.size())]};
+}
+
+std::size_t host::any_size() {
+  if (world_->one_in(40)) {
+    return large_message_bytes - 2 + world_->below(world_->one_in(6) ? 400'000 : 4'000);
+  }
+  return sizeof(test::label) + world_->below(world_->one_in(12) ? 30'000 : 100);
+}
+
+operation_options host::choose_limits(message_facts& facts) {
+  auto options = operation_options{};
+  if (world_->one_in(8)) {
+    options.timeout = world_->some_time(2s);
+    facts.deadline = world_->now().time_since_epoch() + *options.timeout;
+  } else if (world_->one_in(8)) {
+    options.stop = stops_.emplace_back().get_token();
+    facts.cancellable = true;
+  }
+  facts.forbids_gap = options.reset_on_gap = may_reset_ && world_->one_in(16);
+  return options;
+}
+
+bool host::send(const peer& to, message_facts facts) {
+  facts.stream = to.stream;
+  const auto number = model_->next_message();
+  const auto id = facts.unhandled ? unhandled_id : world_->one_in(2) ? supplied_id : plain_id;
+  const auto bytes = std::make_shared<test::byte_vector>(
+      test::pattern({0, static_cast<std::uint32_t>(number)}, facts.size));
+  auto options = operation_options{};
+  auto done = completion{};
+  if (facts.has_completion) {
+    options = cooperative_ ? options : choose_limits(facts);
+    done = [this, number, bytes](const result<>& outcome) {
+      std::ranges::fill(*bytes, std::byte{0xee}); // If weft still used them, that would show.
+      const auto why = outcome ? error{} : outcome.error();
+      world_->count("outcome " + std::string{to_string(why.code())});
+      model_->completed(number, why, world_->now().time_since_epoch());
+    };
+  }
+  const auto sent = done ? to.handle.send(id, *bytes, done, options) : to.handle.send(id, *bytes);
+  if (sent) {
+    model_->accepted(facts);
+  } else {
+    model_->refused(to.stream, sent.error().code());
+  }
+  return sent.has_value();
+}
+
+void host::send_some() {
+  const auto to = any_peer();
+  for (auto left = 1 + world_->below(world_->one_in(8) ? 40 : 4); to && left != 0; --left) {
+    const bool completes = world_->one_in(2);
+    const bool unhandled = completes && world_->one_in(16);
+    send(*to, {.size = any_size(), .has_completion = completes, .unhandled = unhandled});
+  }
+}
+
+void host::fidget() {
+  const auto chosen = any_peer();
+  if (!chosen) {
+    return;
+  }
+  const auto& handle = chosen->handle;
+  const auto waited = [this](const result<>& /*any*/) { --waits_pending_; };
+  switch (world_->below(8)) {
+    case 0: handle.pause_delivery(); break;
+    case 1:
+      for (const auto& each : peers_) {
+        each.handle.resume_delivery();
+      }
+      break;
+    case 2:
+      for (const auto& stop : std::exchange(stops_, {})) {
+        stop.request_stop();
+      }
+      break;
+    case 3:
+      model_->require(std::ranges::all_of(retained_, is_intact, &payload::bytes),
+                      "a retained payload changed");
+      retained_.clear();
+      break;
+    case 4: waits_pending_ += handle.when_writable(waited) ? 1U : 0U; break;
+    case 5: {
+      const auto done = [this, waited, stream = chosen->stream,
+                         before = model_->next_message()](const result<>& outcome) {
+        waited(outcome);
+        if (outcome) {
+          model_->flushed(stream, before);
+        }
+      };
+      waits_pending_ += handle.flush(done) ? 1U : 0U;
+      break;
+    }
+    default: acknowledge(handle);
+  }
+}
+
+void host::acknowledge(const endpoint& handle) {
+  handle.acknowledge_reset();
+  for (const auto& each : peers_) {
+    if (each.handle == handle) {
+      model_->acknowledged(each.stream);
+    }
+  }
+}
+
+void host::drop_a_link() {
+  if (const auto chosen = any_peer()) {
+    chosen->handle.drop_link();
+  }
+}
+
+void host::close_an_endpoint() {
+  if (const auto chosen = any_peer()) {
+    chosen->handle.close(world_->some_time(4s));
+    world_->count("closed endpoint");
+  }
+}
+
+void host::cooperate() {
+  cooperative_ = true;
+  retained_.clear();
+  for (const auto& each : peers_) {
+    each.handle.resume_delivery();
+    acknowledge(each.handle);
+  }
+}
+
+bool host::is_linked(transport best) const {
+  return std::ranges::all_of(peers_, [&](const peer& each) {
+    const auto info = each.handle.info();
+    return info.status == endpoint_status::closed ||
+           (info.status == endpoint_status::connected && info.link == best);
+  });
+}
+
+std::vector<message_index> host::send_everywhere() {
+  auto sent = std::vector<message_index>{};
+  for (const auto& each : peers_) {
+    if (each.handle.info().status != endpoint_status::closed) {
+      sent.push_back(model_->next_message());
+      model_->require(send(each, {.size = 8, .has_completion = true}),
+                      "an endpoint with a link refused a message");
+    }
+  }
+  return sent;
+}
+
+} // namespace weft::sim

@@ -1,0 +1,183 @@
+#include "sim/model.hpp"
+
+#include <algorithm>
+
+#include <boost/container_hash/hash.hpp>
+
+namespace weft::sim {
+namespace {
+
+using namespace std::chrono_literals;
+
+// The smallest window, the queue in front of it, and one message over each.
+constexpr std::size_t max_bytes_in_flight = 2 * (std::size_t{128} << 10U) + large_message_bytes;
+
+// What the scheduler may add to a deadline by running other shards first.
+constexpr auto lateness = 20ms;
+
+/// Whether the message counts against the window for as long as it is undelivered.
+bool holds_window(const message_facts& facts) {
+  return facts.size < large_message_bytes && !facts.unhandled && !facts.deadline &&
+         !facts.cancellable;
+}
+
+} // namespace
+
+void model::require(bool promise, const std::string& broken) {
+  if (!promise && fault_.empty()) {
+    fault_ = broken;
+  }
+}
+
+void model::check(bool promise, message_index message, const char* broken) {
+  if (!promise) {
+    require(false, "message " + std::to_string(message) + " " + broken);
+  }
+}
+
+stream_index model::add_stream() {
+  streams_.emplace_back();
+  return streams_.size() - 1;
+}
+
+void model::accepted(const message_facts& facts) {
+  auto& stream = streams_.at(facts.stream);
+  const auto message = messages_.size();
+  check(!stream.must_refuse, message, "was accepted after a reset that was not acknowledged");
+  check(!stream.closed, message, "was accepted by a closed endpoint");
+  stream.bytes_in_flight += holds_window(facts) ? facts.size : 0;
+  check(stream.bytes_in_flight <= max_bytes_in_flight, message, "was accepted without credit");
+  stream.messages.push_back(message);
+  messages_.push_back({facts, stream.unconfirmed.size()});
+}
+
+void model::refused(stream_index stream, errc why) {
+  boost::hash_combine(trace_, stream * 64 + static_cast<std::size_t>(why));
+  require(why == errc::would_block || !lossless_ || closing_,
+          "a send was refused with " + std::string{to_string(why)} + " for no reason");
+}
+
+void model::delivered(message_index message, std::size_t size, bool intact, std::uint64_t session) {
+  boost::hash_combine(trace_, message);
+  if (message >= messages_.size()) {
+    return check(false, message, "was delivered but never sent");
+  }
+  auto& record = messages_[message];
+  auto& stream = streams_.at(record.facts.stream);
+  check(intact && size == record.facts.size, message, "was damaged");
+  check(!record.session, message, "was delivered twice");
+  check(!record.outcome || record.outcome->code() == errc::outcome_unknown, message,
+        "was delivered after a completion that ruled it out");
+  const auto [last, first] = stream.last_in_session.try_emplace(session, message);
+  check(first || last->second < message, message, "was delivered out of order");
+  last->second = message;
+  if (holds_window(record.facts) && record.generation == stream.unconfirmed.size()) {
+    stream.bytes_in_flight -= record.facts.size;
+  }
+  record.session = session;
+}
+
+void model::completed(message_index message, const error& outcome, duration now) {
+  boost::hash_combine(trace_, now.count() * 64 + static_cast<int>(outcome.code()));
+  if (message >= messages_.size()) {
+    return check(false, message, "completed inside the call that sent it");
+  }
+  auto& record = messages_[message];
+  const auto& facts = record.facts;
+  check(!record.outcome, message, "completed twice");
+  check(now <= facts.deadline.value_or(now) + lateness, message, "completed after its deadline");
+  record.outcome = outcome;
+  switch (outcome.code()) {
+    case errc::none: return check(record.session.has_value(), message, "succeeded undelivered");
+    case errc::no_handler: return check(facts.unhandled, message, "found no handler");
+    case errc::not_sent: check(!record.session, message, "was delivered, yet is not_sent"); break;
+    case errc::outcome_unknown: break;
+    default: return check(false, message, "ended with an error that sends do not have");
+  }
+  const bool own_doing =
+      (outcome.cause() == errc::cancelled && facts.cancellable) ||
+      (outcome.cause() == errc::timed_out && facts.deadline <= now && facts.deadline);
+  check(own_doing || !lossless_, message, "failed for no reason");
+}
+
+void model::flushed(stream_index stream, message_index before) {
+  for (const auto message : streams_.at(stream).messages) {
+    const auto& record = messages_[message];
+    check(message >= before || record.facts.unhandled || is_settled(record), message,
+          "was still pending when a later flush completed");
+  }
+}
+
+void model::event(stream_index stream_number, const endpoint_event& what,
+                  const endpoint_info& info) {
+  boost::hash_combine(trace_, stream_number * 8 + static_cast<std::size_t>(what.kind));
+  auto& stream = streams_.at(stream_number);
+  require(!stream.closed, "an event came after `closed`");
+  require(what.kind != event_kind::send_failed, "a failure was told twice, or for no reason");
+  if (what.kind == event_kind::connected || what.kind == event_kind::resumed) {
+    auto& epoch = stream.epoch_of_session[info.session_id];
+    require(info.epoch > epoch, "a link of a stale epoch was attached");
+    epoch = info.epoch;
+  } else if (what.kind == event_kind::reset || what.kind == event_kind::closed) {
+    require(!lossless_ || (closing_ && what.unconfirmed == 0),
+            "a session ended for no reason: " + what.cause.message());
+    require(static_cast<bool>(what.cause), "a session ended without a cause");
+    stream.unconfirmed.push_back(what.unconfirmed);
+    stream.bytes_in_flight = 0;
+    stream.must_refuse = stream.acknowledges;
+    stream.closed = what.kind == event_kind::closed;
+  }
+}
+
+bool model::is_settled(const message_record& record) const {
+  if (record.facts.has_completion) {
+    return record.outcome.has_value();
+  }
+  return record.session || record.generation < streams_.at(record.facts.stream).unconfirmed.size();
+}
+
+bool model::settled() const {
+  return std::ranges::all_of(messages_, [&](const auto& record) { return is_settled(record); });
+}
+
+void model::check_generation(const stream_record& stream, std::size_t generation) {
+  auto session = std::optional<std::uint64_t>{};
+  auto gap = std::optional<message_index>{};
+  std::uint64_t missing = 0;
+  for (const auto message : stream.messages) {
+    const auto& record = messages_[message];
+    if (record.generation != generation) {
+      continue;
+    }
+    if (record.session) {
+      check(session.value_or(*record.session) == record.session, message,
+            "was replayed into another session");
+      check(!gap, gap.value_or(0), "is missing, and a later one was delivered");
+      session = record.session;
+      continue;
+    }
+    const auto cause = record.outcome.value_or(error{}).cause();
+    const bool given_up = (cause == errc::timed_out && record.facts.deadline) ||
+                          (cause == errc::cancelled && record.facts.cancellable);
+    if (!gap && !record.facts.unhandled && (!given_up || record.facts.forbids_gap)) {
+      gap = message;
+    }
+    missing += record.facts.has_completion ? 0 : 1;
+  }
+  require(missing <= stream.unconfirmed.at(generation),
+          "messages are missing that no event told their sender of");
+}
+
+void model::finish() {
+  for (message_index message = 0; message < messages_.size(); ++message) {
+    check(is_settled(messages_[message]), message, "was neither delivered nor failed");
+  }
+  for (const auto& stream : streams_) {
+    require(stream.closed, "an endpoint ended without a `closed` event");
+    for (std::size_t generation = 0; generation < stream.unconfirmed.size(); ++generation) {
+      check_generation(stream, generation);
+    }
+  }
+}
+
+} // namespace weft::sim

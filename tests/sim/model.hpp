@@ -1,0 +1,103 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <weft/weft.hpp>
+
+namespace weft::sim {
+
+/// One sender's messages on one endpoint.
+using stream_index = std::size_t;
+using message_index = std::size_t;
+
+struct message_facts {
+  stream_index stream = 0;
+  std::size_t size = 0;
+  bool has_completion = false;
+  bool unhandled = false;   ///< Its id has no handler.
+  bool forbids_gap = false; ///< It was sent with reset_on_gap.
+  std::optional<duration> deadline{};
+  bool cancellable = false;
+};
+
+/// What a host is promised, checked from what a host can see. It shares no code with the sessions.
+/// It records and never throws, because weft catches what handlers throw.
+class model {
+public:
+  /// With `lossless`, no fault is of a kind that may end a session.
+  explicit model(bool lossless) noexcept : lossless_{lossless} {}
+
+  [[nodiscard]] bool lossless() const noexcept { return lossless_; }
+  [[nodiscard]] stream_index add_stream();
+  [[nodiscard]] message_index next_message() const noexcept { return messages_.size(); }
+
+  void accepted(const message_facts& facts);
+  void refused(stream_index stream, errc why);
+  void delivered(message_index message, std::size_t size, bool intact, std::uint64_t session);
+  void completed(message_index message, const error& outcome, duration now);
+
+  /// A flush that was accepted just before message `before` has succeeded.
+  void flushed(stream_index stream, message_index before);
+
+  void event(stream_index stream, const endpoint_event& what, const endpoint_info& info);
+  void acknowledged(stream_index stream) { streams_.at(stream).must_refuse = false; }
+  void must_acknowledge(stream_index stream) { streams_.at(stream).acknowledges = true; }
+
+  /// From here on, sessions may end in order.
+  void expect_closes() noexcept { closing_ = true; }
+
+  /// Whether every message has been delivered, or its sender told otherwise.
+  [[nodiscard]] bool settled() const;
+
+  /// The checks that need the whole history.
+  void finish();
+
+  void require(bool promise, const std::string& broken);
+
+  [[nodiscard]] bool was_delivered(message_index message) const {
+    return messages_.at(message).session.has_value();
+  }
+
+  /// The first broken promise, or empty.
+  [[nodiscard]] const std::string& fault() const noexcept { return fault_; }
+
+  /// A digest of all that was seen, in order.
+  [[nodiscard]] std::size_t trace() const noexcept { return trace_; }
+
+private:
+  struct message_record {
+    message_facts facts;
+    std::size_t generation = 0;             ///< How many sessions of its stream had ended before.
+    std::optional<std::uint64_t> session{}; ///< Where it was delivered.
+    std::optional<error> outcome{};
+  };
+
+  struct stream_record {
+    std::vector<message_index> messages{};
+    std::vector<std::uint64_t> unconfirmed{}; ///< Told at the end of each generation.
+    std::map<std::uint64_t, message_index> last_in_session{};
+    std::map<std::uint64_t, std::uint64_t> epoch_of_session{};
+    std::size_t bytes_in_flight = 0;
+    bool acknowledges = false;
+    bool must_refuse = false;
+    bool closed = false;
+  };
+
+  void check(bool promise, message_index message, const char* broken);
+  [[nodiscard]] bool is_settled(const message_record& record) const;
+  void check_generation(const stream_record& stream, std::size_t generation);
+
+  bool lossless_;
+  bool closing_ = false;
+  std::vector<message_record> messages_;
+  std::vector<stream_record> streams_;
+  std::string fault_;
+  std::size_t trace_ = 0;
+};
+
+} // namespace weft::sim
