@@ -46,14 +46,19 @@ struct node_context {
   std::atomic<std::size_t> endpoints_spread{0};
 };
 
-/// Runs the host's code, and counts what it throws. False if it threw.
+/// Runs the host's code, and counts what it throws. False if it threw, and `what`, if given, then
+/// has the exception's text.
 template <class Callback>
-bool call_host(shard_counters& counters, Callback&& callback) noexcept {
+bool call_host(shard_counters& counters, Callback&& callback,
+               std::string* what = nullptr) noexcept {
   try {
     std::forward<Callback>(callback)();
     return true;
   } catch (...) {
     counters.callback_exceptions.add();
+    if (what != nullptr) {
+      *what = current_exception_text();
+    }
     return false;
   }
 }

@@ -1,8 +1,7 @@
 #include "actors/endpoint/delivery.hpp"
 
-#include <fmt/core.h>
-
 #include "actors/endpoint/endpoint_state.hpp"
+#include "base/text.hpp"
 
 namespace weft {
 
@@ -53,9 +52,12 @@ errc delivery::deliver(message_id id, const_bytes body, receive_buffer* landed) 
   traffic_->messages_received.add();
   traffic_->received_bytes.add(body.size());
   landed_ = landed;
-  const bool handled = call_host(*counters_, [&] {
-    entry->handler(message{id, body, owner_->self(), *this});
-  });
+  const bool handled = call_host(
+      *counters_,
+      [&] {
+        entry->handler(message{id, body, owner_->self(), *this});
+      },
+      &thrown_);
   if (retained_ && over_budget()) [[unlikely]] {
     owner_->conversation().in().hold();
   }
@@ -103,7 +105,8 @@ result<receive_buffer> delivery::supply(message_id id, std::size_t size) {
   }
   if (entry->supplier) {
     auto buffer = result<receive_buffer>{};
-    if (!call_host(*counters_, [&] { buffer = entry->supplier(owner_->self(), size); })) {
+    if (!call_host(
+            *counters_, [&] { buffer = entry->supplier(owner_->self(), size); }, &thrown_)) {
       return fail(errc::handler_failed);
     }
     return buffer || buffer.error().code() == errc::would_block ? buffer : fail(errc::refused);
@@ -124,7 +127,10 @@ result<receive_buffer> delivery::supply(message_id id, std::size_t size) {
 
 void delivery::rejected(message_id id, errc why) {
   counters_->undelivered_messages.add();
-  emit({.kind = event_kind::delivery_failed, .cause = error{why}, .id = id});
+  const auto cause = why == errc::handler_failed
+                         ? error{why, "the handler threw: " + escaped(thrown_)}
+                         : error{why};
+  emit({.kind = event_kind::delivery_failed, .cause = cause, .id = id});
 }
 
 void delivery::complete(operation ended, const result<>& outcome) {

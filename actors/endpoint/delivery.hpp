@@ -49,6 +49,7 @@ private:
   traffic_counters* traffic_;
   std::shared_ptr<memory_budget> budget_;
   receive_buffer* landed_ = nullptr; ///< Of the message being delivered, until it is handed over.
+  std::string thrown_;               ///< By the last handler or supplier that threw.
   bool retained_ = false;            ///< Since the budget was last seen to have room.
 };
 

@@ -152,7 +152,9 @@ private:
   void review() {
     auto& talk = state_->conversation();
     if (talk.peer_aborted()) {
-      return abort({errc::session_reset, "the peer gave the session up"});
+      return abort(talk.peer_leaving()
+                       ? error{errc::peer_shutdown, "the peer left without finishing the session"}
+                       : error{errc::session_reset, "the peer gave the session up"});
     }
     if (!closing_ && !talk.in().finished()) {
       return;
@@ -180,7 +182,7 @@ private:
       farewell_ = error{errc::closed};
       return;
     }
-    const bool leaving = state_->conversation().in().leaving();
+    const bool leaving = state_->conversation().peer_leaving();
     farewell_ = error{leaving ? errc::peer_shutdown : errc::peer_closed};
     const auto target = state_->target();
     const bool carries_on = leaving && target && target->options.continue_after_reset;
@@ -206,7 +208,7 @@ private:
     if (talk.settled() && farewell_) {
       return conclude();
     }
-    talk.announce_abort();
+    talk.announce_abort(closing_ && closing_->leaving);
     driver_.flush();
     reset(cause);
   }

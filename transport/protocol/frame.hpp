@@ -44,10 +44,10 @@ enum class frame_type : std::uint8_t {
 
 namespace frame_flag {
 inline constexpr std::uint8_t confirm = 1; ///< Message lane: report its delivery at once.
-inline constexpr std::uint8_t leaving = 2; ///< finish: the sender's runtime is shutting down.
 inline constexpr std::uint8_t probe = 1;   ///< status: answer with one.
 inline constexpr std::uint8_t settled = 2; ///< status: the sender needs nothing more.
 inline constexpr std::uint8_t aborted = 4; ///< status: the sender has given the session up.
+inline constexpr std::uint8_t leaving = 8; ///< finish, or aborted: its runtime is shutting down.
 } // namespace frame_flag
 
 struct frame_header {
@@ -98,6 +98,9 @@ inline constexpr std::size_t max_frame_bytes = frame_bytes(large_message_bytes -
 inline constexpr std::size_t max_chunk_bytes = std::size_t{4} << 20U;
 inline constexpr std::size_t min_window_bytes = std::size_t{128} << 10U;
 inline constexpr std::size_t max_window_bytes = std::size_t{64} << 20U;
+
+/// What a sender may use before its first status: every receiver has at least this window.
+inline constexpr std::uint64_t initial_credit = min_window_bytes;
 
 /// Large messages that may be offered and not yet delivered.
 inline constexpr std::size_t max_open_offers = 64;

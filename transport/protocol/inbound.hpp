@@ -114,7 +114,7 @@ private:
   session_host* host_;
   outbound* replies_;
   std::size_t window_bytes_;
-  std::uint64_t credit_ = 0;
+  std::uint64_t credit_ = initial_credit;
   std::uint64_t credit_used_ = 0;
   std::uint64_t credit_freed_ = 0;
   message_number arrived_ = 0;

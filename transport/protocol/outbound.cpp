@@ -118,11 +118,12 @@ bool outbound::handle_rejection(message_id id, const notice_body& notice) {
   complete_delivered();
 
   delivered_ = notice.message + 1;
-  auto rejected = operation{.id = id};
-  if (!waiting_.empty() && waiting_.front().until == delivered_ && waiting_.front().op.id) {
-    rejected = waiting_.pop().op;
+  const bool awaited =
+      !waiting_.empty() && waiting_.front().until == delivered_ && waiting_.front().op.id;
+  auto rejected = awaited ? waiting_.pop().op : operation{.id = id};
+  if (!awaited || rejected.tracked()) { // Otherwise it has expired, and had its one completion.
+    host_->complete(std::move(rejected), fail(rejection_code(notice.code)));
   }
-  host_->complete(std::move(rejected), fail(rejection_code(notice.code)));
   apply_reported();
   return true;
 }

@@ -147,7 +147,7 @@ private:
   session_host* host_;
   traffic_counters* counters_;
 
-  status_body reported_; ///< The peer's latest.
+  status_body reported_{.credit = initial_credit}; ///< The peer's latest.
   message_number delivered_ = 0;
   message_number awaited_ = 0;
   std::uint64_t rejections_ = 0;

@@ -63,8 +63,7 @@ bool session::handle_status(std::uint8_t flags, const status_body& status) {
   ++statuses_;
   in_.handle_awaited(status.awaited);
   status_owed_ = status_owed_ || (flags & frame_flag::probe) != 0;
-  peer_settled_ = peer_settled_ || (flags & frame_flag::settled) != 0;
-  peer_aborted_ = peer_aborted_ || (flags & frame_flag::aborted) != 0;
+  peer_flags_ |= flags;
   return linked_;
 }
 

@@ -74,15 +74,20 @@ public:
   void probe() noexcept { owe_status(frame_flag::probe); }
 
   /// Has the peer told that this side gives the session up.
-  void announce_abort() noexcept { owe_status(frame_flag::aborted); }
+  void announce_abort(bool leaving) noexcept {
+    owe_status(leaving ? frame_flag::aborted | frame_flag::leaving : frame_flag::aborted);
+  }
 
   /// Both sides have finished, and every operation of this side's has its result.
   [[nodiscard]] bool settled() const noexcept {
     return out_.finished() && in_.finished() && out_.all_delivered();
   }
 
-  [[nodiscard]] bool peer_settled() const noexcept { return peer_settled_; }
-  [[nodiscard]] bool peer_aborted() const noexcept { return peer_aborted_; }
+  [[nodiscard]] bool peer_settled() const noexcept { return peer_said(frame_flag::settled); }
+  [[nodiscard]] bool peer_aborted() const noexcept { return peer_said(frame_flag::aborted); }
+  [[nodiscard]] bool peer_leaving() const noexcept {
+    return in_.leaving() || peer_said(frame_flag::leaving);
+  }
 
   /// Grows whenever the conversation moves forward, and not with heartbeats or replays.
   [[nodiscard]] std::uint64_t progress() const noexcept {
@@ -96,7 +101,7 @@ public:
 
   /// One side or the other has begun to end the session.
   [[nodiscard]] bool ending() const noexcept {
-    return in_.finished() || out_.finished() || peer_aborted_;
+    return in_.finished() || out_.finished() || peer_aborted();
   }
 
   /// Either side is waiting for the other.
@@ -115,6 +120,10 @@ private:
            in_.available_credit() - told_.credit >= lazy_report_bytes ||
            (told_.delivered < in_.awaited() && told_.delivered < in_.delivered()) ||
            told_.awaited < out_.awaited() || (settled() && !told_settled_);
+  }
+
+  [[nodiscard]] bool peer_said(std::uint8_t flag) const noexcept {
+    return (peer_flags_ & flag) != 0;
   }
 
   void owe_status(std::uint8_t flags) noexcept {
@@ -138,13 +147,12 @@ private:
   log_position first_position_ = 0; ///< Where this link's replay begins.
   std::uint64_t statuses_ = 0;
   status_body told_;
-  std::uint8_t status_flags_ = 0;
+  std::uint8_t status_flags_ = 0; ///< For the next status.
+  std::uint8_t peer_flags_ = 0;   ///< Of all of the peer's.
   bool linked_ = false;
   bool start_owed_ = false;
   bool status_owed_ = false;
   bool told_settled_ = false;
-  bool peer_settled_ = false;
-  bool peer_aborted_ = false;
 };
 
 } // namespace weft::detail
