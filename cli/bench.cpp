@@ -45,6 +45,7 @@ bench_report measure(const bench_command& request) {
   auto client = bench_client{request.node, request.address, request.size, request.verify};
   warm_up(client, request.test, report.count, round_trips);
   round_trips = {};
+  const auto earlier_pauses = client.pauses().size();
 
   const auto start = clock::now();
   if (request.test == bench_test::latency) {
@@ -61,8 +62,8 @@ bench_report measure(const bench_command& request) {
     report.elapsed = clock::now() - start;
   }
   report.link = client.server().info().link;
-  if (!client.pauses().empty()) {
-    note(fmt::format("broken links replaced during this run: {}", client.pauses().size()));
+  if (const auto breaks = client.pauses().size() - earlier_pauses; breaks > 0) {
+    note(fmt::format("broken links replaced during this run: {}", breaks));
   }
   return report;
 }

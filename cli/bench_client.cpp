@@ -25,6 +25,7 @@ bench_client::bench_client(runtime_options options, const std::string& address, 
       pool_{2, size},
       node_{start_host_turned(options)},
       poller_{node_.shard()} {
+  pool_.fill();
   const auto service = value_or_throw(node_.open_domain({.name = bench::domain_name}));
   set_handlers(service);
   server_ = value_or_throw(service.connect(address));

@@ -39,7 +39,9 @@ void reply(const endpoint& client, message_id id, std::span<const std::byte> byt
 class client_run {
 public:
   client_run(shard home, std::size_t size, bool verify)
-      : home_{std::move(home)}, payloads_{size, verify}, pool_{buffers_for(size), size} {}
+      : home_{std::move(home)}, payloads_{size, verify}, pool_{buffers_for(size), size} {
+    pool_.fill();
+  }
 
   void handle_ping(message ping) {
     reply(ping.endpoint(), bench::pong, payloads_.current());
@@ -140,7 +142,10 @@ private:
 
 void run(const bench_server_command& request) {
   const auto signals = stop_signals{};
-  auto server = bench_server{}; // Outlives the runtime, whose last events it handles.
+  // These outlive the runtime, which runs handlers while it is destroyed.
+  auto server = bench_server{};
+  bool stopping = false;
+
   auto options = request.node;
   options.threads = threading::host_turned;
   const auto node = start_node(options);
@@ -149,7 +154,6 @@ void run(const bench_server_command& request) {
   server.serve(service, home);
   listen_and_announce(service, request.address);
 
-  bool stopping = false;
   const auto on_stop = std::stop_callback{
       signals.token(), [&] { std::ignore = home.post([&stopping] { stopping = true; }); }};
   auto poller = busy_poller{home};

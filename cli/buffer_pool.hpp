@@ -17,6 +17,13 @@ public:
   buffer_pool(std::size_t count, std::size_t buffer_bytes)
       : count_{count}, buffer_bytes_{buffer_bytes} {}
 
+  /// Makes every buffer now, so that supply() never allocates.
+  void fill() {
+    while (buffer_bytes_ >= large_message_bytes && buffers_.size() < count_) {
+      buffers_.push_back(std::make_shared<buffer>(buffer_bytes_));
+    }
+  }
+
   /// What a buffer_supplier answers.
   [[nodiscard]] result<receive_buffer> supply(std::size_t size) {
     if (size > buffer_bytes_) {

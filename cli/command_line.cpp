@@ -1,6 +1,7 @@
 #include "command_line.hpp"
 
 #include <algorithm>
+#include <array>
 #include <string>
 
 #include <CLI/CLI.hpp>
@@ -116,22 +117,25 @@ void add_bench(CLI::App& app, bench_command& bench, command& chosen) {
       "  weft bench 127.0.0.1:7400 --test stream --size 4KiB --count 1000000");
   auto* const listen = add_parsed(sub, "--listen", "ADDR", bench.address, check_address,
                                   "Serve clients at this host:port until SIGINT or SIGTERM");
-  for (auto* const client_option : {
-           add_parsed(sub, "ADDR", "", bench.address, check_address, "The server's host:port"),
-           add_parsed(sub, "--test", "NAME", bench.test, parse_test,
-                      "latency (the default) or stream"),
-           add_parsed(sub, "--size", "SIZE", bench.size, parse_message_size,
-                      "Of each message, such as 8 (the default), 4KiB or 1MiB"),
-           add_parsed(sub, "--count", "N", bench.count, parse_count,
-                      "Round trips or messages (default 100000, fewer if large)"),
-           sub.add_flag("--verify", bench.verify, "Check every byte"),
-           sub.add_flag("--json", bench.json, "Print one JSON object"),
-       }) {
-    listen->excludes(client_option);
-  }
+  const auto client_options = std::array{
+      add_parsed(sub, "ADDR", "", bench.address, check_address, "The server's host:port"),
+      add_parsed(sub, "--test", "NAME", bench.test, parse_test, "latency (the default) or stream"),
+      add_parsed(sub, "--size", "SIZE", bench.size, parse_message_size,
+                 "Of each message, such as 8 (the default), 4KiB or 1MiB"),
+      add_parsed(sub, "--count", "N", bench.count, parse_count,
+                 "Round trips or messages (default 100000, fewer if large)"),
+      sub.add_flag("--verify", bench.verify, "Check every byte"),
+      sub.add_flag("--json", bench.json, "Print one JSON object"),
+  };
   add_node_options(sub, bench.node);
-  sub.callback([&bench, &chosen, listen] {
+  sub.callback([&bench, &chosen, listen, client_options] {
     if (listen->count() > 0) {
+      // Option::excludes would repeat itself on every line of the help.
+      for (const auto* const option : client_options) {
+        if (option->count() > 0) {
+          throw CLI::ExcludesError{"--listen", option->get_name()};
+        }
+      }
       chosen = bench_server_command{.node = bench.node, .address = bench.address};
     } else if (bench.address.empty()) {
       throw CLI::RequiredError{"ADDR or --listen"};

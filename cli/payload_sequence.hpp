@@ -17,9 +17,13 @@ public:
   payload_sequence(std::size_t size, bool checked)
       : noise_(size + period_bytes), size_{size}, step_{checked ? step_bytes : 0} {
     // The standard fixes this engine's output, so both ends agree.
-    std::ranges::generate(noise_, [engine = std::minstd_rand{}]() mutable {
+    std::generate_n(noise_.data(), period_bytes, [engine = std::minstd_rand{}]() mutable {
       return static_cast<std::byte>(engine() >> 8U);
     });
+    // Repeating it is quick enough for a server's shard, even for the largest size.
+    for (auto start = period_bytes; start < noise_.size(); start += period_bytes) {
+      std::copy_n(noise_.data(), std::min(period_bytes, noise_.size() - start), &noise_[start]);
+    }
   }
 
   [[nodiscard]] std::span<const std::byte> current() const noexcept {
