@@ -1,9 +1,9 @@
 #include <algorithm>
-#include <filesystem>
 
 #include <boost/test/unit_test.hpp>
 
 #include "stress/process.hpp"
+#include "support/footprint.hpp"
 
 using namespace weft;
 using namespace weft::test;
@@ -36,10 +36,6 @@ error destroy_with_work_pending(node& doomed, const endpoint& peer) {
   BOOST_TEST(peer.info().status == endpoint_status::closed);
   BOOST_TEST(doomed.events().back().kind == event_kind::closed);
   return pending.wait();
-}
-
-std::ptrdiff_t entries_of(const std::filesystem::path& folder) {
-  return std::distance(std::filesystem::directory_iterator{folder}, {});
 }
 
 bool is_all_marker(const byte_vector& bytes) {
@@ -116,7 +112,7 @@ BOOST_AUTO_TEST_CASE(a_thousand_starts_and_stops_with_timers_and_handles_leave_n
   auto process = peer_process{};
   const auto where = process.address();
   const auto nowhere = vacant_address();
-  const auto descriptors_before = entries_of("/proc/self/fd");
+  const auto before = footprint::now();
 
   auto held = std::vector<endpoint>{};
   for (auto round = std::size_t{0}; round < rounds; ++round) {
@@ -141,7 +137,7 @@ BOOST_AUTO_TEST_CASE(a_thousand_starts_and_stops_with_timers_and_handles_leave_n
     BOOST_TEST_REQUIRE(code_of(peer.send(spare_id, {})) == errc::closed);
   }
   held.clear();
-  BOOST_TEST(entries_of("/proc/self/fd") <= descriptors_before);
+  before.await_return();
   process.kill();
 }
 

@@ -62,8 +62,7 @@ void pump(const std::shared_ptr<stream_state>& stream) {
 
 } // namespace
 
-node::node(const runtime_options& options)
-    : runtime_{std::make_unique<runtime>(must(runtime::start(options)))} {
+node::node(runtime started) : runtime_{std::make_unique<runtime>(std::move(started))} {
   runtime_->on_event([events = events_](const endpoint_event& event) {
     events.with([&](auto& all) { all.push_back(event); });
   });

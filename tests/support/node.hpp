@@ -29,12 +29,14 @@ inline constexpr std::size_t smallest_window = 128 * kib;
 class node {
 public:
   node() : node{test_options()} {}
-  explicit node(const runtime_options& options);
+  explicit node(const runtime_options& options) : node{must(runtime::start(options))} {}
+  explicit node(runtime started);
   node(const node&) = delete;
   node& operator=(const node&) = delete;
   ~node();
 
   const runtime* operator->() const { return runtime_.get(); }
+  const runtime& operator*() const { return *runtime_; }
 
   /// Destroys the runtime. What it recorded stays.
   void stop() { runtime_.reset(); }

@@ -1,0 +1,121 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <utility>
+
+#include "base/failure.hpp"
+#include "transport/environment.hpp"
+
+namespace weft::detail {
+
+enum class setup_step : std::uint8_t { none, second_shard, ports, open, join, advance, commit };
+
+/// Says which step of a set-up is to fail, and counts how often it has.
+struct fault_plan {
+  [[nodiscard]] result<> pass(setup_step reached) {
+    if (reached != step) {
+      return {};
+    }
+    ++fired;
+    return fail(errc::transport_unavailable, "a planned fault");
+  }
+
+  std::atomic<setup_step> step{setup_step::none};
+  std::atomic<std::size_t> fired{0};
+};
+
+/// The real machine, on which the set-up of one transport fails as planned. A step of a link's
+/// set-up fails after it has done its real work, so that there is something to undo.
+class faulty_environment final : public environment {
+public:
+  faulty_environment(transport victim, fault_plan& plan) : victim_{victim}, plan_{&plan} {}
+
+  result<std::unique_ptr<reactor>> make_reactor() override {
+    const auto allowed = ++reactors_ == 2 ? plan_->pass(setup_step::second_shard) : result<>{};
+    return allowed.and_then([&] { return real_->make_reactor(); });
+  }
+
+  result<std::vector<std::shared_ptr<port>>> open_ports(transport kind) override {
+    auto ports = real_->open_ports(kind);
+    if (!ports || kind != victim_) {
+      return ports;
+    }
+    for (auto& each : *ports) {
+      each = std::make_shared<faulty_port>(each, *plan_);
+    }
+    return plan_->pass(setup_step::ports).and_then([&] { return ports; });
+  }
+
+  network& net() override { return real_->net(); }
+  std::uint64_t random() override { return real_->random(); }
+
+private:
+  struct faulty_setup final : link_setup {
+    faulty_setup(std::unique_ptr<link_setup> wrapped, fault_plan& faults)
+        : real{std::move(wrapped)}, plan{&faults} {}
+
+    [[nodiscard]] std::string describe() const override { return real->describe(); }
+    [[nodiscard]] std::optional<io_handle> handle() const override { return real->handle(); }
+    result<bool> advance() override { return spoil(real->advance(), setup_step::advance); }
+    result<mapping> commit() override { return spoil(real->commit(), setup_step::commit); }
+
+    result<> join(std::string_view description) override {
+      return spoil(real->join(description), setup_step::join);
+    }
+
+    std::unique_ptr<link> start(std::unique_ptr<stream> connection,
+                                const link_context& context) override {
+      return real->start(std::move(connection), context);
+    }
+
+    template <class T>
+    result<T> spoil(result<T> done, setup_step step) {
+      return plan->pass(step).and_then([&] { return std::move(done); });
+    }
+
+    std::unique_ptr<link_setup> real;
+    fault_plan* plan;
+  };
+
+  struct faulty_nic final : nic {
+    faulty_nic(std::unique_ptr<nic> wrapped, fault_plan& faults)
+        : real{std::move(wrapped)}, plan{&faults} {}
+
+    result<std::unique_ptr<link_setup>> open(const link_request& request) override {
+      return real->open(request).and_then([&](std::unique_ptr<link_setup> setup) {
+        return plan->pass(setup_step::open).map([&]() -> std::unique_ptr<link_setup> {
+          return std::make_unique<faulty_setup>(std::move(setup), *plan);
+        });
+      });
+    }
+
+    std::unique_ptr<nic> real;
+    fault_plan* plan;
+  };
+
+  struct faulty_port final : port {
+    faulty_port(std::shared_ptr<port> wrapped, fault_plan& faults)
+        : real{std::move(wrapped)}, plan{&faults} {}
+
+    [[nodiscard]] transport kind() const noexcept override { return real->kind(); }
+    [[nodiscard]] std::string name() const override { return real->name(); }
+    [[nodiscard]] result<> serves(const address& local) const override {
+      return real->serves(local);
+    }
+
+    std::unique_ptr<nic> open_nic() override {
+      return std::make_unique<faulty_nic>(real->open_nic(), *plan);
+    }
+
+    std::shared_ptr<port> real;
+    fault_plan* plan;
+  };
+
+  std::shared_ptr<environment> real_ = make_system_environment();
+  transport victim_;
+  fault_plan* plan_;
+  int reactors_ = 0;
+};
+
+} // namespace weft::detail

@@ -1,0 +1,111 @@
+#pragma once
+
+#include <limits>
+#include <optional>
+#include <vector>
+
+#include "support/pattern.hpp"
+#include "support/results.hpp"
+#include "transport/protocol/stream_decoder.hpp"
+#include "transport/protocol/stream_encoder.hpp"
+
+namespace weft::detail {
+
+/// One end of a session with no I/O under it. It has a handler for one id.
+struct session_end final : session_host {
+  static constexpr auto handled = message_id{1};
+
+  errc deliver(message_id id, const_bytes body, receive_buffer* /*landed*/) override {
+    if (id != handled) {
+      return errc::no_handler;
+    }
+    received.take(body);
+    return errc::none;
+  }
+
+  result<receive_buffer> supply(message_id /*id*/, std::size_t size) override {
+    const auto buffer = std::make_shared<test::byte_vector>(size);
+    return receive_buffer{*buffer, buffer};
+  }
+
+  void rejected(message_id /*id*/, errc /*why*/) override {}
+
+  void complete(operation /*ended*/, const result<>& outcome) override {
+    outcomes.push_back(test::code_of(outcome));
+  }
+
+  void drop_link(const error& why) override {
+    dropped = why;
+    talk.detach();
+  }
+
+  void attach(std::uint64_t epoch) {
+    talk.detach();
+    talk.attach(epoch, nullptr, counters);
+    encoder.emplace(talk, std::size_t{32} << 10U);
+    decoder.emplace(talk);
+  }
+
+  /// Sends the next checked message, with a completion. False if there is no room.
+  bool send(std::size_t size, message_id id = handled) {
+    auto waiting = operation{[](const result<>& /*outcome*/) {}, nullptr, id};
+    const auto bytes = std::make_shared<test::byte_vector>(test::pattern({0, sent}, size));
+    if (size >= large_message_bytes && talk.out().can_offer(true)) {
+      talk.out().offer(id, {*bytes, bytes}, std::move(waiting));
+    } else if (auto* body = size < large_message_bytes ? talk.out().reserve(size) : nullptr) {
+      copy_bytes(body, *bytes);
+      talk.out().commit(id, size, std::move(waiting));
+    } else {
+      return false;
+    }
+    sent += id == handled ? 1 : 0;
+    return true;
+  }
+
+  /// Moves up to `limit` bytes to `peer`. False if there were none.
+  bool carry_to(session_end& peer, std::size_t limit = std::numeric_limits<std::size_t>::max()) {
+    const auto parts = encoder->pending();
+    if (parts.empty()) {
+      return false;
+    }
+    const auto part = parts.front().first(std::min(limit, parts.front().size()));
+    const auto copy = test::byte_vector(part.begin(), part.end());
+    encoder->consume(copy.size());
+    talk.out().sent_through(encoder->position());
+    return peer.decoder->feed(copy);
+  }
+
+  traffic_counters counters;
+  session talk{min_window_bytes, *this, counters};
+  std::optional<stream_encoder> encoder;
+  std::optional<stream_decoder> decoder;
+  std::uint32_t sent = 0;
+  test::tally received;
+  std::vector<errc> outcomes;
+  error dropped;
+};
+
+/// Two ends joined in memory.
+struct joined_sessions {
+  joined_sessions() {
+    relink();
+    settle();
+  }
+
+  /// Whatever was in flight is lost.
+  void relink() {
+    near.attach(++epoch);
+    far.attach(epoch);
+  }
+
+  void settle() {
+    while (near.carry_to(far) || far.carry_to(near)) {
+    }
+  }
+
+  session_end near;
+  session_end far;
+  std::uint64_t epoch = 0;
+};
+
+} // namespace weft::detail
