@@ -5,10 +5,11 @@ weft_layer(actors
   api.cpp
   caf_host.cpp
   directory.cpp
+  domain_list.cpp
   domain_state.cpp
   event_loop.cpp
-  nic_actor.cpp
   options_check.cpp
+  region.cpp
   roster.cpp
   runtime.cpp
   runtime_core.cpp
@@ -23,6 +24,12 @@ weft_layer(actors
   endpoint/intake.cpp
   endpoint/link_driver.cpp
   endpoint/submissions.cpp
+  nic/nic_actor.cpp
+  nic/nic_pool.cpp
+  nic/port_set.cpp
+  queues/notifier_queues.cpp
+  queues/queue_actor.cpp
   supervision/supervisor.cpp
   supervision/tree.cpp)
+set_source_files_properties(caf_host.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(weft_actors PUBLIC weft_transport PRIVATE CAF::core)

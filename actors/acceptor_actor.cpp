@@ -146,6 +146,14 @@ void listener_set::close_all() {
   acceptor.send(listeners_changed{});
 }
 
+void listener_set::close_those_of(const domain_state& owner) {
+  {
+    const auto lock = std::scoped_lock{mutex_};
+    std::erase_if(entries_, [&](const entry& each) { return each.owner.get() == &owner; });
+  }
+  acceptor.send(listeners_changed{});
+}
+
 std::vector<listener_set::entry> listener_set::entries() const {
   const auto lock = std::scoped_lock{mutex_};
   return entries_;

@@ -22,6 +22,7 @@ public:
 
   void add(entry listening);
   void close_all();
+  void close_those_of(const domain_state& owner);
   [[nodiscard]] std::vector<entry> entries() const;
 
   actor_slot<acceptor_interface> acceptor;

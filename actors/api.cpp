@@ -62,6 +62,14 @@ result<endpoint> domain::connect(std::string_view where, const connect_options& 
   return state_->connect(where, options);
 }
 
+result<nic> domain::allocate_nic(const nic_options& options) const {
+  return state_->allocate_nic(options);
+}
+
+result<> domain::close() const {
+  return state_->close();
+}
+
 shard::shard(std::shared_ptr<detail::shard_context> context) noexcept
     : context_{std::move(context)} {}
 

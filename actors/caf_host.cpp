@@ -7,7 +7,10 @@
 #include <caf/send.hpp>
 #include <caf/typed_event_based_actor.hpp>
 
+#include <weft/actors.hpp>
+
 #include "actors/messages.hpp"
+#include "actors/runtime_core.hpp"
 #include "base/thread.hpp"
 
 namespace weft::detail {
@@ -22,9 +25,9 @@ inline constexpr bool is_in<Message, signatures<Messages...>> =
     (std::is_same_v<Message, Messages> || ...);
 
 template <class T>
-concept local_message =
-    std::is_same_v<T, stop_requested> || is_in<T, supervisor_interface> ||
-    is_in<T, acceptor_interface> || is_in<T, nic_interface> || is_in<T, endpoint_interface>;
+concept local_message = std::is_same_v<T, stop_requested> || is_in<T, supervisor_interface> ||
+                        is_in<T, acceptor_interface> || is_in<T, nic_interface> ||
+                        is_in<T, queue_interface> || is_in<T, endpoint_interface>;
 
 } // namespace weft::detail
 
@@ -212,6 +215,12 @@ actor_ref<Interface> caf_host::spawn(const std::shared_ptr<event_loop>& loop,
 WEFT_SPAWNABLE(supervisor_interface);
 WEFT_SPAWNABLE(acceptor_interface);
 WEFT_SPAWNABLE(nic_interface);
+WEFT_SPAWNABLE(queue_interface);
 WEFT_SPAWNABLE(endpoint_interface);
 
 } // namespace weft::detail
+
+weft::result<weft::runtime> weft::start_runtime(caf::actor_system& system,
+                                                const runtime_options& options) {
+  return detail::runtime_core::start(options, detail::make_system_environment(), &system);
+}

@@ -6,61 +6,27 @@
 
 #include "actors/endpoint/endpoint_actor.hpp"
 #include "actors/endpoint/endpoint_state.hpp"
+#include "memreg/registration_cache.hpp"
 
 namespace weft::detail {
 
-domain_state::domain_state(std::shared_ptr<node_context> node, std::string name)
+domain_state::domain_state(std::shared_ptr<node_context> node, domain_options options,
+                           port_set ports, std::shared_ptr<nic_pool> pool,
+                           std::shared_ptr<registration_cache> cache)
     : node_{std::move(node)},
-      name_{std::move(name)},
+      options_{std::move(options)},
+      number_{node_->domains_made++},
       connections_{node_->incarnation},
+      ports_{std::move(ports)},
+      pool_{std::move(pool)},
+      regions_{std::make_shared<region_table>(
+          region_table::setting{node_->incarnation, number_ << 44U, pool_->keys(), ports_.devices(),
+                                memory_counters_of(node_->metrics)})},
+      cache_{std::move(cache)},
       shards_(node_->shards.size()) {}
 
-result<std::shared_ptr<domain_state>> domain_state::open(std::shared_ptr<node_context> node,
-                                                         std::string name) {
-  auto opened = std::make_shared<domain_state>(std::move(node), std::move(name));
-  auto& context = opened->node();
-  // Nothing is added to the tree until all that can fail has been done.
-  const auto start_nics = [&] {
-    for (std::size_t index = 0; index < context.shards.size(); ++index) {
-      const auto& shard = context.shards[index];
-      for (const auto& allocation : opened->shards_[index].nics) {
-        context.tree.add(
-            shard.supervisor,
-            worker_spec(fmt::format("nic-{}-{}", opened->name_, allocation->source->name()),
-                        *context.actors, shard.loop, nic_behaviour(allocation)),
-            supervision_tree::place::first); // They start before the endpoints, and stop after.
-      }
-    }
-    return result<>{};
-  };
-  return opened->open_ports()
-      .and_then([&] { return context.endpoints.while_open(start_nics); })
-      .map([&] { return opened; });
-}
-
-result<> domain_state::open_ports() {
-  auto reasons = std::string{};
-  for (const auto kind : node_->options.transports) {
-    const auto ports = node_->world->open_ports(kind);
-    if (!ports) {
-      unusable_.emplace(kind, ports.error());
-      reasons += fmt::format("{}transport {} cannot be used: {}", reasons.empty() ? "" : ". And ",
-                             to_string(kind), ports.error().message());
-      continue;
-    }
-    usable_ |= handshake::bit_of(kind);
-    for (auto& shard : shards_) {
-      for (const auto& source : *ports) {
-        shard.nics.push_back(std::make_shared<nic_allocation>());
-        shard.nics.back()->source = source;
-      }
-    }
-  }
-  return usable_ != 0 ? result<>{} : fail(errc::transport_unavailable, reasons);
-}
-
 handshake::hello domain_state::hello() const {
-  return {.incarnation = node_->incarnation, .name = node_->options.name, .domain = name_};
+  return {.incarnation = node_->incarnation, .name = node_->options.name, .domain = options_.name};
 }
 
 result<address> domain_state::listen(std::string_view where) {
@@ -89,14 +55,36 @@ result<address> domain_state::listen(std::string_view where) {
   const auto bound = (*socket)->bound();
   return node_->endpoints
       .while_open([&] {
-        node_->listeners.add({std::move(*socket), shared_from_this()});
-        return result<>{};
+        return use().map([&](const auto& /*meanwhile*/) {
+          node_->listeners.add({std::move(*socket), shared_from_this()});
+        });
       })
       .map([&] { return address{bound}; });
 }
 
 std::size_t domain_state::next_shard() noexcept {
   return node_->endpoints_spread++ % shards_.size();
+}
+
+result<> domain_state::check_shard(std::size_t index) const {
+  if (index >= shards_.size()) {
+    return fail(errc::invalid_argument,
+                fmt::format("there is no shard {}: the runtime has {}", index, shards_.size()));
+  }
+  return {};
+}
+
+result<std::size_t> domain_state::shard_for(const connect_options& options) {
+  if (!options.nic) {
+    const auto index = options.shard ? *options.shard : next_shard();
+    return check_shard(index).map([&] { return index; });
+  }
+  const auto index = options.nic.info().shard;
+  if (use().value_or(nullptr) != nic_allocation::of(options.nic)->domain_use() ||
+      options.shard.value_or(index) != index) {
+    return fail(errc::invalid_argument, "the NIC belongs to another domain or another shard");
+  }
+  return index;
 }
 
 result<endpoint> domain_state::connect(std::string_view where, const connect_options& options) {
@@ -110,12 +98,11 @@ result<endpoint> domain_state::connect(std::string_view where, const connect_opt
   if (options.channel.size() > max_name_bytes) {
     return fail(errc::invalid_argument, "a channel's name is at most 255 bytes long");
   }
-  if (options.shard.value_or(0) >= shards_.size()) {
-    return fail(errc::invalid_argument, fmt::format("there is no shard {}: the runtime has {}",
-                                                    options.shard.value_or(0), shards_.size()));
+  const auto shard = shard_for(options);
+  if (!shard) {
+    return failure{shard.error()};
   }
-  const auto state = endpoint_state::dialled(
-      shared_from_this(), options.shard ? *options.shard : next_shard(), *target, options);
+  const auto state = endpoint_state::dialled(shared_from_this(), *shard, *target, options);
   auto handle = state->handle();
   return start_endpoint(state).map([&] { return std::move(handle); });
 }
@@ -138,7 +125,7 @@ void domain_state::change_handlers(const std::function<void(handler_table&)>& ch
   auto replaced = std::shared_ptr<const handler_table>{}; // Destroyed outside the lock.
   {
     const auto lock = std::scoped_lock{mutex_};
-    if (closed_) {
+    if (!use_) {
       return;
     }
     auto changed = std::make_shared<handler_table>(*handlers_);
@@ -160,31 +147,86 @@ void domain_state::refresh(shard_view& local) {
   local.version = version_;
 }
 
-result<nic_allocation*> domain_state::find_nic(std::size_t shard, transport kind,
-                                               const address& local) const {
-  const auto reason = unusable_.find(kind);
-  auto why = error{errc::unreachable,
-                   reason == unusable_.end() ? "it is not allowed" : reason->second.message()};
-  for (const auto& allocation : shards_[shard].nics) {
-    if (allocation->source->kind() != kind) {
-      continue;
-    }
-    const auto served = allocation->source->serves(local);
-    if (served) {
-      return allocation.get();
-    }
-    if (why.code() == errc::unreachable) { // One port that may yet recover is reason to hope.
-      why = served.error();
-    }
+result<std::shared_ptr<void>> domain_state::use() {
+  const auto lock = std::scoped_lock{mutex_};
+  if (!use_) {
+    return fail(errc::closed, "the domain is closed");
   }
-  return failure{why};
+  return use_;
 }
 
-void domain_state::close() {
+result<std::shared_ptr<nic_allocation>> domain_state::allocate_nic(std::shared_ptr<port> source,
+                                                                   std::size_t shard,
+                                                                   nic_request::sharing share) {
+  return use().and_then([&](std::shared_ptr<void> held) {
+    return pool_->allocate(
+        {options_.name, std::move(source), {regions_, cache_}, shard, share, std::move(held)});
+  });
+}
+
+result<nic> domain_state::allocate_nic(const nic_options& options) {
+  const auto share =
+      options.dedicated ? nic_request::sharing::never : nic_request::sharing::at_the_limit;
+  auto made = nic{};
+  const auto allocate = [&](const std::shared_ptr<void>& /*meanwhile*/) {
+    return ports_.find(options)
+        .and_then([&](std::shared_ptr<port> source) {
+          return allocate_nic(std::move(source), options.shard, share);
+        })
+        .map([&](auto allocation) { made = nic_allocation::wrap(std::move(allocation)); });
+  };
+  return check_shard(options.shard)
+      .and_then(
+          [&] { return node_->endpoints.while_open([&] { return use().and_then(allocate); }); })
+      .map([&] { return std::move(made); });
+}
+
+bool domain_state::is_closed() {
+  const auto lock = std::scoped_lock{mutex_};
+  return !use_;
+}
+
+result<> domain_state::close() {
+  auto busy = false;
+  auto closing = false;
+  change_handlers([&](handler_table& table) {
+    busy = number_ == 0 || use_.use_count() > 1;
+    closing = !busy;
+    if (closing) {
+      table = {};
+      use_.reset();
+    }
+  });
+  if (closing) {
+    node_->listeners.close_those_of(*this);
+    release_resources();
+  }
+  return busy ? fail(errc::busy, number_ == 0
+                                     ? "a runtime's own domain closes with the runtime"
+                                     : "the domain still has an endpoint, a region or a NIC")
+              : result<>{};
+}
+
+void domain_state::release_resources() {
+  regions_->close();
+  for (const auto& device : ports_.devices()) {
+    cache_->forget(*device);
+  }
+  ports_ = {};
+  cache_.reset();
+}
+
+void domain_state::shut_down() {
+  auto closing = false;
   change_handlers([&](handler_table& table) {
     table = {};
-    closed_ = true;
+    use_.reset();
+    closing = true;
   });
+  if (closing) {
+    release_resources();
+  }
+  pool_->close();
   for (auto& shard : shards_) {
     shard = {};
   }

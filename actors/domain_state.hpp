@@ -1,7 +1,6 @@
 #pragma once
 
 #include <atomic>
-#include <map>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -9,9 +8,12 @@
 
 #include <weft/event.hpp>
 
+#include "actors/dial_order.hpp"
 #include "actors/directory.hpp"
-#include "actors/nic_actor.hpp"
+#include "actors/nic/nic_pool.hpp"
+#include "actors/nic/port_set.hpp"
 #include "actors/node_context.hpp"
+#include "memreg/region_table.hpp"
 #include "transport/control_channel.hpp"
 
 namespace weft::detail {
@@ -43,15 +45,15 @@ struct handler_table {
 /// What is behind a weft::domain. Any thread, unless said otherwise.
 class domain_state : public std::enable_shared_from_this<domain_state> {
 public:
-  /// Opens the ports, and has the shards' supervisors start a NIC actor for each.
-  [[nodiscard]] static result<std::shared_ptr<domain_state>> open(
-      std::shared_ptr<node_context> node, std::string name);
-
-  domain_state(std::shared_ptr<node_context> node, std::string name);
+  domain_state(std::shared_ptr<node_context> node, domain_options options, port_set ports,
+               std::shared_ptr<nic_pool> pool, std::shared_ptr<registration_cache> cache);
 
   [[nodiscard]] node_context& node() const noexcept { return *node_; }
-  [[nodiscard]] const std::string& name() const noexcept { return name_; }
+  [[nodiscard]] const domain_options& options() const noexcept { return options_; }
+  [[nodiscard]] const std::shared_ptr<nic_pool>& pool() const noexcept { return pool_; }
+  [[nodiscard]] region_table& regions() const noexcept { return *regions_; }
   [[nodiscard]] directory& connections() noexcept { return connections_; }
+  [[nodiscard]] dial_order& dials() noexcept { return dials_; }
   [[nodiscard]] handshake::hello hello() const;
 
   [[nodiscard]] result<address> listen(std::string_view where);
@@ -72,39 +74,53 @@ public:
     return *local.handlers;
   }
 
-  /// A bit for each transport that is allowed and has a port.
-  [[nodiscard]] std::uint32_t usable_transports() const noexcept { return usable_; }
+  /// For as long as the caller holds use().
+  [[nodiscard]] const port_set& ports() const noexcept { return ports_; }
 
-  /// On that shard only: the NIC that reaches peers routed from `local`. `unreachable` means that
-  /// there will be none.
-  [[nodiscard]] result<nic_allocation*> find_nic(std::size_t shard, transport kind,
-                                                 const address& local) const;
+  /// A token that keeps close() from succeeding. Endpoints, regions and allocations hold one.
+  [[nodiscard]] result<std::shared_ptr<void>> use();
 
-  /// Lets go of the ports and the handlers. The shards have stopped.
-  void close();
+  /// From an actor, or while the runtime's gate is open.
+  [[nodiscard]] result<std::shared_ptr<nic_allocation>> allocate_nic(std::shared_ptr<port> source,
+                                                                     std::size_t shard,
+                                                                     nic_request::sharing share);
+
+  [[nodiscard]] result<nic> allocate_nic(const nic_options& options);
+
+  /// See weft::domain::close.
+  [[nodiscard]] result<> close();
+  [[nodiscard]] bool is_closed();
+
+  /// Lets go of the ports, the regions and the handlers. The shards have stopped.
+  void shut_down();
 
 private:
   struct alignas(128) shard_view {
     std::shared_ptr<const handler_table> handlers;
     std::uint64_t version = 0;
-    std::vector<std::shared_ptr<nic_allocation>> nics;
   };
 
-  [[nodiscard]] result<> open_ports();
+  [[nodiscard]] result<> check_shard(std::size_t index) const;
+  [[nodiscard]] result<std::size_t> shard_for(const connect_options& options);
+  void release_resources();
   void refresh(shard_view& local);
   [[nodiscard]] std::size_t next_shard() noexcept;
 
   std::shared_ptr<node_context> node_;
-  std::string name_;
+  domain_options options_;
+  std::uint64_t number_; ///< The runtime's own is 0.
   directory connections_;
-  std::uint32_t usable_ = 0;
-  std::map<transport, error> unusable_;
+  dial_order dials_;
+  port_set ports_;
+  std::shared_ptr<nic_pool> pool_;
+  std::shared_ptr<region_table> regions_;
+  std::shared_ptr<registration_cache> cache_;
   std::vector<shard_view> shards_;
 
   std::mutex mutex_;
   std::shared_ptr<const handler_table> handlers_ = std::make_shared<handler_table>();
   std::atomic<std::uint64_t> version_{1};
-  bool closed_ = false;
+  std::shared_ptr<void> use_ = std::make_shared<char>(); ///< Null once it is closed.
 };
 
 } // namespace weft::detail

@@ -34,11 +34,15 @@ struct child_exited { std::shared_ptr<tree_node> child; error reason; };
 struct listeners_changed {};
 
 struct open_link { std::shared_ptr<link_order> order; };
+struct nic_released {};
+
+struct queue_changed {};
 
 struct work_submitted {};
 struct operation_cancelled {};
 struct delivery_changed {};
 struct close_requested {};
+struct turn_came {};
 struct connection_offered {};
 struct address_resolved { attempt_id attempt; resolution addresses; };
 struct link_opened { attempt_id attempt; std::shared_ptr<result<lent_setup>> opened; };
@@ -52,10 +56,13 @@ using supervisor_interface = signatures<child_added, child_started, child_exited
 
 using acceptor_interface = signatures<listeners_changed>;
 
-using nic_interface = signatures<open_link>;
+using nic_interface = signatures<open_link, nic_released>;
+
+/// Of notifier queues and completion queues.
+using queue_interface = signatures<queue_changed>;
 
 using endpoint_interface =
-    signatures<work_submitted, operation_cancelled, delivery_changed, close_requested,
+    signatures<work_submitted, operation_cancelled, delivery_changed, close_requested, turn_came,
                connection_offered, address_resolved, link_opened, link_revoked, link_drop_requested,
                link_down, session_changed>;
 

@@ -20,6 +20,7 @@ struct shard_context {
   std::shared_ptr<event_loop> loop;
   shard_counters* counters = nullptr;
   node_ptr supervisor{};
+  node_ptr nic_supervisor{};
   node_ptr endpoint_supervisor{};
 };
 
@@ -40,9 +41,13 @@ struct node_context {
   std::vector<shard_context> shards; ///< Fixed once the runtime has started.
   std::unique_ptr<caf_host> actors;  ///< Only while the roster's gate is open, or from an actor.
   supervision_tree tree{[this] { return world->random(); }};
+  node_ptr notifier_supervisor;
   roster endpoints;
   listener_set listeners;
   std::atomic<std::uint64_t> endpoints_made{0};
+  std::atomic<std::uint64_t> nics_made{0};
+  std::atomic<std::uint64_t> queues_made{0};
+  std::atomic<std::uint64_t> domains_made{0};
   std::atomic<std::size_t> endpoints_spread{0};
 };
 

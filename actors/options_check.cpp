@@ -36,7 +36,26 @@ struct rule {
   std::string_view allowed;
 };
 
+result<> enforce(std::span<const rule> rules) {
+  for (const auto& [field, holds, allowed] : rules) {
+    if (!holds) {
+      return fail(errc::invalid_argument, fmt::format("the option {} must be {}", field, allowed));
+    }
+  }
+  return {};
+}
+
 } // namespace
+
+result<> check(const domain_options& options) {
+  return enforce(std::to_array<rule>({
+      {"name of a domain", !options.name.empty() && options.name.size() <= max_name_bytes,
+       "1 to 255 bytes long"},
+      {"keys", options.keys <= key_mode::scalable, "basic or scalable"},
+      {"reserved_keys", options.reserved_keys != 0, "above 0, since each NIC takes one"},
+      {"nic_limit", options.nic_limit != 0, "above 0"},
+  }));
+}
 
 result<runtime_options> checked(runtime_options options) {
   const auto& o = options;
@@ -60,10 +79,11 @@ result<runtime_options> checked(runtime_options options) {
       {"close_timeout", o.close_timeout >= 0s, "0 or more"},
       {"restart_period", o.restart_period > 0s, "above 0"},
   });
-  for (const auto& [field, holds, allowed] : rules) {
-    if (!holds) {
-      return fail(errc::invalid_argument, fmt::format("the option {} must be {}", field, allowed));
-    }
+  if (const auto valid = enforce(rules); !valid) {
+    return failure{valid.error()};
+  }
+  if (options.domain.name.empty()) {
+    options.domain.name = "default";
   }
   if (options.name.empty()) {
     options.name = default_name();

@@ -7,4 +7,6 @@ namespace weft::detail {
 /// The options with their defaults filled in, or an error that names the field and what it allows.
 [[nodiscard]] result<runtime_options> checked(runtime_options options);
 
+[[nodiscard]] result<> check(const domain_options& options);
+
 } // namespace weft::detail

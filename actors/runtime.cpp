@@ -1,6 +1,6 @@
-#include <weft/actors.hpp>
 #include <weft/runtime.hpp>
 
+#include "actors/queues/notifier_queues.hpp"
 #include "actors/runtime_core.hpp"
 
 namespace weft {
@@ -11,12 +11,8 @@ result<runtime> runtime::start(const runtime_options& options) {
   return runtime_core::start(options, detail::make_system_environment(), nullptr);
 }
 
-result<runtime> start_runtime(caf::actor_system& system, const runtime_options& options) {
-  return runtime_core::start(options, detail::make_system_environment(), &system);
-}
-
 runtime::runtime(std::shared_ptr<runtime_core> core)
-    : domain{core->default_domain()}, core_{std::move(core)} {}
+    : domain{core->domains().first()}, core_{std::move(core)} {}
 
 runtime& runtime::operator=(runtime&& other) noexcept {
   if (this != &other) {
@@ -37,8 +33,13 @@ runtime::~runtime() {
 }
 
 result<domain> runtime::open_domain(const domain_options& options) const {
-  return core_->open_domain(options.name).map([](std::shared_ptr<detail::domain_state> opened) {
-    return domain{std::move(opened)};
+  return core_->domains().open(options).map(
+      [](std::shared_ptr<detail::domain_state> opened) { return domain{std::move(opened)}; });
+}
+
+result<unmap_queue> runtime::open_unmap_queue() const {
+  return detail::start_unmap_queue(core_->node()).map([](auto state) {
+    return unmap_queue{std::move(state)};
   });
 }
 

@@ -24,7 +24,7 @@ result<runtime> runtime_core::start(const runtime_options& options,
         .and_then([&] { return core->serve_metrics(); })
         .and_then([&] {
           core->plant_tree(system);
-          return core->open_domain("default");
+          return core->domains_.open(core->node().options.domain);
         })
         .map([&](const auto& /*opened*/) {
           core->launch();
@@ -82,11 +82,13 @@ void runtime_core::plant_tree(caf::actor_system* system) {
   const auto& first = node_->shards.front();
   root_ = tree.plant(supervisor("runtime", first, strategy::one_for_one),
                      [this](const error& reason) { on_root_exit(reason); });
+  node_->notifier_supervisor = tree.add(root_, supervisor("notifiers", first, strategy::pool));
   tree.add(root_, worker_spec("acceptor", *node_->actors, first.loop, acceptor_behaviour(*node_)));
   for (std::size_t index = 0; index < node_->shards.size(); ++index) {
     auto& shard = node_->shards[index];
     shard.supervisor =
         tree.add(root_, supervisor(fmt::format("shard-{}", index), shard, strategy::one_for_one));
+    shard.nic_supervisor = tree.add(shard.supervisor, supervisor("nics", shard, strategy::pool));
     shard.endpoint_supervisor =
         tree.add(shard.supervisor, supervisor("endpoints", shard, strategy::pool));
   }
@@ -101,24 +103,6 @@ void runtime_core::launch() {
   }
   node_->tree.launch(root_);
   launched_ = true;
-}
-
-std::shared_ptr<domain_state> runtime_core::default_domain() {
-  const auto lock = std::scoped_lock{mutex_};
-  return domains_.front();
-}
-
-result<std::shared_ptr<domain_state>> runtime_core::open_domain(const std::string& name) {
-  if (name.empty() || name.size() > max_name_bytes) {
-    return fail(errc::invalid_argument, "a domain's name must be 1 to 255 bytes long");
-  }
-  const auto lock = std::scoped_lock{mutex_};
-  if (std::ranges::count(domains_, name, &domain_state::name) != 0) {
-    return fail(errc::invalid_argument, "the domain '" + escaped(name) + "' is open already");
-  }
-  return domain_state::open(node_, name).map([&](std::shared_ptr<domain_state> opened) {
-    return domains_.emplace_back(std::move(opened));
-  });
 }
 
 std::optional<address> runtime_core::metrics_address() const {
@@ -204,9 +188,7 @@ void runtime_core::shut_down() {
   }
   node_->listeners.close_all();
   node_->tree.clear();
-  for (const auto& opened : domains_) {
-    opened->close();
-  }
+  domains_.close();
   node_->actors.reset();
   exposer_.reset();
 }

@@ -9,7 +9,7 @@
 
 #include <weft/runtime.hpp>
 
-#include "actors/domain_state.hpp"
+#include "actors/domain_list.hpp"
 #include "metrics/exposer.hpp"
 
 namespace weft::detail {
@@ -37,8 +37,7 @@ public:
   [[nodiscard]] std::shared_ptr<shard_context> shard(std::size_t index) const {
     return {node_, &node_->shards.at(index)};
   }
-  [[nodiscard]] std::shared_ptr<domain_state> default_domain();
-  [[nodiscard]] result<std::shared_ptr<domain_state>> open_domain(const std::string& name);
+  [[nodiscard]] domain_list& domains() noexcept { return domains_; }
   [[nodiscard]] std::optional<address> metrics_address() const;
 
   void drain(duration timeout, completion done);
@@ -55,6 +54,7 @@ private:
   void await(const std::future<void>& event);
 
   std::shared_ptr<node_context> node_;
+  domain_list domains_{node_};
   std::unique_ptr<exposer> exposer_;
   node_ptr root_;
   std::promise<void> root_gone_;
@@ -62,7 +62,6 @@ private:
   std::vector<std::thread> threads_;
 
   std::mutex mutex_;
-  std::vector<std::shared_ptr<domain_state>> domains_;
   std::function<void(const error&)> on_failure_;
 };
 

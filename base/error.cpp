@@ -38,6 +38,19 @@ constexpr auto descriptions = std::to_array<description>({
     {"link_lost", "the link was lost"},
     {"actor_failed", "an actor failed"},
     {"system_error", "a system call failed"},
+    {"unsupported", "the kernel does not support it"},
+    {"limit_reached", "a limit was reached"},
+    {"busy", "it is still in use"},
+    {"unmapped_memory", "the memory is not mapped"},
+    {"read_only_memory", "the memory is read-only"},
+    {"length_overflow", "the range wraps around"},
+    {"memlock_limit", "the memlock limit was reached"},
+    {"key_out_of_range", "the key is out of range"},
+    {"key_in_use", "the key is taken"},
+    {"out_of_keys", "no reserved key is left"},
+    {"invalid_key", "the key is wrong, revoked, or from before a restart"},
+    {"access_denied", "the region does not give that right"},
+    {"out_of_bounds", "the range is not inside the region"},
 });
 
 description describe(errc code) noexcept {

@@ -63,7 +63,8 @@ bench_report measure(const bench_command& request) {
   }
   report.link = client.server().info().link;
   if (const auto breaks = client.pauses().size() - earlier_pauses; breaks > 0) {
-    note(fmt::format("broken links replaced during this run: {}", breaks));
+    note(fmt::format("broken links replaced during this run: {}; the last: {}", breaks,
+                     client.server().info().last_error.message()));
   }
   return report;
 }

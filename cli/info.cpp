@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <weft/unmap_queue.hpp>
+
 #include "commands.hpp"
 #include "console.hpp"
 #include "reports.hpp"
@@ -29,6 +31,10 @@ void print_text(const host_report& report) {
       print_line(fmt::format("         devices: {}", fmt::join(each.devices, ", ")));
     }
   }
+  print_line("\nRegistration cache\n  " +
+             (report.cache_obstacle ? "not usable, so each large RDMA transfer registers: " +
+                                          report.cache_obstacle.message()
+                                    : "usable"));
   print_line(
       fmt::format("\nLimits\n  locked memory (ulimit -l)  {}\n  descriptors (ulimit -n)    {}",
                   report.memlock_bytes ? format_bytes(*report.memlock_bytes) : "unlimited",
@@ -38,9 +44,11 @@ void print_text(const host_report& report) {
 } // namespace
 
 void run(const info_command& request) {
+  const auto notifier = probe_unmap_notifier();
   const auto report = host_report{.transports = probe_transports(),
                                   .memlock_bytes = soft_limit(RLIMIT_MEMLOCK),
-                                  .descriptors = soft_limit(RLIMIT_NOFILE)};
+                                  .descriptors = soft_limit(RLIMIT_NOFILE),
+                                  .cache_obstacle = notifier ? error{} : notifier.error()};
   request.json ? print_line(as_json(report)) : print_text(report);
 }
 

@@ -53,6 +53,9 @@ std::string as_json(const host_report& report) {
   }
   return one_line({{"version", WEFT_VERSION},
                    {"transports", transports},
+                   {"registration_cache",
+                    {{"usable", !report.cache_obstacle},
+                     {"reason", report.cache_obstacle ? report.cache_obstacle.message() : ""}}},
                    {"limits",
                     {{"memlock_bytes", number_or_null(report.memlock_bytes)},
                      {"descriptors", number_or_null(report.descriptors)}}}});

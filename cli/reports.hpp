@@ -45,6 +45,7 @@ struct host_report {
   std::vector<transport_report> transports{};
   std::optional<std::uint64_t> memlock_bytes{};
   std::optional<std::uint64_t> descriptors{};
+  error cache_obstacle{}; ///< Why there can be no registration cache, if so.
 };
 
 [[nodiscard]] std::string as_json(const bench_report& report);

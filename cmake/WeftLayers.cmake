@@ -2,6 +2,7 @@
 function(weft_warnings target)
   target_compile_options(${target} PRIVATE
     -Wall -Wextra -Wpedantic -Wconversion -Wsign-conversion -Wnon-virtual-dtor -Woverloaded-virtual
+    $<$<BOOL:${CMAKE_UNITY_BUILD}>:-Wno-subobject-linkage> # It takes included sources for headers.
     $<$<BOOL:${WEFT_WARNINGS_AS_ERRORS}>:-Werror>)
 endfunction()
 

@@ -1,2 +1,14 @@
-weft_layer(memreg budget.cpp mapping.cpp)
-target_link_libraries(weft_memreg PUBLIC weft_base)
+weft_layer(memreg
+  address_space.cpp
+  arena.cpp
+  budget.cpp
+  coverage.cpp
+  key_space.cpp
+  mapping.cpp
+  notifier.cpp
+  region_descriptor.cpp
+  region_table.cpp
+  registration_cache.cpp
+  userfault.cpp
+  watch_queue.cpp)
+target_link_libraries(weft_memreg PUBLIC weft_metrics)

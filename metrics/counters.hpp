@@ -56,4 +56,17 @@ struct alignas(128) shard_counters {
   }
 };
 
+/// What a runtime counts of registered memory. The cache's mutex makes it its counters' one writer;
+/// any thread changes the levels.
+struct alignas(128) memory_counters {
+  counter cache_hits;
+  counter cache_misses;
+  counter cache_evictions;
+  counter cache_invalidations;
+  std::atomic<std::uint64_t> cache_pinned_bytes{0};
+  std::atomic<std::uint64_t> region_pinned_bytes{0};
+  std::atomic<std::uint64_t> regions{0};
+  std::atomic<std::uint64_t> nics{0};
+};
+
 } // namespace weft::detail

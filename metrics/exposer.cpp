@@ -23,10 +23,11 @@ public:
       auto& family = families.emplace_back();
       family.name = source.name;
       family.help = source.help;
-      family.type = prometheus::MetricType::Counter;
+      family.type =
+          source.is_gauge ? prometheus::MetricType::Gauge : prometheus::MetricType::Counter;
       for (const auto& series : source.series) {
         auto& metric = family.metric.emplace_back();
-        metric.counter.value = static_cast<double>(series.value);
+        metric.counter.value = metric.gauge.value = static_cast<double>(series.value);
         for (const auto& [name, value] : series.labels) {
           metric.label.push_back({name, value});
         }

@@ -46,6 +46,29 @@ constexpr auto plain = std::to_array<definition<shard_counters>>({
      &shard_counters::actor_restarts},
 });
 
+constexpr auto of_the_cache = std::to_array<definition<memory_counters>>({
+    {"weft_cache_hits_total", "Lookups that found a registration.", &memory_counters::cache_hits},
+    {"weft_cache_misses_total", "Lookups after which memory had to be registered.",
+     &memory_counters::cache_misses},
+    {"weft_cache_evictions_total", "Idle registrations dropped to make room.",
+     &memory_counters::cache_evictions},
+    {"weft_cache_invalidations_total", "Registrations dropped because their mapping changed.",
+     &memory_counters::cache_invalidations},
+});
+
+void collect_memory(const memory_counters& memory, std::vector<metric_family>& families) {
+  for (const auto& metric : of_the_cache) {
+    families.push_back({metric.name, metric.help, {{{}, (memory.*metric.member).value()}}});
+  }
+  families.push_back({"weft_pinned_bytes",
+                      "Memory pinned for transfers, counted once for each device.",
+                      {{{{"holder", "cache"}}, memory.cache_pinned_bytes},
+                       {{{"holder", "regions"}}, memory.region_pinned_bytes}},
+                      true});
+  families.push_back({"weft_regions", "Open regions.", {{{}, memory.regions}}, true});
+  families.push_back({"weft_nics", "NICs that are allocated.", {{{}, memory.nics}}, true});
+}
+
 } // namespace
 
 std::vector<metric_family> metric_registry::collect() const {
@@ -75,6 +98,7 @@ std::vector<metric_family> metric_registry::collect() const {
         sum([&](const shard_counters& shard) { return (shard.*metric.member).value(); });
     families.push_back({metric.name, metric.help, {{{}, total}}});
   }
+  collect_memory(memory_, families);
   return families;
 }
 

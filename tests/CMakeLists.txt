@@ -1,4 +1,6 @@
 find_package(Boost 1.74 REQUIRED COMPONENTS unit_test_framework)
+find_package(CAF REQUIRED)
+find_package(IBVerbs REQUIRED)
 
 # weft_test_program(<name> SOURCES ... LIBRARIES ...): a Boost.Test program, test_<name>.
 function(weft_test_program name)
@@ -29,9 +31,16 @@ function(weft_test name)
   endforeach()
 endfunction()
 
+# weft_suite(<program> <suite> ...): one suite of test_<program>, with the options of weft_test.
+function(weft_suite program suite)
+  weft_test(${program}.${suite} COMMAND test_${program} --run_test=${suite} ${ARGN})
+endfunction()
+
 add_subdirectory(support)
 add_subdirectory(unit)
 add_subdirectory(api)
+add_subdirectory(memory)
 add_subdirectory(sim)
 add_subdirectory(stress)
 add_subdirectory(cli)
+add_subdirectory(bench)

@@ -12,6 +12,8 @@ weft_layer(transport
   protocol/session.cpp
   protocol/stream_decoder.cpp
   protocol/stream_encoder.cpp
+  shm/borrower.cpp
+  shm/lender.cpp
   shm/rendezvous.cpp
   shm/shm_link.cpp
   shm/shm_port.cpp
@@ -19,6 +21,8 @@ weft_layer(transport
   tcp/socket_network.cpp
   tcp/stream_port.cpp
   verbs/device.cpp
+  verbs/piece_exposer.cpp
+  verbs/piece_reader.cpp
   verbs/queue_pair.cpp
   verbs/rdma_address.cpp
   verbs/verbs_link.cpp

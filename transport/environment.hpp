@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "memreg/watch_queue.hpp"
 #include "transport/link.hpp"
 #include "transport/network.hpp"
 
@@ -17,7 +18,10 @@ public:
   [[nodiscard]] virtual network& net() = 0;
 
   /// A new domain's ports of one kind. If there are none, the error gives the reason and remedy.
-  [[nodiscard]] virtual result<std::vector<std::shared_ptr<port>>> open_ports(transport kind) = 0;
+  [[nodiscard]] virtual result<std::vector<std::shared_ptr<port>>> open_ports(
+      transport kind, const runtime_options& options) = 0;
+
+  [[nodiscard]] virtual result<std::unique_ptr<watch_queue>> open_watch_queue() = 0;
 
   [[nodiscard]] virtual std::uint64_t random() = 0;
 };

@@ -12,7 +12,16 @@
 
 namespace weft::detail {
 
+class pinner;
+class region_table;
+class registration_cache;
 class session;
+
+/// Where a domain's links find memory that is ready for a transfer.
+struct domain_memory {
+  std::shared_ptr<region_table> regions;
+  std::shared_ptr<registration_cache> cache; ///< Set if the domain has a device that pins.
+};
 
 /// A way to move one session's frames. It reports trouble with session::break_link, and after that
 /// gets only halt() and its destructor. Shard thread only.
@@ -20,9 +29,6 @@ class link : public interface {
 public:
   /// Unpublished log bytes at which a batch goes without waiting for the end of the turn.
   [[nodiscard]] virtual std::size_t batch_bytes() const noexcept = 0;
-
-  /// Whether input can come without a handle turning ready, so that a busy shard should poll().
-  [[nodiscard]] virtual bool polled() const noexcept = 0;
 
   /// One of its handles is ready.
   virtual void on_ready() = 0;
@@ -36,8 +42,8 @@ public:
   /// Has further input make a handle ready. The caller polls once more before it sleeps.
   virtual void arm() = 0;
 
-  /// The shard is polling again, so the peer need not wake it.
-  virtual void disarm() noexcept {}
+  /// Input is likely. True if the shard should poll() from now until arm(), and need not be woken.
+  [[nodiscard]] virtual bool begin_polling() = 0;
 
   /// Whether what was flushed would still reach the peer if the link were destroyed now.
   [[nodiscard]] virtual bool drained() const noexcept = 0;
@@ -88,7 +94,7 @@ struct link_request {
 };
 
 /// What the links of one domain on one port and one shard share. A NIC actor owns it.
-class nic : public interface {
+class link_source : public interface {
 public:
   [[nodiscard]] virtual result<std::unique_ptr<link_setup>> open(const link_request& request) = 0;
 };
@@ -102,7 +108,11 @@ public:
   /// Whether it can reach the peers that are routed from `local`, and if not, why.
   [[nodiscard]] virtual result<> serves(const address& /*local*/) const { return {}; }
 
-  [[nodiscard]] virtual std::unique_ptr<nic> open_nic() = 0;
+  /// What memory has to be pinned on for it, if anything.
+  [[nodiscard]] virtual std::shared_ptr<pinner> pinning_device() const { return nullptr; }
+
+  [[nodiscard]] virtual result<std::unique_ptr<link_source>> open_nic(
+      const domain_memory& memory) = 0;
 };
 
 } // namespace weft::detail

@@ -26,14 +26,20 @@ public:
 
   network& net() override { return *network_; }
 
-  result<std::vector<std::shared_ptr<port>>> open_ports(transport kind) override {
+  result<std::vector<std::shared_ptr<port>>> open_ports(transport kind,
+                                                        const runtime_options& options) override {
     if (const auto report = probe(kind); !report.usable) {
       return fail(errc::transport_unavailable, report.reason + "; " + report.remedy);
     }
     if (kind == transport::verbs) {
       return open_verbs_ports();
     }
-    return std::vector{kind == transport::shm ? make_shm_port() : make_stream_port(kind)};
+    return std::vector{kind == transport::shm ? make_shm_port(options.cross_process_copy)
+                                              : make_stream_port(kind)};
+  }
+
+  result<std::unique_ptr<watch_queue>> open_watch_queue() override {
+    return detail::open_watch_queue();
   }
 
   std::uint64_t random() override {

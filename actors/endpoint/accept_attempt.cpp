@@ -16,7 +16,7 @@ public:
     epoch_ = record.epoch = incoming.wish.epoch;
     use_channel(std::move(incoming.channel), interest::read);
     send(handshake::welcome{record.place.value_or(binding{}).local,
-                            state().home().usable_transports()});
+                            state().home().ports().usable()});
   }
 
 private:

@@ -56,13 +56,13 @@ void attempt::order_link(transport kind, role side) {
   drop_setup();
   kind_ = kind;
   const auto local = channel_->connection().local();
-  const auto allocation = state().home().find_nic(state().shard(), kind, local);
-  if (!allocation) {
-    handle_opened(failure{allocation.error()});
+  const auto found = state().nics().find(state().home(), state().shard(), kind, local);
+  if (!found) {
+    handle_opened(failure{found.error()});
     return;
   }
   const auto request = link_request{side, local, state().node().options.window_bytes};
-  (*allocation)->actor.send(open_link{std::make_shared<link_order>(request, context_.self, id_)});
+  (*found)->place(std::make_shared<link_order>(request, context_.self, id_));
 }
 
 void attempt::on_opened(result<lent_setup>& opened) {

@@ -83,7 +83,8 @@ void connector::handle(link_revoked& message) {
 }
 
 void connector::seek_link() {
-  if (!attempt_ && current_ == transport::none && next_dial_.at() == never && state_->target()) {
+  if (!attempt_ && current_ == transport::none && next_dial_.at() == never && state_->target() &&
+      state_->may_dial()) {
     next_dial_.set(self_->loop().now() + redial_delay_.next(state_->node().world->random()));
   }
 }
@@ -144,7 +145,7 @@ void connector::link_lost(const link_driver::loss& lost) {
     redial_delay_.reset();
     upgrade_delay_.reset();
   }
-  if (lost.why.code() == errc::transport_unavailable) {
+  if (lost.why.code() == errc::transport_unavailable || lost.why.code() == errc::memlock_limit) {
     shunned_ = lost.kind;
     shunned_until_ = self_->loop().now() + shun_time;
   }

@@ -145,6 +145,8 @@ private:
                                          record().established, target_.options.channel};
     if (!send(wish) && fresh && table().rollback(place_)) {
       record().place.reset();
+    } else {
+      state().leave_line();
     }
   }
 

@@ -57,6 +57,8 @@ public:
     serve();
   }
 
+  void handle(turn_came& /*unused*/) override { connector_.seek_link(); }
+
   void handle(connection_offered& /*unused*/) override {
     for (auto& incoming : state_->take_connections()) {
       if (!state_->ended()) {
@@ -257,7 +259,7 @@ private:
 result<> start_endpoint(const std::shared_ptr<endpoint_state>& state) {
   auto& node = state->node();
   const auto& shard = node.shards[state->shard()];
-  return node.endpoints.admit(state, [&] {
+  const auto enrol = [&] {
     auto spec = worker_spec<endpoint_interface>(
         fmt::format("endpoint-{}", state->serial()), *node.actors, shard.loop,
         [state](actor_ref<endpoint_interface> self) {
@@ -266,6 +268,9 @@ result<> start_endpoint(const std::shared_ptr<endpoint_state>& state) {
     spec.restart = restart_kind::transient;
     spec.orphaned = [state] { state->distrust_session(); };
     node.tree.add(shard.endpoint_supervisor, std::move(spec));
+  };
+  return state->nics().begin(state->home()).and_then([&] {
+    return node.endpoints.admit(state, enrol);
   });
 }
 

@@ -50,7 +50,13 @@ std::shared_ptr<endpoint_state> endpoint_state::dialled(std::shared_ptr<domain_s
   state->approved_ = true;
   state->info_.peer_address = where;
   state->info_.channel = options.channel;
+  if (!options.channel.empty()) {
+    state->in_line_.emplace(state->home_->dials(), to_string(where) + ' ' + options.channel,
+                            [waiting = state.get()] { waiting->announce(turn_came{}); });
+  }
+  state->nics_.adopt(options.nic);
   state->target_ = {std::move(where), options};
+  state->target_->options.nic = {};
   return state;
 }
 
@@ -291,6 +297,8 @@ void endpoint_state::end(const error& cause) {
   const auto unconfirmed =
       abort_session(cause, cause.code() == errc::closed ? cause : because(errc::closed, cause));
   session_.reset();
+  nics_ = {};
+  leave_line();
   if (approved_) {
     delivery_.emit({.kind = event_kind::closed, .cause = cause, .unconfirmed = unconfirmed});
   }
@@ -321,6 +329,8 @@ void endpoint_state::merge_into(const std::shared_ptr<endpoint_state>& heir) {
   heir->announce(work_submitted{});
   heir->announce(close_requested{}); // It looks whether there is such a request, and a target.
   session_.reset();
+  nics_ = {};
+  leave_line();
   node().endpoints.remove(*this, true);
 }
 

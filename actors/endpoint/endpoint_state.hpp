@@ -8,6 +8,7 @@
 
 #include "actors/endpoint/delivery.hpp"
 #include "actors/endpoint/intake.hpp"
+#include "actors/endpoint/nic_holdings.hpp"
 #include "transport/protocol/session.hpp"
 
 namespace weft::detail {
@@ -94,11 +95,16 @@ public:
 
   [[nodiscard]] session& conversation() noexcept { return *session_; }
   [[nodiscard]] session_record& record() noexcept { return record_; }
+  [[nodiscard]] nic_holdings& nics() noexcept { return nics_; }
   [[nodiscard]] link_driver* driver() const noexcept { return driver_; }
   [[nodiscard]] const endpoint& self() const noexcept { return self_; }
   [[nodiscard]] bool ended() const noexcept { return !session_; }
   [[nodiscard]] attempt_id next_attempt() noexcept { return attempt_id{++attempts_}; }
   [[nodiscard]] std::vector<incoming_connection> take_connections();
+
+  /// False while an earlier connect on its channel has yet to get its number.
+  [[nodiscard]] bool may_dial() const { return !in_line_ || in_line_->is_first(); }
+  void leave_line() noexcept { in_line_.reset(); }
 
   /// Asks the host about an accepted peer, the first time.
   [[nodiscard]] bool approved();
@@ -151,12 +157,14 @@ private:
   intake intake_;
   delivery delivery_;
   session_record record_;
+  nic_holdings nics_;
   endpoint self_;        ///< For handlers. Not counted as a holder.
   endpoint heir_handle_; ///< Makes this one's holders count as one of the heir's.
   std::uint64_t attempts_ = 0;
   bool approved_ = false;
 
   actor_slot<endpoint_interface> actor_;
+  std::optional<dial_order::place> in_line_; ///< After actor_, which its waker uses.
   std::atomic<std::size_t> holders_{0};
   std::atomic<bool> paused_{false};
   std::atomic<void*> context_{nullptr};

@@ -47,7 +47,7 @@ void link_driver::start(agreement agreed) {
   live_ = true;
   log_ = &carried.out().log();
   batch_bytes_ = link_->batch_bytes();
-  asleep_ = link_->polled();
+  asleep_ = true;
   loan_ = std::move(agreed.lent.loan);
   attempt_ = agreed.attempt;
   kind_ = agreed.kind;
@@ -90,9 +90,8 @@ void link_driver::flush() {
 }
 
 void link_driver::wake_up() {
-  if (asleep_ && live_) {
+  if (asleep_ && live_ && link_->begin_polling()) {
     asleep_ = false;
-    link_->disarm();
     self_->loop().start_polling(*this);
   }
 }
@@ -110,8 +109,7 @@ bool link_driver::poll() {
 
 bool link_driver::park() {
   guarded([this] { link_->arm(); });
-  if (live_ && poll()) {
-    link_->disarm();
+  if (live_ && poll() && (!live_ || link_->begin_polling())) {
     return false;
   }
   asleep_ = live_;

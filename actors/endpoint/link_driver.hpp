@@ -77,7 +77,7 @@ private:
   const frame_log* log_ = nullptr;
   std::size_t batch_bytes_ = 0;
   bool live_ = false;
-  bool asleep_ = false;  ///< It is a polled link, and is not being polled.
+  bool asleep_ = false;  ///< It is not being polled.
   bool ticking_ = false; ///< The liveness timer is set for a busy link.
   bool watching_ = false;
   std::uint64_t heard_count_ = 0;

@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <map>
-#include <ranges>
 
 #include "actors/supervision/tree.hpp"
 #include "transport/protocol/backoff.hpp"
@@ -162,10 +161,10 @@ private:
       return;
     }
     if (rule_ != strategy::pool) {
-      for (auto entry = children_.rbegin(); entry != children_.rend(); ++entry) {
-        if (entry->second.doomed) {
-          return stop(entry->second);
-        }
+      const auto last = std::find_if(children_.rbegin(), children_.rend(),
+                                     [](const auto& entry) { return entry.second.doomed; });
+      if (last != children_.rend()) {
+        return stop(last->second);
       }
       for (auto& [order, entry] : children_) {
         if (entry.state == phase::idle && entry.alarm.at() == never) {

@@ -19,11 +19,9 @@ node_ptr supervision_tree::plant(child_spec spec, exit_handler exited) {
   return root_ = std::make_shared<tree_node>(tree_node{std::move(spec)});
 }
 
-node_ptr supervision_tree::add(const node_ptr& parent, child_spec spec, place where) {
+node_ptr supervision_tree::add(const node_ptr& parent, child_spec spec) {
   const auto lock = std::scoped_lock{mutex_};
-  ++added_;
-  auto node = std::make_shared<tree_node>(
-      tree_node{std::move(spec), where == place::last ? added_ : -added_, parent});
+  auto node = std::make_shared<tree_node>(tree_node{std::move(spec), ++added_, parent});
   parent->children.emplace(node->order, node);
   tell_supervisor(*node, child_added{node});
   return node;

@@ -54,8 +54,6 @@ struct tree_node {
 /// is reported only after theirs. Any thread.
 class supervision_tree {
 public:
-  enum class place : std::uint8_t { first, last };
-
   struct child_view {
     node_ptr node;
     bool has_lived;
@@ -66,7 +64,7 @@ public:
   /// Makes the top of the tree. `exited` is called if it does, on the shard of the last to exit.
   node_ptr plant(child_spec spec, exit_handler exited);
 
-  node_ptr add(const node_ptr& parent, child_spec spec, place where = place::last);
+  node_ptr add(const node_ptr& parent, child_spec spec);
   void remove(const node_ptr& node);
 
   /// Starts a new life. True if it is not the first.
@@ -115,7 +113,9 @@ template <class Interface>
         },
         [&tree, node](const error& reason) { tree.exited(node, reason); });
   };
-  return {.name = std::move(name), .spawn = std::move(spawn)};
+  auto spec = child_spec{.spawn = std::move(spawn)};
+  spec.name.swap(name);
+  return spec;
 }
 
 /// A child that is a supervisor. It has started once all of its own children have.

@@ -7,7 +7,9 @@
 #include <weft/endpoint.hpp>
 #include <weft/event.hpp>
 #include <weft/message.hpp>
+#include <weft/nic.hpp>
 #include <weft/options.hpp>
+#include <weft/region.hpp>
 
 namespace weft {
 
@@ -15,8 +17,8 @@ namespace detail {
 class domain_state;
 } // namespace detail
 
-/// Handlers, listeners and endpoints that are kept apart from the rest of a runtime, with NIC
-/// actors and RDMA protection domains of their own. It lasts as long as its runtime.
+/// Handlers, listeners, endpoints and regions that are kept apart from the rest of a runtime, with
+/// NICs and RDMA protection domains of their own. It lasts until close(), or its runtime's end.
 ///
 /// Copies name the same domain, and any thread may call any function. A handler that is replaced
 /// or removed gets nothing new, but another shard may still be inside it; shard::post gives a point
@@ -38,6 +40,21 @@ public:
   /// Gives an endpoint that is usable at once, and dials behind the scenes until the peer answers.
   [[nodiscard]] result<endpoint> connect(std::string_view where,
                                          const connect_options& options = {}) const;
+
+  /// Registers the host's memory, and pins it on each of the domain's RDMA devices.
+  [[nodiscard]] result<region> register_region(std::span<std::byte> bytes,
+                                               const region_options& options = {}) const;
+
+  /// Makes a region of zeroed shared memory. With rights::remote_read, a peer on this host that is
+  /// sent a large part of it maps all of it, and reads it in place.
+  [[nodiscard]] result<region> allocate_region(std::size_t size,
+                                               const region_options& options = {}) const;
+
+  [[nodiscard]] result<nic> allocate_nic(const nic_options& options = {}) const;
+
+  /// Closes the listeners and the devices, and frees the name. Says `busy` while the domain has an
+  /// endpoint, a region or a NIC allocation, and for the runtime's own.
+  [[nodiscard]] result<> close() const;
 
 protected:
   explicit domain(std::shared_ptr<detail::domain_state> state) noexcept;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -12,6 +13,7 @@
 #include <weft/error.hpp>
 #include <weft/message.hpp>
 #include <weft/options.hpp>
+#include <weft/region.hpp>
 #include <weft/transport.hpp>
 
 namespace weft {
@@ -73,6 +75,16 @@ public:
   /// not copied: leave its bytes alone until then.
   [[nodiscard]] result<> send(message_id id, std::span<const std::byte> bytes, completion done,
                               const operation_options& options = {}) const;
+
+  /// The same from a slice, which weft keeps alive for as long as it needs it.
+  template <std::same_as<region_slice> Slice> // So that `{}` is still an empty span.
+  [[nodiscard]] result<> send(message_id id, const Slice& source, completion done,
+                              const operation_options& options = {}) const {
+    if (done && source.bytes().size() >= large_message_bytes) {
+      done = [source, done = std::move(done)](const result<>& outcome) { done(outcome); };
+    }
+    return send(id, source.bytes(), std::move(done), options);
+  }
 
   /// Copies the parts into one message.
   [[nodiscard]] result<> send_parts(message_id id,

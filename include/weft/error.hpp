@@ -36,6 +36,19 @@ enum class errc : std::uint16_t {
   link_lost = 22,            ///< The link broke or fell silent.
   actor_failed = 23,         ///< One of weft's actors failed or was killed.
   system_error = 24,         ///< A system call failed.
+  unsupported = 25,          ///< The kernel cannot do that, or not for this memory.
+  limit_reached = 26,        ///< The message names the limit.
+  busy = 27,                 ///< Something still uses it.
+  unmapped_memory = 28,      ///< Part of the range is not mapped, or not readable.
+  read_only_memory = 29,     ///< The rights allow writing, and the mapping does not.
+  length_overflow = 30,      ///< The range wraps around.
+  memlock_limit = 31,        ///< RLIMIT_MEMLOCK does not allow pinning that much.
+  key_out_of_range = 32,     ///< Not below domain_options::user_keys.
+  key_in_use = 33,           ///< Another region has that key.
+  out_of_keys = 34,          ///< All of domain_options::reserved_keys are taken.
+  invalid_key = 35,          ///< The descriptor names no open region of the peer's.
+  access_denied = 36,        ///< The region lacks the right.
+  out_of_bounds = 37,        ///< The range is not inside the region.
 };
 
 /// The enumerator's name, such as "would_block".

@@ -2,11 +2,13 @@
 
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <stop_token>
 #include <string>
 #include <vector>
 
+#include <weft/nic.hpp>
 #include <weft/transport.hpp>
 
 // Fill these structs with designated initialisers. They only ever grow at the end.
@@ -19,6 +21,28 @@ using duration = std::chrono::nanoseconds;
 enum class threading : std::uint8_t {
   own_threads = 0, ///< weft starts a thread for each shard.
   host_turned = 1, ///< The host calls shard::poll or shard::wait.
+};
+
+/// Who picks region keys, and what peers call a byte of a region.
+enum class key_mode : std::uint8_t {
+  basic = 0,    ///< weft picks, and peers use virtual addresses.
+  scalable = 1, ///< The application picks, and peers use offsets from zero.
+};
+
+struct domain_options {
+  /// Peers connect only within domains of one name; 1 to 255 bytes.
+  std::string name{};
+  /// A runtime's domains with one auth key share their region keys and their NIC limit, and must
+  /// agree on the rest of these options. Without one, a domain shares with none. Peers are not
+  /// asked for it.
+  std::string auth_key{};
+  key_mode keys = key_mode::basic;
+  /// In scalable mode: the application's keys are those below this.
+  std::uint32_t user_keys = 192;
+  /// In scalable mode: how many keys weft has for itself. Each NIC takes one.
+  std::uint32_t reserved_keys = 64;
+  /// For each port and shard. Below it an allocation makes a new NIC, and at it shares one.
+  std::size_t nic_limit = 4;
 };
 
 struct runtime_options {
@@ -61,11 +85,16 @@ struct runtime_options {
   std::string metrics_address{};
   /// Peers are not authenticated, so listening beyond loopback has to be asked for.
   bool allow_unauthenticated = false;
-};
 
-struct domain_options {
-  /// Peers connect only within domains of one name; 1 to 255 bytes.
-  std::string name{};
+  /// The domain that the runtime itself is. An empty name means "default".
+  domain_options domain{};
+  /// What the registration cache may keep pinned. By default, half of the memlock limit.
+  std::optional<std::size_t> cache_bytes{};
+  /// With 0 for either budget there is no cache, and weft does not call userfaultfd for one.
+  std::size_t cache_entries = 16384;
+  /// Lets large transfers on one host take one copy, by process_vm_readv. Where that is forbidden
+  /// weft copies twice, so turn it off only for a sandbox that kills the caller.
+  bool cross_process_copy = true;
 };
 
 struct connect_options {
@@ -77,6 +106,8 @@ struct connect_options {
   std::optional<std::size_t> shard{};
   /// Accept new work after a reset without waiting for endpoint::acknowledge_reset.
   bool continue_after_reset = false;
+  /// For links of its transport, in place of one that the endpoint allocates. It sets the shard.
+  weft::nic nic{};
 };
 
 struct operation_options {

@@ -11,6 +11,7 @@
 
 #include <weft/domain.hpp>
 #include <weft/shard.hpp>
+#include <weft/unmap_queue.hpp>
 
 namespace weft {
 
@@ -41,7 +42,7 @@ struct actor_report {
   error last_error{};
 };
 
-/// A node: its shards, its actors and its domains. It is itself the domain named "default".
+/// A node: its shards, its actors and its domains. It is itself its first domain.
 /// Any thread may call any function.
 class runtime : public domain {
 public:
@@ -58,6 +59,9 @@ public:
   ~runtime();
 
   [[nodiscard]] result<domain> open_domain(const domain_options& options) const;
+
+  /// Its actor runs on shard 0. Fails as probe_unmap_notifier() does.
+  [[nodiscard]] result<unmap_queue> open_unmap_queue() const;
 
   [[nodiscard]] std::size_t shard_count() const noexcept;
 

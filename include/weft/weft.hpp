@@ -3,12 +3,16 @@
 // The whole API, except for the CAF integration in <weft/actors.hpp>.
 
 #include <weft/address.hpp>
+#include <weft/batch.hpp>
 #include <weft/domain.hpp>
 #include <weft/endpoint.hpp>
 #include <weft/error.hpp>
 #include <weft/event.hpp>
 #include <weft/message.hpp>
+#include <weft/nic.hpp>
 #include <weft/options.hpp>
+#include <weft/region.hpp>
 #include <weft/runtime.hpp>
 #include <weft/shard.hpp>
 #include <weft/transport.hpp>
+#include <weft/unmap_queue.hpp>

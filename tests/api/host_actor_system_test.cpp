@@ -2,10 +2,13 @@
 #include <caf/actor_system.hpp>
 #include <caf/actor_system_config.hpp>
 #include <caf/event_based_actor.hpp>
+#include <caf/scoped_actor.hpp>
 #include <caf/send.hpp>
+#include <caf/typed_event_based_actor.hpp>
 
 #include <weft/actors.hpp>
 
+#include "memory/pages.hpp"
 #include "support/node.hpp"
 
 using namespace weft;
@@ -38,6 +41,34 @@ BOOST_AUTO_TEST_CASE(runtimes_come_and_go_in_the_hosts_system_beside_its_own_act
   // The system's destructor would wait for ever for an actor that weft had left behind.
   caf::anon_send_exit(hosts_own, caf::exit_reason::user_shutdown);
   eventually([&] { return system.registry().running() == 0; });
+}
+
+BOOST_AUTO_TEST_CASE(unmap_events_reach_an_actor_and_wait_for_the_next_if_it_has_exited) {
+  using listener = caf::typed_actor<caf::reacts_to<batch<unmap_event>>>;
+  auto config = caf::actor_system_config{};
+  auto system = caf::actor_system{config};
+  const auto owner = must(start_runtime(system, test_options()));
+  const auto queue = must(owner.open_unmap_queue());
+  const auto heard = watched<std::vector<std::uint64_t>>{};
+  for (std::uint64_t round = 0; round < 2; ++round) {
+    const listener subscriber = system.spawn([heard]() -> listener::behavior_type {
+      return {[heard](const batch<unmap_event>& events) {
+        for (const auto& event : events.items()) {
+          heard.with([&](auto& all) { all.push_back(event.cookie); });
+        }
+      }};
+    });
+    queue.subscribe(to_actor(subscriber));
+    must(queue.watch(pages{page}.bytes(), 2 * round));
+    heard.until([=](const auto& all) { return all.size() > 2 * round; });
+    caf::anon_send_exit(subscriber, caf::exit_reason::kill);
+    caf::scoped_actor {
+      system
+    } -> wait_for(subscriber);
+    must(queue.watch(pages{page}.bytes(), 2 * round + 1));
+  }
+  BOOST_TEST(heard.get() == (std::vector<std::uint64_t>{0, 1, 2}));
+  eventually([&] { return queue.poll().value_or(unmap_event{}).cookie == 3; });
 }
 
 BOOST_AUTO_TEST_SUITE_END()

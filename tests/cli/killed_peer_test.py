@@ -1,12 +1,23 @@
 """When one end of a stream is killed, the other fails in time, whatever it is blocked on."""
 
+import os
 import signal
+from glob import glob
+from pathlib import Path
 
-from harness import MIB, CommandTest, main
+from harness import MIB, SANITIZED, TRANSPORT, CommandTest, main
 from process import Process
 
 TIMEOUT_S = 2
 TIMEOUT = ("--session-timeout", f"{TIMEOUT_S}s")
+
+
+def socket_names(process: Process) -> set[str]:
+    """The names of the Unix sockets that it has open."""
+    folder = Path(f"/proc/{process.pid}/fd")
+    files = {os.path.basename(os.path.realpath(each)) for each in folder.iterdir()}
+    rows = (line.split() for line in Path("/proc/net/unix").read_text().splitlines())
+    return {row[7] for row in rows if len(row) > 7 and f"socket:[{row[6]}]" in files}
 
 
 class KilledPeer(CommandTest):
@@ -58,6 +69,25 @@ class KilledPeer(CommandTest):
         next_sender = self.sender(second.await_address())
         self.pass_through(next_sender, second, b"another stream")
         self.finish(next_sender, second)
+
+    def test_both_ends_killed_100_times_start_again_and_leave_nothing_behind(self) -> None:
+        def leftovers() -> set[str]:
+            sockets = Path("/proc/net/unix").read_text().split()
+            return {name for name in sockets if name in names} | set(glob("/dev/shm/*"))
+
+        names: set[str] = set()
+        address = self.unanswered_address()
+        before = leftovers()
+        # On an emulated processor a process takes seconds to start.
+        for _ in range(3 if TRANSPORT == "verbs" else 10 if SANITIZED else 100):
+            with self.receiver(listen=address) as receiver:
+                with self.sender(receiver.await_address(), "/dev/zero") as sender:
+                    self.assertEqual(receiver.read(MIB), bytes(MIB))
+                    names |= socket_names(sender)
+                    for end in (sender, receiver):
+                        end.send_signal(signal.SIGKILL)
+                    self.assertEqual((sender.wait(), receiver.wait()), (-signal.SIGKILL,) * 2)
+        self.assertEqual(leftovers(), before)
 
 
 if __name__ == "__main__":

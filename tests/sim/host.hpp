@@ -30,7 +30,7 @@ public:
 
   [[nodiscard]] const runtime& node() const { return *runtime_; }
 
-  void connect(node_index peer, const std::string& channel);
+  void connect(node_index other, const std::string& channel);
 
   /// A few messages of any kind on one endpoint.
   void send_some();

@@ -53,7 +53,8 @@ failure injected() {
 
 class fabric_setup final : public link_setup {
 public:
-  fabric_setup(world& home, node_index node, const link_request& request, mapping input)
+  fabric_setup(world& home, node_index node, const link_request& request,
+               std::shared_ptr<stream_input> input)
       : world_{&home}, node_{node}, request_{request}, input_{std::move(input)} {
     if (request.side == role::dialler) {
       std::tie(wire_, ticket_) = home.open_fabric(node);
@@ -103,13 +104,13 @@ private:
   world* world_;
   node_index node_;
   link_request request_;
-  mapping input_;
+  std::shared_ptr<stream_input> input_;
   std::unique_ptr<stream> wire_;
   std::uint64_t ticket_ = 0;
   bool probed_ = false;
 };
 
-class fabric_nic final : public nic {
+class fabric_nic final : public link_source {
 public:
   fabric_nic(world& home, node_index node) : world_{&home}, node_{node} {}
 
@@ -123,7 +124,7 @@ public:
 private:
   world* world_;
   node_index node_;
-  mapping input_ = map_private(stream_input_bytes);
+  std::shared_ptr<stream_input> input_ = std::make_shared<stream_input>();
 };
 
 class fabric_port final : public port {
@@ -132,9 +133,9 @@ public:
 
   [[nodiscard]] transport kind() const noexcept override { return transport::verbs; }
 
-  std::unique_ptr<nic> open_nic() override {
+  result<std::unique_ptr<link_source>> open_nic(const domain_memory& /*memory*/) override {
     if (world_->fails("NIC")) {
-      throw std::runtime_error{"a NIC was made to fail"};
+      return injected();
     }
     return std::make_unique<fabric_nic>(*world_, node_);
   }
@@ -155,10 +156,15 @@ public:
     return std::make_unique<sim_reactor>(*world_);
   }
 
+  result<std::unique_ptr<watch_queue>> open_watch_queue() override {
+    return fail(errc::unsupported);
+  }
+
   network& net() override { return *this; }
   std::uint64_t random() override { return world_->random(); }
 
-  result<std::vector<std::shared_ptr<port>>> open_ports(transport kind) override {
+  result<std::vector<std::shared_ptr<port>>> open_ports(
+      transport kind, const runtime_options& /*options*/) override {
     return std::vector{kind == transport::tcp ? make_stream_port(kind)
                                               : std::make_shared<fabric_port>(*world_, node_)};
   }

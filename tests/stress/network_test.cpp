@@ -12,7 +12,7 @@ using namespace std::chrono_literals;
 
 namespace {
 
-const auto mixed_sizes = std::vector<std::size_t>{8, 60 * kib, 300, 500 * kib, 5 * kib};
+const auto proxied_sizes = std::vector<std::size_t>{8, 60 * kib, 300, 500 * kib, 5 * kib};
 
 /// Streams both ways at once, and checks that each end has all of it, once and in order.
 void exchange(const node& client, const endpoint& peer, const stream_plan& plan) {
@@ -139,7 +139,7 @@ BOOST_AUTO_TEST_CASE(a_hundred_resets_at_random_offsets_lose_and_repeat_nothing)
   const auto peer = must(client->connect(cutter.address()));
 
   // More each way than all the cut connections together can have carried.
-  exchange(client, peer, {.count = 1000, .sizes = mixed_sizes});
+  exchange(client, peer, {.count = 1000, .sizes = proxied_sizes});
   BOOST_TEST(cutter.seen().get().faults_fired == cuts);
   BOOST_TEST(client.count(event_kind::connected) == 1U);
   BOOST_TEST(client.actor_restarts() == 0U);
@@ -152,7 +152,7 @@ BOOST_AUTO_TEST_CASE(a_frame_that_breaks_the_protocol_drops_its_link_and_the_ses
       auto process = peer_process{};
       const auto spoiler = proxy{process.address(), only_first({what, way, measure::frames, 12})};
       const auto client = node{};
-      exchange(client, must(client->connect(spoiler.address())), {{}, 30, mixed_sizes});
+      exchange(client, must(client->connect(spoiler.address())), {{}, 30, proxied_sizes});
 
       const auto noticed_here = way == heading::to_client;
       BOOST_TEST(spoiler.seen().get().faults_fired == 1U);
@@ -289,7 +289,7 @@ BOOST_AUTO_TEST_SUITE_END()
 BOOST_AUTO_TEST_SUITE(partitions)
 
 BOOST_FIXTURE_TEST_CASE(a_partition_either_way_or_both_ways_costs_only_a_pause, two_hosts) {
-  const auto plan = stream_plan{.count = 100, .sizes = mixed_sizes};
+  const auto plan = stream_plan{.count = 100, .sizes = proxied_sizes};
   using ways = std::vector<heading>;
   for (const auto& dropped : {ways{heading::to_server, heading::to_client},
                               ways{heading::to_server}, ways{heading::to_client}}) {

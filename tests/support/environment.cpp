@@ -11,11 +11,12 @@ namespace weft::test {
 namespace {
 
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-constexpr auto sanitized = true;
+constexpr auto built_sanitized = true;
 #elif defined(__has_feature)
-constexpr auto sanitized = __has_feature(address_sanitizer) || __has_feature(thread_sanitizer);
+constexpr auto built_sanitized =
+    __has_feature(address_sanitizer) || __has_feature(thread_sanitizer);
 #else
-constexpr auto sanitized = false;
+constexpr auto built_sanitized = false;
 #endif
 
 const char* variable(const char* name) {
@@ -58,10 +59,14 @@ std::optional<std::string> reason_to_skip() {
          report.remedy;
 }
 
+bool sanitized() {
+  return built_sanitized;
+}
+
 std::size_t scaled(std::size_t full) {
   constexpr auto divisor_on_emulated_rdma = std::size_t{100};
   constexpr auto divisor_under_sanitizers = std::size_t{20};
-  if (!sanitized && !on_emulated_rdma()) {
+  if (!sanitized() && !on_emulated_rdma()) {
     return full;
   }
   const auto divisor = on_emulated_rdma() ? divisor_on_emulated_rdma : divisor_under_sanitizers;
@@ -71,7 +76,7 @@ std::size_t scaled(std::size_t full) {
 }
 
 duration stretched(duration usual) {
-  return sanitized || on_emulated_rdma() ? 3 * usual : usual;
+  return sanitized() || on_emulated_rdma() ? 3 * usual : usual;
 }
 
 duration patience() {

@@ -18,6 +18,8 @@ namespace weft::test {
 /// Why the transport under test cannot be used here, and the remedy.
 [[nodiscard]] std::optional<std::string> reason_to_skip();
 
+[[nodiscard]] bool sanitized();
+
 /// The length of a very long loop: `full`, but less under a sanitizer or on emulated RDMA. This is
 /// the only place where a test shrinks, and it says so in the output.
 [[nodiscard]] std::size_t scaled(std::size_t full);

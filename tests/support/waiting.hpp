@@ -25,7 +25,7 @@ class watched {
 public:
   /// Calls `use` with the value, under the lock, and returns what it returns.
   template <class Use>
-  auto with(Use use) const {
+  auto with(Use use) const { // NOLINT(modernize-use-nodiscard): most give nothing.
     const auto lock = std::lock_guard{state_->mutex};
     const auto on_exit = waker{*state_};
     return use(state_->value);

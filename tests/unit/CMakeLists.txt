@@ -1,5 +1,3 @@
-find_package(IBVerbs REQUIRED)
-
 weft_test_program(unit
   SOURCES
     actor_loss_test.cpp
@@ -13,15 +11,10 @@ weft_test_program(unit
     timing_test.cpp
   LIBRARIES weft_actors IBVerbs::ibverbs)
 
-# weft_unit_suite(<suite> ...): one Boost.Test suite of test_unit, with the options of weft_test.
-function(weft_unit_suite suite)
-  weft_test(unit.${suite} COMMAND test_unit --run_test=${suite} ${ARGN})
-endfunction()
-
 foreach(suite IN ITEMS frame_logs handshakes sessions supervisors timing)
-  weft_unit_suite(${suite} LABELS unit)
+  weft_suite(unit ${suite} LABELS unit)
 endforeach()
-weft_unit_suite(connection_ids LABELS unit connection-table)
-weft_unit_suite(queue_pairs LABELS unit connection-table TRANSPORTS verbs)
-weft_unit_suite(actor_loss LABELS unit TRANSPORTS shm tcp verbs)
-weft_unit_suite(rollback LABELS unit TRANSPORTS shm tcp verbs)
+weft_suite(unit connection_ids LABELS unit connection-table)
+weft_suite(unit queue_pairs LABELS unit connection-table TRANSPORTS verbs)
+weft_suite(unit actor_loss LABELS unit TRANSPORTS shm tcp verbs)
+weft_suite(unit rollback LABELS unit TRANSPORTS shm tcp verbs)

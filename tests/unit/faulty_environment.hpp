@@ -4,12 +4,22 @@
 #include <memory>
 #include <utility>
 
-#include "base/failure.hpp"
+#include "actors/runtime_core.hpp"
+#include "support/environment.hpp"
 #include "transport/environment.hpp"
 
 namespace weft::detail {
 
-enum class setup_step : std::uint8_t { none, second_shard, ports, open, join, advance, commit };
+enum class setup_step : std::uint8_t {
+  none,
+  second_shard,
+  ports,
+  nic,
+  open,
+  join,
+  advance,
+  commit
+};
 
 /// Says which step of a set-up is to fail, and counts how often it has.
 struct fault_plan {
@@ -23,6 +33,11 @@ struct fault_plan {
 
   std::atomic<setup_step> step{setup_step::none};
   std::atomic<std::size_t> fired{0};
+
+  /// What the runtime gets when it opens a notifier queue.
+  std::function<result<std::unique_ptr<watch_queue>>()> open_watches = [] {
+    return open_watch_queue();
+  };
 };
 
 /// The real machine, on which the set-up of one transport fails as planned. A step of a link's
@@ -36,8 +51,9 @@ public:
     return allowed.and_then([&] { return real_->make_reactor(); });
   }
 
-  result<std::vector<std::shared_ptr<port>>> open_ports(transport kind) override {
-    auto ports = real_->open_ports(kind);
+  result<std::vector<std::shared_ptr<port>>> open_ports(transport kind,
+                                                        const runtime_options& options) override {
+    auto ports = real_->open_ports(kind, options);
     if (!ports || kind != victim_) {
       return ports;
     }
@@ -46,6 +62,8 @@ public:
     }
     return plan_->pass(setup_step::ports).and_then([&] { return ports; });
   }
+
+  result<std::unique_ptr<watch_queue>> open_watch_queue() override { return plan_->open_watches(); }
 
   network& net() override { return real_->net(); }
   std::uint64_t random() override { return real_->random(); }
@@ -78,8 +96,8 @@ private:
     fault_plan* plan;
   };
 
-  struct faulty_nic final : nic {
-    faulty_nic(std::unique_ptr<nic> wrapped, fault_plan& faults)
+  struct faulty_nic final : link_source {
+    faulty_nic(std::unique_ptr<link_source> wrapped, fault_plan& faults)
         : real{std::move(wrapped)}, plan{&faults} {}
 
     result<std::unique_ptr<link_setup>> open(const link_request& request) override {
@@ -90,7 +108,7 @@ private:
       });
     }
 
-    std::unique_ptr<nic> real;
+    std::unique_ptr<link_source> real;
     fault_plan* plan;
   };
 
@@ -104,8 +122,16 @@ private:
       return real->serves(local);
     }
 
-    std::unique_ptr<nic> open_nic() override {
-      return std::make_unique<faulty_nic>(real->open_nic(), *plan);
+    [[nodiscard]] std::shared_ptr<pinner> pinning_device() const override {
+      return real->pinning_device();
+    }
+
+    result<std::unique_ptr<link_source>> open_nic(const domain_memory& memory) override {
+      return real->open_nic(memory).and_then([&](std::unique_ptr<link_source> links) {
+        return plan->pass(setup_step::nic).map([&]() -> std::unique_ptr<link_source> {
+          return std::make_unique<faulty_nic>(std::move(links), *plan);
+        });
+      });
     }
 
     std::shared_ptr<port> real;
@@ -117,5 +143,12 @@ private:
   fault_plan* plan_;
   int reactors_ = 0;
 };
+
+/// A runtime whose transport under test follows `plan`.
+[[nodiscard]] inline result<runtime> start_with_faults(const runtime_options& options,
+                                                       fault_plan& plan) {
+  return runtime_core::start(
+      options, std::make_shared<faulty_environment>(test::transport_under_test(), plan), nullptr);
+}
 
 } // namespace weft::detail

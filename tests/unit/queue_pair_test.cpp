@@ -46,6 +46,12 @@ std::size_t take_events(queue_pair& pair) {
   return packets;
 }
 
+result<std::optional<queue_pair::event>> await_event(queue_pair& pair) {
+  auto event = pair.next_event();
+  test::eventually([&] { return !event || *event || !(event = pair.next_event()); });
+  return event;
+}
+
 BOOST_FIXTURE_TEST_SUITE(queue_pairs, two_queue_pairs)
 
 BOOST_AUTO_TEST_CASE(two_on_one_port_differ_only_in_their_number) {
@@ -85,7 +91,7 @@ BOOST_AUTO_TEST_CASE(reads_stop_at_the_send_queues_size_and_a_dead_peer_ends_the
   far->destroy();
   std::size_t posted = 0;
   for (; near->can_read(); ++posted) {
-    must(near->read(*region, 0, 0));
+    must(near->read(bytes, *region, 0, 0));
   }
   BOOST_TEST(posted == 64U);
   BOOST_TEST(!near->can_send());
@@ -101,14 +107,39 @@ BOOST_AUTO_TEST_CASE(each_domain_has_a_protection_domain_of_its_own) {
   const auto into = must(owner->register_memory(target, IBV_ACCESS_LOCAL_WRITE));
   const auto read_through = [&](const device& exposer) {
     const auto region = must(exposer.register_memory(secret, IBV_ACCESS_REMOTE_READ));
-    must(near->read(*into, reinterpret_cast<std::uintptr_t>(secret.data()), region->rkey));
-    auto event = near->next_event();
-    test::eventually([&] { return !event || *event || !(event = near->next_event()); });
-    return test::code_of(event);
+    must(near->read(target, *into, reinterpret_cast<std::uintptr_t>(secret.data()), region->rkey));
+    return test::code_of(await_event(*near));
   };
   BOOST_TEST(read_through(*owner) == errc::none);
   BOOST_TEST((target == secret));
   BOOST_TEST(read_through(*must(device::open_all()).front()) == errc::link_lost);
+}
+
+BOOST_AUTO_TEST_CASE(a_pin_is_closed_to_peers_and_a_window_is_open_until_it_is_invalidated) {
+  auto secret = test::pattern({}, 8192);
+  auto target = test::byte_vector(64);
+  const auto pinned = must(owner->pin_memory(address_range::of(secret), true));
+  const auto into = must(owner->register_memory(target, IBV_ACCESS_LOCAL_WRITE));
+  const auto part = std::span{secret}.subspan(100, 64);
+  const auto read_with = [&](queue_pair& reader, std::uint32_t key) {
+    must(reader.read(target, *into, address_range::of(part).begin, key));
+    return test::code_of(await_event(reader));
+  };
+
+  const auto window = owner->allocate_window();
+  must(far->bind(*window, device::region_of(*pinned), part));
+  must(await_event(*far));
+  BOOST_TEST(read_with(*near, window->rkey) == errc::none);
+  BOOST_TEST(std::ranges::equal(target, part));
+  must(near->send_invalidation(window->rkey));
+  must(await_event(*near));
+  BOOST_TEST(must(await_event(*far)).value().invalidated.value() == window->rkey);
+  BOOST_TEST(read_with(*near, window->rkey) == errc::link_lost);
+
+  const auto others = std::array{create(), create()};
+  must(others[0]->connect(others[1]->describe()));
+  must(others[1]->connect(others[0]->describe()));
+  BOOST_TEST(read_with(*others[0], device::region_of(*pinned).rkey) == errc::link_lost);
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -15,9 +15,7 @@ constexpr auto link_steps =
 
 struct planned_faults {
   result<runtime> start(const runtime_options& options) {
-    return detail::runtime_core::start(
-        options, std::make_shared<detail::faulty_environment>(transport_under_test(), plan),
-        nullptr);
+    return detail::start_with_faults(options, plan);
   }
 
   void fail_at(setup_step step) {
@@ -45,15 +43,23 @@ BOOST_AUTO_TEST_CASE(a_start_that_fails_at_any_step_leaves_no_thread_descriptor_
   BOOST_TEST(code_of(start(options)) == errc::none);
 }
 
-BOOST_AUTO_TEST_CASE(a_domain_whose_ports_fail_adds_no_actor_and_can_be_opened_later) {
+BOOST_AUTO_TEST_CASE(a_domain_whose_ports_fail_leaves_its_name_free) {
   const auto owner = must(start(test_options()));
-  const auto actors = owner.actors().size();
   fail_at(setup_step::ports);
   BOOST_TEST(code_of(owner.open_domain({"late"})) == errc::transport_unavailable);
+  fail_at(setup_step::none);
+  BOOST_TEST(code_of(owner.open_domain({"late"})) == errc::none);
+}
+
+BOOST_AUTO_TEST_CASE(a_nic_that_fails_to_open_gives_its_key_back_and_leaves_no_actor) {
+  const auto owner = must(start(test_options()));
+  const auto scarce = must(owner.open_domain({"scarce", "", key_mode::scalable, 0, 1}));
+  const auto actors = owner.actors().size();
+  fail_at(setup_step::nic);
+  BOOST_TEST(mentions(error_of(scarce.allocate_nic()), "a planned fault"));
   BOOST_TEST(owner.actors().size() == actors);
   fail_at(setup_step::none);
-  must(owner.open_domain({"late"}));
-  BOOST_TEST(owner.actors().size() > actors);
+  BOOST_TEST(code_of(scarce.allocate_nic()) == errc::none);
 }
 
 BOOST_AUTO_TEST_CASE(a_link_that_fails_at_any_step_at_either_end_is_undone_and_tried_again) {

@@ -179,18 +179,21 @@ bool outbound::handle_pull(const bulk_place& place) {
   return pulled->source.bytes.empty() || place.offset < pulled->source.bytes.size();
 }
 
-std::optional<outgoing_chunk> outbound::poll_chunk(std::size_t max_bytes) {
-  for (auto& open : transfers_) {
+std::optional<outgoing_chunk> outbound::peek_chunk(std::size_t max_bytes) const {
+  for (const auto& open : transfers_) {
     if (open.next && *open.next < open.source.bytes.size()) {
       const auto rest = open.source.bytes.subspan(*open.next);
-      const auto chunk =
-          outgoing_chunk{{open.number, *open.next}, rest.first(std::min(rest.size(), max_bytes))};
-      *open.next += chunk.data.size();
-      ++open.chunks_lent;
-      return chunk;
+      return outgoing_chunk{{open.number, *open.next},
+                            rest.first(std::min(rest.size(), max_bytes))};
     }
   }
   return std::nullopt;
+}
+
+void outbound::lend_chunk(const outgoing_chunk& chunk) {
+  auto* open = find_transfer(chunk.place.message);
+  open->next = chunk.place.offset + chunk.data.size();
+  ++open->chunks_lent;
 }
 
 void outbound::chunk_returned(message_number message) {

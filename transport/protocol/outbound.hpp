@@ -73,8 +73,11 @@ public:
   /// The link has no more use for the log before `position`.
   void sent_through(log_position position);
 
-  /// The next piece that the peer has pulled. The link borrows it until chunk_returned().
-  [[nodiscard]] std::optional<outgoing_chunk> poll_chunk(std::size_t max_bytes);
+  /// The next piece that the peer has pulled.
+  [[nodiscard]] std::optional<outgoing_chunk> peek_chunk(std::size_t max_bytes) const;
+
+  /// The link borrows that piece, or the start of it, until chunk_returned().
+  void lend_chunk(const outgoing_chunk& chunk);
   [[nodiscard]] bool has_chunks() const noexcept { return !transfers_.empty(); }
   void chunk_returned(message_number message);
 

@@ -42,8 +42,9 @@ void stream_encoder::begin_round() {
     round_end_ += run.size();
   }
 
-  const auto chunk = chunk_bytes_ == 0 ? std::nullopt : session_->out().poll_chunk(chunk_bytes_);
+  const auto chunk = chunk_bytes_ == 0 ? std::nullopt : session_->out().peek_chunk(chunk_bytes_);
   if (chunk) {
+    session_->out().lend_chunk(*chunk);
     chunk_of_ = chunk->place.message;
     store(chunk_prefix_.data(), chunk->header());
     store(chunk_prefix_.data() + header_bytes, chunk->place);

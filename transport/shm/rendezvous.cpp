@@ -34,15 +34,33 @@ result<descriptor> open_socket(const rendezvous_ticket& ticket, decltype(::conne
   return fail_system(errc::system_error, "a Unix socket", errno);
 }
 
-/// A token, with room for one descriptor.
+/// Some bytes, with room for one descriptor.
 struct envelope {
-  explicit envelope(const secret& value) : token{value} {}
+  explicit envelope(mutable_bytes contents) : vector{contents.data(), contents.size()} {}
   envelope(const envelope&) = delete;
   envelope& operator=(const envelope&) = delete;
   ~envelope() = default;
 
-  secret token;
-  iovec vector{token.data(), sizeof token};
+  [[nodiscard]] bool send(const descriptor& socket, const descriptor& file) {
+    auto* passed = CMSG_FIRSTHDR(&header);
+    passed->cmsg_len = CMSG_LEN(sizeof(int));
+    passed->cmsg_level = SOL_SOCKET;
+    passed->cmsg_type = SCM_RIGHTS;
+    store(reinterpret_cast<std::byte*>(CMSG_DATA(passed)), file.get());
+    return std::cmp_equal(::sendmsg(socket.get(), &header, MSG_NOSIGNAL), vector.iov_len);
+  }
+
+  /// As recv(). `file` gets the descriptor, if one came.
+  [[nodiscard]] ssize_t receive(const descriptor& socket, descriptor& file) {
+    const auto size = ::recvmsg(socket.get(), &header, MSG_CMSG_CLOEXEC);
+    const auto* passed = size > 0 ? CMSG_FIRSTHDR(&header) : nullptr;
+    if (passed != nullptr && passed->cmsg_level == SOL_SOCKET && passed->cmsg_type == SCM_RIGHTS) {
+      file = descriptor{load<int>(reinterpret_cast<const std::byte*>(CMSG_DATA(passed)))};
+    }
+    return size;
+  }
+
+  iovec vector;
   // CMSG_LEN, since the padding in CMSG_SPACE would have room for a second descriptor.
   alignas(cmsghdr) std::array<std::byte, CMSG_SPACE(sizeof(int))> control{};
   msghdr header{nullptr, 0, &vector, 1, control.data(), CMSG_LEN(sizeof(int)), 0};
@@ -72,27 +90,18 @@ result<descriptor> call_at(const rendezvous_ticket& ticket) {
 
 result<> send_memory(const descriptor& socket, const rendezvous_ticket& ticket,
                      const descriptor& file) {
-  auto letter = envelope{ticket.token};
-  auto* rights = CMSG_FIRSTHDR(&letter.header);
-  rights->cmsg_len = CMSG_LEN(sizeof(int));
-  rights->cmsg_level = SOL_SOCKET;
-  rights->cmsg_type = SCM_RIGHTS;
-  store(reinterpret_cast<std::byte*>(CMSG_DATA(rights)), file.get());
-  if (::sendmsg(socket.get(), &letter.header, MSG_NOSIGNAL) != sizeof letter.token) {
+  auto token = ticket.token;
+  if (!envelope{std::as_writable_bytes(std::span{token})}.send(socket, file)) {
     return fail_system(errc::link_lost, "passing a memfd", errno);
   }
   return {};
 }
 
 result<descriptor> receive_memory(const descriptor& socket, const rendezvous_ticket& ticket) {
-  auto letter = envelope{{}};
-  const auto size = ::recvmsg(socket.get(), &letter.header, MSG_CMSG_CLOEXEC);
-  const auto* rights = size > 0 ? CMSG_FIRSTHDR(&letter.header) : nullptr;
+  auto token = secret{};
   auto file = descriptor{};
-  if (rights != nullptr && rights->cmsg_level == SOL_SOCKET && rights->cmsg_type == SCM_RIGHTS) {
-    file = descriptor{load<int>(reinterpret_cast<const std::byte*>(CMSG_DATA(rights)))};
-  }
-  if (!file || size != sizeof letter.token || letter.token != ticket.token) {
+  const auto size = envelope{std::as_writable_bytes(std::span{token})}.receive(socket, file);
+  if (!file || size != sizeof token || token != ticket.token) {
     return fail(errc::link_lost, "the peer's shared memory did not arrive");
   }
   return file;
@@ -110,6 +119,27 @@ result<caller> accept_caller(const descriptor& listening, const rendezvous_ticke
     }
   }
   return fail(errc::link_lost, "strangers crowded the peer out of the Unix socket");
+}
+
+bool pass_file(const descriptor& socket, const descriptor& file) {
+  auto ring = std::array<std::byte, 1>{};
+  return envelope{ring}.send(socket, file);
+}
+
+result<rings> read_rings(const descriptor& socket) {
+  auto bytes = std::array<std::byte, 64>{};
+  auto letter = envelope{bytes};
+  auto heard = rings{};
+  const auto size = letter.receive(socket, heard.file);
+  if (size == 0 || (size < 0 && errno != EAGAIN && errno != EINTR)) {
+    return fail(errc::link_lost, "the peer closed the shared-memory link");
+  }
+  if (size > 0 && (letter.header.msg_flags & MSG_CTRUNC) != 0) {
+    return fail(errc::transport_unavailable,
+                "no descriptor was left for the peer's memfd; raise `ulimit -n`");
+  }
+  heard.any = size > 0;
+  return heard;
 }
 
 } // namespace weft::detail

@@ -42,4 +42,16 @@ struct caller {
 [[nodiscard]] result<caller> accept_caller(const descriptor& listening,
                                            const rendezvous_ticket& ticket);
 
+// Once the link runs, the socket carries wake-ups and the memfds of regions.
+
+[[nodiscard]] bool pass_file(const descriptor& socket, const descriptor& file);
+
+struct rings {
+  bool any = false;
+  descriptor file;
+};
+
+/// One read. The socket's end is an error.
+[[nodiscard]] result<rings> read_rings(const descriptor& socket);
+
 } // namespace weft::detail

@@ -28,6 +28,20 @@ struct segment {
   /// Odd while this side wants to be woken, and different for each sleep.
   [[nodiscard]] std::atomic_ref<std::uint64_t> sleep_count() const noexcept { return word(128); }
 
+  /// Random, and zero once this side has halted and may have given lent bytes back to its host.
+  [[nodiscard]] std::atomic_ref<std::uint64_t> token() const noexcept { return word(256); }
+
+  /// Where the token is in the process that writes it.
+  [[nodiscard]] std::atomic_ref<std::uint64_t> token_address() const noexcept { return word(264); }
+
+  /// Not zero if this side can copy from the other's process.
+  [[nodiscard]] std::atomic_ref<std::uint64_t> reads_process() const noexcept { return word(272); }
+
+  void set_token(std::uint64_t value) const noexcept {
+    token() = value;
+    token_address() = reinterpret_cast<std::uintptr_t>(memory.get() + 256);
+  }
+
   [[nodiscard]] mapping side() const noexcept { return {memory, memory.get() + side_offset}; }
   [[nodiscard]] mapping log() const noexcept { return {memory, memory.get() + log_offset}; }
 

@@ -2,10 +2,8 @@
 
 #include <sys/socket.h>
 
-#include <array>
-#include <cerrno>
-
 #include "transport/protocol/session.hpp"
+#include "transport/shm/lender.hpp"
 
 namespace weft::detail {
 namespace {
@@ -30,30 +28,33 @@ struct ring_reader {
 
 class shm_link final : public link {
 public:
-  shm_link(segment ours, segment theirs, descriptor doorbell, const link_context& context)
+  shm_link(segment ours, segment theirs, descriptor doorbell, shm_sharing sharing,
+           const link_context& context)
       : session_{&context.carried},
         ours_{std::move(ours)},
         theirs_{std::move(theirs)},
         log_in_{theirs_.log().get(), theirs_.log_capacity - 1},
         side_in_{theirs_.side().get(), segment::side_capacity - 1},
         doorbell_{std::move(doorbell)},
+        regions_{std::move(sharing.regions)},
+        lender_{context.carried.out(), *regions_, side_out_, doorbell_},
+        borrower_{theirs_, doorbell_, std::move(sharing.reads)},
         watch_{context.events, io_handle{doorbell_.get()}, context.watcher} {
     side_out_.move_to(ours_.side());
+    ours_.reads_process() = borrower_.can_read_process() ? 1 : 0;
     // The peer reads the log in place, so its acknowledgement alone frees it.
     session_->out().sent_through(~log_position{0});
   }
 
   [[nodiscard]] std::size_t batch_bytes() const noexcept override { return 4096; }
-  [[nodiscard]] bool polled() const noexcept override { return true; }
   [[nodiscard]] bool drained() const noexcept override { return !blocked_; }
 
   void on_ready() override {
-    auto rings = std::array<std::byte, 64>{};
-    const auto size = ::recv(doorbell_.get(), rings.data(), rings.size(), 0);
-    const bool closed = size == 0 || (size < 0 && errno != EAGAIN && errno != EINTR);
+    const auto rung = borrower_.read_socket();
     const bool heard = poll();
-    if (closed && !heard) { // What it published before it went is read first.
-      session_->break_link({errc::link_lost, "the peer closed the shared-memory link"});
+    // What it published before it went is read first.
+    if (!rung && (!heard || rung.error().code() != errc::link_lost)) {
+      session_->break_link(rung.error());
     }
   }
 
@@ -63,7 +64,7 @@ public:
       read_side();
       heard = true;
     }
-    return heard || (blocked_ && reclaim_side());
+    return heard || ((blocked_ || !lender_.idle()) && reclaim_side());
   }
 
   void flush() override {
@@ -80,13 +81,25 @@ public:
     std::atomic_thread_fence(std::memory_order_seq_cst); // Pairs with the one in wake_peer().
   }
 
-  void disarm() noexcept override {
+  bool begin_polling() override {
     if (sleeps_ % 2 == 1) {
       ours_.sleep_count().store(++sleeps_, std::memory_order_relaxed);
     }
+    return true;
   }
 
-  void halt() noexcept override { watch_ = {}; }
+  void halt() noexcept override {
+    watch_ = {};
+    ours_.token() = 0;
+    std::atomic_thread_fence(std::memory_order_seq_cst); // Before the host reuses a lent buffer.
+  }
+
+  void trim() override {
+    while (side_has_room(sizeof(control_frame)) && lender_.unshare_one()) {
+      side_out_.publish();
+      wake_peer();
+    }
+  }
 
 private:
   bool read_log() {
@@ -101,6 +114,7 @@ private:
         return session_->violation("a malformed frame in its log");
       }
       log_in_.position += frame_bytes(header.size);
+      take_loans_back();
       if (!session_->handle_frame(header, frame + header_bytes)) {
         break;
       }
@@ -108,18 +122,31 @@ private:
     return log_in_.position != start;
   }
 
+  /// The peer reads past a reference before it says anything that could end that message.
+  void take_loans_back() {
+    if (!lender_.idle()) [[unlikely]] {
+      reclaim_side();
+    }
+  }
+
   void read_side() {
-    for (const auto start = side_in_.position; side_in_.position - start < poll_bytes;) {
+    auto referred = false;
+    for (const auto start = side_in_.position;
+         !referred && side_in_.position - start < poll_bytes;) {
       const auto* frame = side_in_.place();
       const auto header = frame_log::read_header(frame);
-      if (header.type == frame_type::none || !take_side_frame(header, frame + header_bytes)) {
+      if (header.type == frame_type::none) {
         break;
       }
+      take_loans_back();
       side_in_.position += frame_bytes(header.size);
+      referred = header.type == reference_frame;
+      if (!take_side_frame(header, frame + header_bytes)) {
+        return;
+      }
     }
-    // Pairs with reclaim_side(): the frames are read before the peer may overwrite them.
-    ours_.side_consumed().store(side_in_.position, std::memory_order_release);
-    if (side_in_.position - side_announced_ >= control_reserve_bytes) {
+    announce_consumed();
+    if (referred || side_in_.position - side_announced_ >= control_reserve_bytes) {
       side_announced_ = side_in_.position;
       wake_peer(); // It may be asleep, waiting for room.
     }
@@ -129,13 +156,46 @@ private:
     }
   }
 
+  void announce_consumed() {
+    // Pairs with reclaim_side(): the frames are read before the peer may overwrite them.
+    ours_.side_consumed().store(side_in_.position, std::memory_order_release);
+  }
+
+  bool follow(const reference_body& reference) {
+    if (reference.size == 0 || reference.size > max_reference_bytes) {
+      return session_->violation("a reference of an impossible size");
+    }
+    const auto target = session_->open_chunk(reference.place, reference.size);
+    const auto copied = target ? borrower_.copy(reference, *target) : false;
+    if (!copied) {
+      return session_->break_link(copied.error());
+    }
+    announce_consumed();
+    // If not, the peer has halted. Its last frames may still say why.
+    peer_halted_ = !*copied;
+    if (*copied) {
+      session_->in().chunk_landed(reference.place.message, target->size());
+    }
+    return session_->linked();
+  }
+
   bool take_side_frame(frame_header header, const std::byte* body) {
+    if (header.type == reference_frame && header.size == sizeof(reference_body)) {
+      return peer_halted_ || follow(load<reference_body>(body));
+    }
+    if (header.type == share_frame && header.size == sizeof(share_body)) {
+      const auto shared = borrower_.share(load<share_body>(body));
+      return shared || session_->break_link(shared.error());
+    }
     if (is_numbered(header.type) || !is_well_formed(header) ||
         frame_bytes(header.size) > max_frame_bytes) {
       return session_->violation("a malformed frame in its side ring");
     }
     if (header.type != frame_type::chunk) {
       return session_->handle_frame(header, body);
+    }
+    if (peer_halted_) {
+      return true;
     }
     const auto place = load<bulk_place>(body);
     if (const auto target = session_->open_chunk(place, header.size - sizeof place)) {
@@ -150,6 +210,7 @@ private:
     const auto before = side_out_.head();
     side_out_.release(
         std::min(theirs_.side_consumed().load(std::memory_order_acquire), side_out_.published()));
+    lender_.reclaim();
     return side_out_.head() != before;
   }
 
@@ -178,18 +239,25 @@ private:
       if (!side_has_room(frame_bytes(sizeof(bulk_place) + chunk_bytes) + control_reserve_bytes)) {
         return;
       }
-      const auto chunk = session_->out().poll_chunk(chunk_bytes);
-      if (!chunk) {
+      const auto chunk = session_->out().peek_chunk(max_reference_bytes);
+      if (!chunk || lender_.full()) {
         return;
       }
-      store(side_out_.next_body(), chunk->place);
-      copy_bytes(side_out_.next_body() + sizeof chunk->place, chunk->data);
-      side_out_.commit(chunk->header());
+      if (!lender_.lend(*chunk, theirs_.reads_process().load(std::memory_order_relaxed) != 0)) {
+        copy_in({chunk->place, chunk->data.first(std::min(chunk->data.size(), chunk_bytes))});
+      }
       side_out_.publish();
-      session_->out().chunk_returned(chunk->place.message);
       wake_peer();
     }
     blocked_ = true; // More to write: go on when the peer has read some.
+  }
+
+  void copy_in(const outgoing_chunk& chunk) {
+    session_->out().lend_chunk(chunk);
+    store(side_out_.next_body(), chunk.place);
+    copy_bytes(side_out_.next_body() + sizeof chunk.place, chunk.data);
+    side_out_.commit(chunk.header());
+    session_->out().chunk_returned(chunk.place.message);
   }
 
   void wake_peer() {
@@ -214,16 +282,20 @@ private:
   std::uint64_t woken_sleep_ = 0;
   bool reading_log_ = false;
   bool blocked_ = false; ///< Something waits for room in the side ring.
+  bool peer_halted_ = false;
   descriptor doorbell_;
+  std::shared_ptr<region_table> regions_;
+  lender lender_;
+  borrower borrower_;
   io_watch watch_;
 };
 
 } // namespace
 
 std::unique_ptr<link> make_shm_link(segment ours, segment theirs, descriptor doorbell,
-                                    const link_context& context) {
+                                    shm_sharing sharing, const link_context& context) {
   return std::make_unique<shm_link>(std::move(ours), std::move(theirs), std::move(doorbell),
-                                    context);
+                                    std::move(sharing), context);
 }
 
 } // namespace weft::detail

@@ -4,12 +4,18 @@
 
 #include "base/descriptor.hpp"
 #include "transport/link.hpp"
-#include "transport/shm/segment.hpp"
+#include "transport/shm/borrower.hpp"
 
 namespace weft::detail {
 
+/// What a link needs to send and follow references.
+struct shm_sharing {
+  std::shared_ptr<region_table> regions;
+  process_reads reads;
+};
+
 /// `doorbell` is a connected socket: a byte on it wakes the peer, and its end tells of its death.
 [[nodiscard]] std::unique_ptr<link> make_shm_link(segment ours, segment theirs, descriptor doorbell,
-                                                  const link_context& context);
+                                                  shm_sharing sharing, const link_context& context);
 
 } // namespace weft::detail

@@ -24,8 +24,11 @@ struct shm_description {
 /// own, which the acceptor picks up at the commit.
 class shm_setup final : public link_setup {
 public:
-  shm_setup(role side, sealed_memory memory, std::size_t log_capacity)
-      : side_{side}, ours_{std::move(memory.memory), log_capacity}, file_{std::move(memory.file)} {}
+  shm_setup(role side, sealed_memory memory, std::size_t log_capacity, shm_sharing sharing)
+      : side_{side},
+        ours_{std::move(memory.memory), log_capacity},
+        file_{std::move(memory.file)},
+        sharing_{std::move(sharing)} {}
 
   [[nodiscard]] result<> listen() {
     return new_ticket()
@@ -46,6 +49,7 @@ public:
     theirs_.log_capacity = peer->log_capacity;
     const auto hand_over = [&](descriptor socket) {
       socket_ = std::move(socket);
+      ours_.set_token(ticket_.token[0] | 1U);
       return send_memory(socket_, ticket_, file_);
     };
     if (side_ == role::acceptor) {
@@ -68,7 +72,8 @@ public:
 
   std::unique_ptr<link> start(std::unique_ptr<stream> /*connection*/,
                               const link_context& context) override {
-    return make_shm_link(std::move(ours_), std::move(theirs_), std::move(socket_), context);
+    return make_shm_link(std::move(ours_), std::move(theirs_), std::move(socket_),
+                         std::move(sharing_), context);
   }
 
 private:
@@ -82,19 +87,22 @@ private:
   segment ours_;
   segment theirs_;
   descriptor file_;
+  shm_sharing sharing_;
   descriptor socket_;
   rendezvous_ticket ticket_;
 };
 
-class shm_nic final : public nic {
+class shm_nic final : public link_source {
 public:
+  explicit shm_nic(shm_sharing sharing) noexcept : sharing_{std::move(sharing)} {}
+
   result<std::unique_ptr<link_setup>> open(const link_request& request) override {
     auto memory = create_sealed(segment::bytes(request.window_bytes));
     if (!memory) {
       return failure{memory.error()};
     }
-    auto setup =
-        std::make_unique<shm_setup>(request.side, std::move(*memory), request.window_bytes);
+    auto setup = std::make_unique<shm_setup>(request.side, std::move(*memory), request.window_bytes,
+                                             sharing_);
     if (request.side == role::dialler) {
       if (const auto listening = setup->listen(); !listening) {
         return failure{listening.error()};
@@ -102,18 +110,29 @@ public:
     }
     return setup;
   }
+
+private:
+  shm_sharing sharing_;
 };
 
 class shm_port final : public port {
 public:
+  explicit shm_port(bool cross_process_copy)
+      : reads_{std::make_shared<std::atomic<bool>>(cross_process_copy)} {}
+
   [[nodiscard]] transport kind() const noexcept override { return transport::shm; }
-  std::unique_ptr<nic> open_nic() override { return std::make_unique<shm_nic>(); }
+  result<std::unique_ptr<link_source>> open_nic(const domain_memory& memory) override {
+    return std::make_unique<shm_nic>(shm_sharing{memory.regions, reads_});
+  }
+
+private:
+  process_reads reads_;
 };
 
 } // namespace
 
 transport_report probe_shm() {
-  const auto trial = shm_nic{}.open({role::dialler, {}, min_window_bytes});
+  const auto trial = shm_nic{{}}.open({role::dialler, {}, min_window_bytes});
   if (trial) {
     return {.kind = transport::shm, .usable = true};
   }
@@ -124,8 +143,8 @@ transport_report probe_shm() {
               "sandbox's profile"};
 }
 
-std::shared_ptr<port> make_shm_port() {
-  return std::make_shared<shm_port>();
+std::shared_ptr<port> make_shm_port(bool cross_process_copy) {
+  return std::make_shared<shm_port>(cross_process_copy);
 }
 
 } // namespace weft::detail

@@ -19,7 +19,8 @@ constexpr int max_rounds = 4;
 
 class stream_link final : public link {
 public:
-  stream_link(std::unique_ptr<stream> connection, mapping input, const link_context& context)
+  stream_link(std::unique_ptr<stream> connection, std::shared_ptr<stream_input> input,
+              const link_context& context)
       : session_{&context.carried},
         connection_{std::move(connection)},
         input_{std::move(input)},
@@ -28,7 +29,6 @@ public:
         watch_{context.events, connection_->handle(), context.watcher} {}
 
   [[nodiscard]] std::size_t batch_bytes() const noexcept override { return std::size_t{64} << 10U; }
-  [[nodiscard]] bool polled() const noexcept override { return false; }
   [[nodiscard]] bool drained() const noexcept override { return !encoder_.backed_up(); }
 
   void on_ready() override {
@@ -39,8 +39,8 @@ public:
   bool poll() override {
     const auto target = decoder_.direct_target();
     const auto skew = (decoder_.alignment() + target.size()) % 8;
-    const auto room = session_->in().expects_chunks() ? lookahead_bytes : stream_input_bytes - 8;
-    const auto parts = std::array{target, mutable_bytes{input_.get() + skew, room}};
+    const auto room = session_->in().expects_chunks() ? lookahead_bytes : stream_input::bytes - 8;
+    const auto parts = std::array{target, mutable_bytes{input_->buffer.get() + skew, room}};
     const auto size = connection_->read(std::span{parts}.subspan(target.empty() ? 1 : 0));
     if (!size) {
       return session_->break_link(size.error());
@@ -69,14 +69,30 @@ public:
     watch_.want(encoder_.backed_up() ? interest::read_and_write : interest::read);
   }
 
-  void arm() override {}
-  void halt() noexcept override { watch_ = {}; }
+  // Reading a busy socket saves asking epoll first, but costs a system call even when it is empty.
+  // So only one link of a NIC is polled at a time.
+  bool begin_polling() override {
+    input_->polled = input_->polled == nullptr ? this : input_->polled;
+    return input_->polled == this;
+  }
+
+  void arm() override { stop_polling(); }
+
+  void halt() noexcept override {
+    stop_polling();
+    watch_ = {};
+  }
+
   void trim() override { decoder_.trim(); }
 
 private:
+  void stop_polling() noexcept {
+    input_->polled = input_->polled == this ? nullptr : input_->polled;
+  }
+
   session* session_;
   std::unique_ptr<stream> connection_;
-  mapping input_;
+  std::shared_ptr<stream_input> input_;
   stream_encoder encoder_;
   stream_decoder decoder_;
   io_watch watch_;
@@ -85,7 +101,7 @@ private:
 
 class stream_setup final : public link_setup {
 public:
-  explicit stream_setup(mapping input) noexcept : input_{std::move(input)} {}
+  explicit stream_setup(std::shared_ptr<stream_input> input) noexcept : input_{std::move(input)} {}
 
   [[nodiscard]] std::string describe() const override { return {}; }
   result<> join(std::string_view /*description*/) override { return {}; }
@@ -97,17 +113,17 @@ public:
   }
 
 private:
-  mapping input_;
+  std::shared_ptr<stream_input> input_;
 };
 
-class stream_nic final : public nic {
+class stream_nic final : public link_source {
 public:
   result<std::unique_ptr<link_setup>> open(const link_request& /*request*/) override {
     return std::make_unique<stream_setup>(input_);
   }
 
 private:
-  mapping input_ = map_private(stream_input_bytes); ///< Shared, so that an idle link holds none.
+  std::shared_ptr<stream_input> input_ = std::make_shared<stream_input>();
 };
 
 class stream_port final : public port {
@@ -115,7 +131,9 @@ public:
   explicit stream_port(transport kind) noexcept : kind_{kind} {}
 
   [[nodiscard]] transport kind() const noexcept override { return kind_; }
-  std::unique_ptr<nic> open_nic() override { return std::make_unique<stream_nic>(); }
+  result<std::unique_ptr<link_source>> open_nic(const domain_memory& /*memory*/) override {
+    return std::make_unique<stream_nic>();
+  }
 
 private:
   transport kind_;
@@ -127,7 +145,8 @@ std::shared_ptr<port> make_stream_port(transport kind) {
   return std::make_shared<stream_port>(kind);
 }
 
-std::unique_ptr<link> make_stream_link(std::unique_ptr<stream> connection, mapping input,
+std::unique_ptr<link> make_stream_link(std::unique_ptr<stream> connection,
+                                       std::shared_ptr<stream_input> input,
                                        const link_context& context) {
   return std::make_unique<stream_link>(std::move(connection), std::move(input), context);
 }

@@ -1,7 +1,5 @@
 #include "transport/verbs/device.hpp"
 
-#include <sys/resource.h>
-
 #include <algorithm>
 #include <cerrno>
 #include <span>
@@ -9,6 +7,7 @@
 #include <fmt/core.h>
 
 #include "base/failure.hpp"
+#include "memreg/registration_cache.hpp"
 
 namespace weft::detail {
 namespace {
@@ -31,6 +30,14 @@ int rank(const ibv_gid_entry& entry, const gid& value, const address& local) {
   }
   return 1 + (entry.gid_type == IBV_GID_TYPE_ROCE_V2 ? 2 : 0) + (is_ipv4(value) ? 1 : 0);
 }
+
+struct device_pin final : pin {
+  device_pin(std::shared_ptr<device> home, registration made) noexcept
+      : owner{std::move(home)}, region{std::move(made)} {}
+
+  std::shared_ptr<device> owner;
+  registration region;
+};
 
 } // namespace
 
@@ -106,25 +113,51 @@ result<route> device::find_route(std::uint8_t port, const address& local) const 
   return best;
 }
 
-result<registration> device::register_memory(const_bytes range, unsigned access) const {
+result<registration> device::try_register(address_range range, unsigned access) const {
   // In parentheses to get the function, not the macro that wants constant flags.
-  auto region =
-      registration{(::ibv_reg_mr)(protection_domain(), const_cast<std::byte*>(range.data()),
-                                  range.size(), static_cast<int>(access))};
+  auto region = registration{
+      (::ibv_reg_mr)(protection_domain(), range.data(), range.size(), static_cast<int>(access))};
   if (region) {
     return region;
   }
   const int number = errno;
-  auto limit = rlimit{};
-  if (number == ENOMEM && ::getrlimit(RLIMIT_MEMLOCK, &limit) == 0 &&
-      limit.rlim_cur != RLIM_INFINITY) {
-    return fail(errc::transport_unavailable,
+  // The kernel says EPERM if the limit is zero.
+  if (const auto limit = memlock_limit(); limit && number == (limit == 0U ? EPERM : ENOMEM)) {
+    return fail(errc::memlock_limit,
                 fmt::format("ibv_reg_mr cannot pin {} more bytes within the memlock limit of {}; "
                             "raise it with `ulimit -l` or systemd's LimitMEMLOCK",
-                            range.size(), limit.rlim_cur));
+                            range.size(), *limit));
   }
   return fail_system(errc::transport_unavailable,
                      fmt::format("ibv_reg_mr of {} bytes", range.size()), number);
+}
+
+result<registration> device::register_memory(const_bytes range, unsigned access) const {
+  return registration_cache::making_room(
+      [&] { return try_register(address_range::of(range), access); });
+}
+
+result<std::unique_ptr<pin>> device::pin_memory(address_range range, bool writable) {
+  // The kernel pins for writing if windows may be bound, so read-only memory can have none.
+  const auto binding = has_windows() ? unsigned{IBV_ACCESS_MW_BIND} : 0U;
+  return try_register(range, writable ? IBV_ACCESS_LOCAL_WRITE | binding : 0U)
+      .map([&](registration made) -> std::unique_ptr<pin> {
+        return std::make_unique<device_pin>(shared_from_this(), std::move(made));
+      });
+}
+
+ibv_mr& device::region_of(const pin& pinned) noexcept {
+  return *static_cast<const device_pin&>(pinned).region;
+}
+
+bool device::has_windows() const noexcept {
+  const auto flags = limits_.device_cap_flags;
+  return (flags & IBV_DEVICE_MEM_MGT_EXTENSIONS) != 0 &&
+         (flags & (IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B)) != 0;
+}
+
+memory_window device::allocate_window() const noexcept {
+  return memory_window{::ibv_alloc_mw(protection_domain(), IBV_MW_TYPE_2)};
 }
 
 } // namespace weft::detail

@@ -8,7 +8,7 @@
 
 #include <weft/address.hpp>
 
-#include "base/bytes.hpp"
+#include "memreg/pinner.hpp"
 #include "transport/verbs/rdma_address.hpp"
 
 namespace weft::detail {
@@ -21,6 +21,13 @@ struct verbs_deleter {
 
 using registration = std::unique_ptr<ibv_mr, verbs_deleter<ibv_dereg_mr>>;
 
+// Not a verbs_deleter, since the function is static and would make the type differ in each file.
+struct window_deleter {
+  void operator()(ibv_mw* window) const noexcept { ::ibv_dealloc_mw(window); }
+};
+
+using memory_window = std::unique_ptr<ibv_mw, window_deleter>;
+
 /// How one port reaches a peer. GID indices move as addresses come and go, so it is looked up for
 /// each link and never kept.
 struct route {
@@ -31,7 +38,7 @@ struct route {
 };
 
 /// An open RDMA device with the protection domain of one of weft's domains. Any thread.
-class device {
+class device final : public pinner, public std::enable_shared_from_this<device> {
 public:
   /// Every device that opens. If none does, the error says why.
   [[nodiscard]] static result<std::vector<std::shared_ptr<device>>> open_all();
@@ -46,10 +53,22 @@ public:
   /// The way out of `port` for traffic whose source address is `local`.
   [[nodiscard]] result<route> find_route(std::uint8_t port, const address& local) const;
 
-  /// `access` is a set of ibv_access_flags.
+  /// `access` is a set of ibv_access_flags. At the memlock limit, it evicts from the caches.
   [[nodiscard]] result<registration> register_memory(const_bytes range, unsigned access) const;
 
+  result<std::unique_ptr<pin>> pin_memory(address_range range, bool writable) override;
+
+  /// For a pin that a device made.
+  [[nodiscard]] static ibv_mr& region_of(const pin& pinned) noexcept;
+
+  /// Whether it has type 2 memory windows, and can invalidate a peer's with a send.
+  [[nodiscard]] bool has_windows() const noexcept;
+
+  /// Null if there is none to be had.
+  [[nodiscard]] memory_window allocate_window() const noexcept;
+
 private:
+  [[nodiscard]] result<registration> try_register(address_range range, unsigned access) const;
   [[nodiscard]] static result<std::shared_ptr<device>> open(ibv_device* listed);
 
   std::unique_ptr<ibv_context, verbs_deleter<ibv_close_device>> context_;

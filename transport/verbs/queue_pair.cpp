@@ -93,7 +93,8 @@ queue_pair_description queue_pair::describe() const {
       first_sequence_,
       static_cast<std::uint8_t>(route_.attributes.active_mtu),
       static_cast<std::uint8_t>(std::min(device_->limits().max_qp_rd_atom, max_reads_in_flight)),
-      route_.attributes.link_layer};
+      route_.attributes.link_layer,
+      device_->has_windows()};
 }
 
 result<> queue_pair::modify(ibv_qp_attr attributes, int mask) {
@@ -109,6 +110,8 @@ result<> queue_pair::connect(const queue_pair_description& peer) {
       std::max(peer.address.queue_pair, peer.first_sequence) > rdma_address::max_queue_pair) {
     return fail(errc::protocol_error, "the peer described its queue pair wrongly");
   }
+
+  windows_agreed_ = ours.has_windows && peer.has_windows;
 
   auto receiving = ibv_qp_attr{};
   receiving.qp_state = IBV_QPS_RTR;
@@ -198,8 +201,28 @@ result<> queue_pair::send(packet_kind kind, const_bytes copied, const_bytes from
   return post(request, {event::type::sent, tag});
 }
 
-result<> queue_pair::read(const ibv_mr& into, std::uint64_t remote_address, std::uint32_t key) {
-  auto buffer = element({static_cast<const std::byte*>(into.addr), into.length}, into);
+result<> queue_pair::send_invalidation(std::uint32_t key) {
+  auto request = ibv_send_wr{};
+  request.opcode = IBV_WR_SEND_WITH_INV;
+  request.invalidate_rkey = key;
+  --peer_credit_;
+  return post(request, {});
+}
+
+result<> queue_pair::bind(ibv_mw& window, ibv_mr& region, const_bytes range) {
+  auto request = ibv_send_wr{};
+  request.opcode = IBV_WR_BIND_MW;
+  request.bind_mw = {
+      &window,
+      ::ibv_inc_rkey(window.rkey),
+      {&region, address_range::of(range).begin, range.size(), IBV_ACCESS_REMOTE_READ}};
+  // The host keeps a type 2 window's key up to date.
+  return post(request, {}).map([&] { window.rkey = request.bind_mw.rkey; });
+}
+
+result<> queue_pair::read(mutable_bytes into, const ibv_mr& region, std::uint64_t remote_address,
+                          std::uint32_t key) {
+  auto buffer = element(into, region);
   auto request = ibv_send_wr{};
   request.sg_list = &buffer;
   request.num_sge = 1;
@@ -227,6 +250,14 @@ result<std::optional<queue_pair::event>> queue_pair::next_event() {
   if (completion.wr_id == send_queue_id) {
     const auto work = work_.at(completed_++ % send_slots);
     return event{.what = work.what, .tag = work.tag};
+  }
+  // Soft-RoCE passes on the kernel's bit for an invalidation, which is the library's for a
+  // checksum.
+  if ((completion.wc_flags & IBV_WC_WITH_IMM) == 0 &&
+      (completion.wc_flags & (IBV_WC_WITH_INV | IBV_WC_IP_CSUM_OK)) != 0) {
+    return event{.what = event::type::received,
+                 .kind = packet_kind::read_done,
+                 .invalidated = completion.invalidated_rkey};
   }
   const std::uint32_t immediate = ntohl(completion.imm_data);
   peer_credit_ += immediate & 0xffffU;

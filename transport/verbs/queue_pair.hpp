@@ -18,10 +18,11 @@ struct queue_pair_description {
   std::uint8_t mtu = 0; ///< An ibv_mtu.
   std::uint8_t reads_served = 0;
   std::uint8_t link_layer = 0;
+  bool has_windows = false;
 
   void fields(auto& archive) {
     address.fields(archive);
-    archive(first_sequence, mtu, reads_served, link_layer);
+    archive(first_sequence, mtu, reads_served, link_layer, has_windows);
   }
 };
 
@@ -40,9 +41,10 @@ public:
 
   struct event {
     enum class type : std::uint8_t { received, sent, read } what;
-    packet_kind kind{};    ///< If received.
-    const_bytes packet{};  ///< If received. Valid until recycle().
-    std::uint64_t tag = 0; ///< If sent.
+    packet_kind kind{};                         ///< If received.
+    const_bytes packet{};                       ///< If received. Valid until recycle().
+    std::uint64_t tag = 0;                      ///< If sent.
+    std::optional<std::uint32_t> invalidated{}; ///< The window that a "read done" has closed.
   };
 
   /// It also makes and registers `log_bytes` of memory, from which sends need no copy.
@@ -53,7 +55,7 @@ public:
   [[nodiscard]] queue_pair_description describe() const;
   [[nodiscard]] result<> connect(const queue_pair_description& peer);
 
-  [[nodiscard]] const device& owner() const noexcept { return *device_; }
+  [[nodiscard]] device& owner() const noexcept { return *device_; }
   [[nodiscard]] mapping log_memory() const noexcept { return log_; }
   [[nodiscard]] bool in_log(const_bytes range) const noexcept;
   [[nodiscard]] std::size_t max_read_bytes() const noexcept { return route_.attributes.max_msg_sz; }
@@ -61,13 +63,24 @@ public:
   /// The last credit is kept for returning credit, so that two full sides cannot deadlock.
   [[nodiscard]] bool can_send() const noexcept { return peer_credit_ > 1 && can_read(); }
   [[nodiscard]] bool can_read() const noexcept { return posted_ - completed_ < send_slots; }
+  [[nodiscard]] bool can_bind_and_send() const noexcept {
+    return can_send() && posted_ - completed_ + 1 < send_slots;
+  }
+  [[nodiscard]] bool can_use_windows() const noexcept { return windows_agreed_; }
   [[nodiscard]] bool idle() const noexcept { return posted_ == completed_; }
 
   /// Sends `copied`, then `from_log`, as one packet. Either may be empty.
   [[nodiscard]] result<> send(packet_kind kind, const_bytes copied, const_bytes from_log = {},
                               std::uint64_t tag = 0);
 
-  [[nodiscard]] result<> read(const ibv_mr& into, std::uint64_t remote_address, std::uint32_t key);
+  /// A "read done" that closes the peer's window as it arrives.
+  [[nodiscard]] result<> send_invalidation(std::uint32_t key);
+
+  /// Opens `range` to the peer for reading, under a new `window.rkey` that a later send may tell.
+  [[nodiscard]] result<> bind(ibv_mw& window, ibv_mr& region, const_bytes range);
+
+  [[nodiscard]] result<> read(mutable_bytes into, const ibv_mr& region,
+                              std::uint64_t remote_address, std::uint32_t key);
 
   /// Tells the peer of recycled receives, if no packet has done so for long.
   [[nodiscard]] result<> return_credit();
@@ -112,6 +125,7 @@ private:
   std::unique_ptr<ibv_cq, verbs_deleter<ibv_destroy_cq>> completions_;
   std::unique_ptr<ibv_qp, verbs_deleter<ibv_destroy_qp>> pair_;
 
+  bool windows_agreed_ = false;
   std::uint32_t first_sequence_ = 0;
   std::uint32_t peer_credit_ = receive_slots;
   std::uint32_t credit_owed_ = 0;

@@ -11,6 +11,7 @@ namespace weft::detail {
 /// that its peer has died, and the connection's end does.
 [[nodiscard]] std::unique_ptr<link> make_verbs_link(std::unique_ptr<queue_pair> pair,
                                                     std::unique_ptr<stream> connection,
+                                                    const domain_memory& memory,
                                                     const link_context& context);
 
 } // namespace weft::detail

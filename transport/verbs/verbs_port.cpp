@@ -12,8 +12,8 @@ namespace {
 /// ready when a full packet has gone to the acceptor and come back.
 class verbs_setup final : public link_setup {
 public:
-  verbs_setup(role side, std::unique_ptr<queue_pair> pair) noexcept
-      : side_{side}, pair_{std::move(pair)} {}
+  verbs_setup(role side, std::unique_ptr<queue_pair> pair, domain_memory memory) noexcept
+      : side_{side}, pair_{std::move(pair)}, memory_{std::move(memory)} {}
 
   [[nodiscard]] std::string describe() const override { return pack(pair_->describe()); }
   [[nodiscard]] std::optional<io_handle> handle() const override { return pair_->handle(); }
@@ -51,7 +51,7 @@ public:
 
   std::unique_ptr<link> start(std::unique_ptr<stream> connection,
                               const link_context& context) override {
-    return make_verbs_link(std::move(pair_), std::move(connection), context);
+    return make_verbs_link(std::move(pair_), std::move(connection), memory_, context);
   }
 
 private:
@@ -71,13 +71,14 @@ private:
 
   role side_;
   std::unique_ptr<queue_pair> pair_;
+  domain_memory memory_;
   bool probed_ = false;
 };
 
-class verbs_nic final : public nic {
+class verbs_nic final : public link_source {
 public:
-  verbs_nic(std::shared_ptr<device> owner, std::uint8_t number) noexcept
-      : device_{std::move(owner)}, number_{number} {}
+  verbs_nic(std::shared_ptr<device> owner, std::uint8_t number, domain_memory memory) noexcept
+      : device_{std::move(owner)}, number_{number}, memory_{std::move(memory)} {}
 
   result<std::unique_ptr<link_setup>> open(const link_request& request) override {
     return device_->find_route(number_, request.local)
@@ -85,13 +86,14 @@ public:
           return queue_pair::create(device_, way, frame_log::memory_bytes(request.window_bytes));
         })
         .map([&](std::unique_ptr<queue_pair> pair) -> std::unique_ptr<link_setup> {
-          return std::make_unique<verbs_setup>(request.side, std::move(pair));
+          return std::make_unique<verbs_setup>(request.side, std::move(pair), memory_);
         });
   }
 
 private:
   std::shared_ptr<device> device_;
   std::uint8_t number_;
+  domain_memory memory_;
 };
 
 class verbs_port final : public port {
@@ -106,7 +108,11 @@ public:
     return device_->find_route(number_, local).map([](const route& /*way*/) {});
   }
 
-  std::unique_ptr<nic> open_nic() override { return std::make_unique<verbs_nic>(device_, number_); }
+  result<std::unique_ptr<link_source>> open_nic(const domain_memory& memory) override {
+    return std::make_unique<verbs_nic>(device_, number_, memory);
+  }
+
+  [[nodiscard]] std::shared_ptr<pinner> pinning_device() const override { return device_; }
 
 private:
   std::shared_ptr<device> device_;

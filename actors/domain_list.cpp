@@ -1,0 +1,72 @@
+#include "actors/domain_list.hpp"
+
+#include <algorithm>
+#include <tuple>
+
+#include "actors/options_check.hpp"
+#include "actors/queues/notifier_queues.hpp"
+#include "base/text.hpp"
+
+namespace weft::detail {
+
+result<std::shared_ptr<nic_pool>> domain_list::pool_for(const domain_options& options) const {
+  const auto terms = [](const domain_options& of) {
+    return std::tie(of.keys, of.user_keys, of.reserved_keys, of.nic_limit);
+  };
+  for (const auto& other : domains_) {
+    if (options.auth_key.empty() || options.auth_key != other->options().auth_key) {
+      continue;
+    }
+    if (terms(options) != terms(other->options())) {
+      return fail(errc::invalid_argument,
+                  "the domain '" + escaped(other->options().name) +
+                      "' has this auth key with another key mode or other limits");
+    }
+    return other->pool();
+  }
+  return std::make_shared<nic_pool>(*node_, std::make_shared<key_space>(options),
+                                    options.nic_limit);
+}
+
+result<std::shared_ptr<domain_state>> domain_list::open(const domain_options& options) {
+  if (const auto valid = check(options); !valid) {
+    return failure{valid.error()};
+  }
+  const auto lock = std::scoped_lock{mutex_};
+  std::erase_if(domains_, [](const auto& each) { return each->is_closed(); });
+  if (std::ranges::count(domains_, options.name,
+                         [](const auto& each) { return each->options().name; }) != 0) {
+    return fail(errc::invalid_argument,
+                "the domain '" + escaped(options.name) + "' is open already");
+  }
+  const auto pool = pool_for(options);
+  auto ports = pool ? port_set::open(*node_->world, node_->options) : failure{pool.error()};
+  // Nothing is added to the runtime until all that can fail has been done.
+  const auto add = [&] {
+    if (!cache_ && !ports->devices().empty()) {
+      cache_ = start_registration_cache(*node_);
+    }
+    domains_.push_back(
+        std::make_shared<domain_state>(node_, options, std::move(*ports), *pool, cache_));
+    return result<>{};
+  };
+  if (!ports) {
+    return failure{ports.error()};
+  }
+  return node_->endpoints.while_open(add).map([&] { return domains_.back(); });
+}
+
+std::shared_ptr<domain_state> domain_list::first() {
+  const auto lock = std::scoped_lock{mutex_};
+  return domains_.front();
+}
+
+void domain_list::close() {
+  const auto lock = std::scoped_lock{mutex_};
+  for (const auto& each : domains_) {
+    each->shut_down();
+  }
+  cache_.reset();
+}
+
+} // namespace weft::detail

@@ -1,0 +1,95 @@
+#include "actors/nic/nic_actor.hpp"
+
+#include <stdexcept>
+
+namespace weft::detail {
+namespace {
+
+class nic_actor final : public behaviour<nic_interface> {
+public:
+  nic_actor(actor_ref<nic_interface> self, std::shared_ptr<nic_state> state)
+      : self_{std::move(self)}, state_{std::move(state)} {
+    auto orders = std::exchange(state_->waiting, {});
+    links_ = state_->first_life || state_->released ? std::move(state_->first_life) : reopen();
+    state_->serving = true;
+    state_->actor.hold(self_);
+    if (state_->released) {
+      self_->quit();
+    }
+    for (auto& order : orders) {
+      self_->send(open_link{std::move(order)});
+    }
+  }
+
+  ~nic_actor() override {
+    state_->serving = false;
+    state_->actor.hold(nullptr);
+    for (const auto& lent : loans_) {
+      if (const auto loan = lent.lock()) {
+        loan->revoke();
+      }
+    }
+  }
+
+  void handle(open_link& message) override {
+    if (loans_.size() == loans_.capacity()) {
+      std::erase_if(loans_, [](const auto& loan) { return loan.expired(); });
+      loans_.reserve(2 * loans_.size());
+    }
+    loans_.push_back(message.order->fill(*links_));
+  }
+
+  void handle(nic_released& /*unused*/) override { self_->quit(); }
+
+private:
+  [[nodiscard]] std::unique_ptr<link_source> reopen() const {
+    auto opened = state_->source->open_nic(state_->memory);
+    if (!opened) {
+      throw std::runtime_error{opened.error().message()}; // For the supervisor to try again.
+    }
+    return std::move(*opened);
+  }
+
+  actor_ref<nic_interface> self_;
+  std::shared_ptr<nic_state> state_;
+  std::unique_ptr<link_source> links_;
+  std::vector<std::weak_ptr<nic_loan>> loans_;
+};
+
+} // namespace
+
+link_order::~link_order() {
+  if (customer_) {
+    answer(fail(errc::actor_failed, "its NIC actor is restarting"));
+  }
+}
+
+std::shared_ptr<nic_loan> link_order::fill(link_source& source) {
+  auto loan = std::make_shared<nic_loan>(nic_loan{
+      [customer = customer_, attempt = attempt_] { customer->send(link_revoked{attempt}); }});
+  answer(source.open(request_).map([&](std::unique_ptr<link_setup> setup) {
+    return lent_setup{std::move(setup), loan};
+  }));
+  return loan;
+}
+
+void link_order::answer(result<lent_setup> opened) {
+  std::exchange(customer_, nullptr)
+      ->send(link_opened{attempt_, std::make_shared<result<lent_setup>>(std::move(opened))});
+}
+
+void nic_state::place(std::shared_ptr<link_order> order) {
+  if (serving) {
+    actor.send(open_link{std::move(order)});
+  } else {
+    waiting.push_back(std::move(order));
+  }
+}
+
+behaviour_factory<nic_interface> nic_behaviour(std::shared_ptr<nic_state> state) {
+  return [state = std::move(state)](actor_ref<nic_interface> self) {
+    return std::make_unique<nic_actor>(std::move(self), state);
+  };
+}
+
+} // namespace weft::detail

@@ -1,0 +1,140 @@
+#include "actors/queues/notifier_queues.hpp"
+
+#include <thread>
+
+#include "actors/queues/feed.hpp"
+
+namespace weft {
+namespace detail {
+
+class unmap_queue_state final : public served_queue,
+                                public std::enable_shared_from_this<unmap_queue_state> {
+public:
+  unmap_queue_state(std::unique_ptr<watch_queue> watches, shard_counters& counters) noexcept
+      : watches_{std::move(watches)}, counters_{&counters} {}
+
+  result<watch_id> watch(address_range range, std::uint64_t cookie) {
+    auto lock = std::unique_lock{mutex_};
+    // An event that is still unread may be about what had this address before.
+    while (watches_ && !watches_->settled()) {
+      lock.unlock();
+      std::this_thread::yield();
+      lock.lock();
+    }
+    return watches_ ? watches_->add(range, cookie) : fail(errc::closed, "the runtime is gone");
+  }
+
+  void unwatch(watch_id id) {
+    const auto lock = std::scoped_lock{mutex_};
+    if (watches_) {
+      watches_->remove(id);
+    }
+  }
+
+  std::optional<unmap_event> poll() {
+    const auto lock = std::scoped_lock{mutex_};
+    const auto returned = feed_.take_returned();
+    return returned || !watches_ ? returned : watches_->take();
+  }
+
+  void subscribe(subscriber<unmap_event> target) {
+    feed_.subscribe(std::move(target));
+    announce();
+  }
+
+  [[nodiscard]] const doorbell* bell() const noexcept override { return &watches_->bell(); }
+
+  void serve() override {
+    feed_.push(shared_from_this(), *counters_, [this](std::vector<unmap_event>& events) {
+      for (auto next = poll(); next;
+           next = events.size() < feed_.max_batch ? poll() : std::nullopt) {
+        events.push_back(*next);
+      }
+    });
+  }
+
+  void shut_down() override {
+    feed_.subscribe({});
+    const auto lock = std::scoped_lock{mutex_};
+    watches_.reset();
+  }
+
+private:
+  std::mutex mutex_;
+  std::unique_ptr<watch_queue> watches_;
+  shard_counters* counters_;
+  feed<unmap_event> feed_;
+};
+
+namespace {
+
+class cache_queue final : public served_queue {
+public:
+  explicit cache_queue(std::shared_ptr<registration_cache> cache) : cache_{std::move(cache)} {}
+
+  [[nodiscard]] const doorbell* bell() const noexcept override { return &cache_->queue()->bell(); }
+  void serve() override { cache_->collect(); }
+  void shut_down() override { cache_.reset(); }
+
+private:
+  std::shared_ptr<registration_cache> cache_;
+};
+
+} // namespace
+
+result<std::shared_ptr<unmap_queue_state>> start_unmap_queue(node_context& node) {
+  return node.world->open_watch_queue().and_then([&](std::unique_ptr<watch_queue> watches) {
+    const auto& first = node.shards.front();
+    const auto queue = std::make_shared<unmap_queue_state>(std::move(watches), *first.counters);
+    const auto start = [&] {
+      start_queue_actor(node, node.notifier_supervisor, first.loop, "watches", queue);
+      return result<>{};
+    };
+    return node.endpoints.while_open(start).map([&] { return retiring_with_handles(queue); });
+  });
+}
+
+std::shared_ptr<registration_cache> start_registration_cache(node_context& node) {
+  const auto limits =
+      cache_limits{node.options.cache_bytes.value_or(registration_cache::default_bytes()),
+                   node.options.cache_entries};
+  auto watches = std::unique_ptr<watch_queue>{};
+  if (limits.bytes != 0 && limits.entries != 0) {
+    watches = node.world->open_watch_queue().value_or(nullptr);
+  }
+  auto cache = std::make_shared<registration_cache>(std::move(watches), limits,
+                                                    memory_counters_of(node.metrics));
+  if (cache->queue() != nullptr) {
+    start_queue_actor(node, node.notifier_supervisor, node.shards.front().loop, "cache",
+                      std::make_shared<cache_queue>(cache));
+  }
+  return cache;
+}
+
+} // namespace detail
+
+unmap_queue::unmap_queue(std::shared_ptr<detail::unmap_queue_state> state) noexcept
+    : state_{std::move(state)} {}
+
+result<watch_id> unmap_queue::watch(std::span<const std::byte> range, std::uint64_t cookie) const {
+  return detail::address_range::checked(range).and_then(
+      [&](detail::address_range checked) { return state_->watch(checked, cookie); });
+}
+
+void unmap_queue::unwatch(watch_id id) const {
+  state_->unwatch(id);
+}
+
+std::optional<unmap_event> unmap_queue::poll() const {
+  return state_->poll();
+}
+
+void unmap_queue::subscribe(subscriber<unmap_event> target) const {
+  state_->subscribe(std::move(target));
+}
+
+result<> probe_unmap_notifier() {
+  return detail::open_watch_queue().map([](const auto& /*trial*/) {});
+}
+
+} // namespace weft

@@ -1,0 +1,115 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+
+#include <weft/error.hpp>
+
+namespace weft {
+
+namespace detail {
+class region_state;
+} // namespace detail
+
+/// What may be done with a region, beyond weft's reading it for the host's own sends.
+enum class rights : std::uint8_t {
+  none = 0,
+  local = 1, ///< weft may write to it for the host's own receives.
+  remote_read = 2,
+  remote_write = 4,
+  atomic = 8,
+  all = 15,
+};
+
+[[nodiscard]] constexpr rights operator|(rights left, rights right) noexcept {
+  return static_cast<rights>(static_cast<unsigned>(left) | static_cast<unsigned>(right));
+}
+
+[[nodiscard]] constexpr bool includes(rights held, rights wanted) noexcept {
+  return (held | wanted) == held;
+}
+
+/// The values are fixed and the list is open.
+enum class memory_kind : std::uint8_t { host = 0 };
+
+struct region_options {
+  rights access = rights::local;
+  /// The application's choice in key_mode::scalable, and empty in key_mode::basic.
+  std::optional<std::uint64_t> key{};
+  memory_kind kind = memory_kind::host;
+  /// Optional. weft holds it for as long as it may touch the memory.
+  std::shared_ptr<void> owner{};
+};
+
+/// Names a region to a peer. It has no device's key in it, so it outlives links and NICs. It dies
+/// with its region or its runtime, even if the key is used again.
+struct region_descriptor {
+  static constexpr std::size_t packed_bytes = 48;
+
+  std::uint64_t incarnation = 0;
+  std::uint64_t key = 0;
+  std::uint64_t generation = 0;
+  /// What peers call the first byte: its virtual address in key_mode::basic, and 0 in scalable.
+  std::uint64_t address = 0;
+  std::uint64_t length = 0;
+  rights access = rights::none;
+
+  /// The bytes carry a version.
+  [[nodiscard]] std::array<std::byte, packed_bytes> pack() const noexcept;
+  [[nodiscard]] static result<region_descriptor> unpack(std::span<const std::byte> packed);
+
+  friend bool operator==(const region_descriptor&, const region_descriptor&) = default;
+};
+
+/// A part of a region, which it keeps alive. Copies name the same bytes.
+class region_slice {
+public:
+  region_slice() noexcept = default;
+
+  [[nodiscard]] std::span<std::byte> bytes() const noexcept { return bytes_; }
+
+  /// From the start of its region.
+  [[nodiscard]] std::size_t offset() const noexcept { return offset_; }
+
+  /// Holding this is as good as holding the slice, as in receive_buffer::owner.
+  [[nodiscard]] const std::shared_ptr<void>& owner() const noexcept { return owner_; }
+
+private:
+  friend class region;
+
+  std::shared_ptr<void> owner_;
+  std::span<std::byte> bytes_;
+  std::size_t offset_ = 0;
+};
+
+/// Memory that stays registered with a domain's devices, so that no transfer to or from any part of
+/// it has to register. Keep it mapped until the region is closed.
+///
+/// Copies name the same region. It closes with the last handle or slice. Any thread.
+class region {
+public:
+  [[nodiscard]] std::span<std::byte> bytes() const noexcept;
+  [[nodiscard]] const region_descriptor& descriptor() const noexcept;
+
+  [[nodiscard]] result<region_slice> slice(std::size_t offset, std::size_t length) const;
+
+  /// A slice that no other allocation has, aligned to 64 bytes, and free again when its last copy
+  /// is destroyed. `limit_reached` if no stretch is long enough.
+  [[nodiscard]] result<region_slice> allocate(std::size_t size) const;
+
+  /// Frees the key and unregisters. Memory that weft allocated lasts until the last handle goes.
+  void close() const;
+
+private:
+  friend class domain;
+
+  explicit region(std::shared_ptr<detail::region_state> state) noexcept;
+
+  std::shared_ptr<detail::region_state> state_;
+};
+
+} // namespace weft

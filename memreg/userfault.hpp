@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+
+#include "base/descriptor.hpp"
+#include "memreg/address_space.hpp"
+#include "memreg/mapping.hpp"
+
+namespace weft::detail {
+
+/// A userfaultfd that reports changes of mappings, and never a page fault: ranges are registered
+/// in write-protect mode, and no page is ever protected. It needs no privilege.
+///
+/// The thread that changes a registered range sleeps until its event has been read. Any thread.
+class userfault {
+public:
+  [[nodiscard]] static result<userfault> open();
+
+  [[nodiscard]] int handle() const noexcept { return file_.get(); }
+
+  /// These take whole pages. Registering again does no harm, and is needed after a new mmap.
+  [[nodiscard]] result<> add(address_range pages) const;
+  void remove(address_range pages) const noexcept;
+
+  /// The next range that was unmapped, moved away or discarded. It never blocks or allocates.
+  [[nodiscard]] std::optional<address_range> next_event() const noexcept;
+
+  /// False from before a registered range changes until after its event has been read. Meanwhile
+  /// another thread may already have mapped that address again.
+  [[nodiscard]] bool settled() const noexcept;
+
+  /// Unregisters everything, and lets go of the threads that sleep on an event.
+  void close() noexcept { file_ = {}; }
+
+private:
+  userfault() = default;
+
+  descriptor file_;
+  mapping probe_page_;
+};
+
+} // namespace weft::detail

@@ -1,0 +1,26 @@
+weft_test_program(memory
+  SOURCES
+    cache_test.cpp
+    hosts_test.cpp
+    nic_pool_test.cpp
+    notifier_test.cpp
+    region_test.cpp
+    stale_data_test.cpp
+  LIBRARIES weft_actors)
+target_compile_definitions(test_memory PRIVATE WEFT_PROGRAM="$<TARGET_FILE:weft_cli>")
+add_dependencies(test_memory weft_cli)
+
+set(each_transport TRANSPORTS shm tcp verbs)
+weft_suite(memory notifier_queues LABELS memory notifier)
+weft_suite(memory nic_pools LABELS memory nic-pool ${each_transport})
+weft_suite(memory regions LABELS memory ${each_transport})
+weft_suite(memory cache LABELS memory)
+weft_suite(memory stale_data LABELS memory TRANSPORTS verbs)
+weft_suite(memory hosts LABELS memory ${each_transport})
+
+# Each of these changes its process for good.
+weft_suite(memory eager_trimming LABELS memory TRANSPORTS shm verbs)
+weft_suite(memory tiny_memlock LABELS memory TRANSPORTS verbs)
+weft_suite(memory small_memlock LABELS memory TRANSPORTS verbs)
+weft_suite(memory no_userfaultfd LABELS memory TRANSPORTS tcp verbs)
+weft_suite(memory no_process_copies LABELS memory TRANSPORTS shm)
