@@ -8,6 +8,8 @@ weft_layer(actors
   domain_list.cpp
   domain_state.cpp
   event_loop.cpp
+  gateway.cpp
+  node_context.cpp
   options_check.cpp
   region.cpp
   roster.cpp
@@ -27,9 +29,21 @@ weft_layer(actors
   nic/nic_actor.cpp
   nic/nic_pool.cpp
   nic/port_set.cpp
+  operations/binding.cpp
+  operations/call_desk.cpp
+  operations/matcher.cpp
+  operations/orders.cpp
+  operations/region_access.cpp
+  operations/send_path.cpp
+  operations/start.cpp
+  operations/target.cpp
+  queues/completion_queue.cpp
+  queues/counter_and_wait_set.cpp
+  queues/inbox.cpp
   queues/notifier_queues.cpp
   queues/queue_actor.cpp
+  queues/waitable.cpp
   supervision/supervisor.cpp
   supervision/tree.cpp)
-set_source_files_properties(caf_host.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(caf_host.cpp gateway.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(weft_actors PUBLIC weft_transport PRIVATE CAF::core)

@@ -44,6 +44,47 @@ void domain::remove_handler(message_id id) const {
   on_message(id, nullptr);
 }
 
+void domain::on_call(message_id id, call_handler handler) const {
+  const auto added = shared_if_set(std::move(handler));
+  state_->change_handlers([&](detail::handler_table& table) {
+    const auto index = static_cast<std::size_t>(id);
+    table.calls.resize(std::max(table.calls.size(), index + 1));
+    table.calls[index] = added;
+  });
+}
+
+result<> domain::subscribe_messages(message_id id, subscriber<delivered_message> target) const {
+  return state_->use().and_then([&](const auto& /*meanwhile*/) {
+    return state_->inboxes()
+        .subscribe(state_->node(), id, std::move(target))
+        .map([&](auto handler) { on_message(id, std::move(handler)); });
+  });
+}
+
+result<> domain::subscribe_calls(message_id id, subscriber<request> target) const {
+  return state_->use().and_then([&](const auto& /*meanwhile*/) {
+    return state_->inboxes()
+        .subscribe(state_->node(), id, std::move(target))
+        .map([&](auto handler) { on_call(id, std::move(handler)); });
+  });
+}
+
+result<> domain::subscribe_events(subscriber<endpoint_event> target) const {
+  return state_->use().and_then([&](const auto& /*meanwhile*/) {
+    return state_->inboxes().subscribe(state_->node(), std::move(target)).map([&](auto handler) {
+      on_event(std::move(handler));
+    });
+  });
+}
+
+result<> domain::bind(const bindings& wanted) const {
+  return state_->bound().set(wanted);
+}
+
+credit_levels domain::credits() const noexcept {
+  return {.receive = state_->bound().credits().receive};
+}
+
 void domain::on_accept(accept_handler handler) const {
   state_->change_handlers(
       [&](detail::handler_table& table) { table.on_accept = shared_if_set(std::move(handler)); });

@@ -61,6 +61,13 @@ std::shared_ptr<domain_state> domain_list::first() {
   return domains_.front();
 }
 
+void domain_list::end_receives() {
+  const auto lock = std::scoped_lock{mutex_};
+  for (const auto& each : domains_) {
+    each->receives().close();
+  }
+}
+
 void domain_list::close() {
   const auto lock = std::scoped_lock{mutex_};
   for (const auto& each : domains_) {

@@ -19,6 +19,9 @@ public:
   /// The runtime's own.
   [[nodiscard]] std::shared_ptr<domain_state> first();
 
+  /// Fails the receives from any peer, while the shards can still run their callbacks.
+  void end_receives();
+
   /// The shards have stopped.
   void close();
 

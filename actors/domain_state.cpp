@@ -66,18 +66,10 @@ std::size_t domain_state::next_shard() noexcept {
   return node_->endpoints_spread++ % shards_.size();
 }
 
-result<> domain_state::check_shard(std::size_t index) const {
-  if (index >= shards_.size()) {
-    return fail(errc::invalid_argument,
-                fmt::format("there is no shard {}: the runtime has {}", index, shards_.size()));
-  }
-  return {};
-}
-
 result<std::size_t> domain_state::shard_for(const connect_options& options) {
   if (!options.nic) {
     const auto index = options.shard ? *options.shard : next_shard();
-    return check_shard(index).map([&] { return index; });
+    return node_->check_shard(index).map([&] { return index; });
   }
   const auto index = options.nic.info().shard;
   if (use().value_or(nullptr) != nic_allocation::of(options.nic)->domain_use() ||
@@ -175,7 +167,7 @@ result<nic> domain_state::allocate_nic(const nic_options& options) {
         })
         .map([&](auto allocation) { made = nic_allocation::wrap(std::move(allocation)); });
   };
-  return check_shard(options.shard)
+  return node_->check_shard(options.shard)
       .and_then(
           [&] { return node_->endpoints.while_open([&] { return use().and_then(allocate); }); })
       .map([&] { return std::move(made); });
@@ -208,6 +200,8 @@ result<> domain_state::close() {
 }
 
 void domain_state::release_resources() {
+  receives_->close();
+  inboxes_.close();
   regions_->close();
   for (const auto& device : ports_.devices()) {
     cache_->forget(*device);

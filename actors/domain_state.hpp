@@ -13,6 +13,9 @@
 #include "actors/nic/nic_pool.hpp"
 #include "actors/nic/port_set.hpp"
 #include "actors/node_context.hpp"
+#include "actors/operations/binding.hpp"
+#include "actors/operations/matcher.hpp"
+#include "actors/queues/inbox.hpp"
 #include "memreg/region_table.hpp"
 #include "transport/control_channel.hpp"
 
@@ -37,7 +40,13 @@ struct handler_table {
     return index < by_id.size() ? by_id[index].get() : nullptr;
   }
 
+  [[nodiscard]] const call_handler* find_call(message_id id) const noexcept {
+    const auto index = static_cast<std::size_t>(id);
+    return index < calls.size() ? calls[index].get() : nullptr;
+  }
+
   std::vector<std::shared_ptr<const entry>> by_id;
+  std::vector<std::shared_ptr<const call_handler>> calls;
   std::shared_ptr<const accept_handler> on_accept;
   std::shared_ptr<const event_handler> on_event;
 };
@@ -48,6 +57,10 @@ public:
   domain_state(std::shared_ptr<node_context> node, domain_options options, port_set ports,
                std::shared_ptr<nic_pool> pool, std::shared_ptr<registration_cache> cache);
 
+  [[nodiscard]] const std::shared_ptr<node_context>& shared_node() const noexcept { return node_; }
+  [[nodiscard]] matcher& receives() const noexcept { return *receives_; }
+  [[nodiscard]] binding_slot& bound() noexcept { return bound_; }
+  [[nodiscard]] inbox_set& inboxes() noexcept { return inboxes_; }
   [[nodiscard]] node_context& node() const noexcept { return *node_; }
   [[nodiscard]] const domain_options& options() const noexcept { return options_; }
   [[nodiscard]] const std::shared_ptr<nic_pool>& pool() const noexcept { return pool_; }
@@ -100,7 +113,6 @@ private:
     std::uint64_t version = 0;
   };
 
-  [[nodiscard]] result<> check_shard(std::size_t index) const;
   [[nodiscard]] result<std::size_t> shard_for(const connect_options& options);
   void release_resources();
   void refresh(shard_view& local);
@@ -111,6 +123,9 @@ private:
   std::uint64_t number_; ///< The runtime's own is 0.
   directory connections_;
   dial_order dials_;
+  std::shared_ptr<matcher> receives_ = std::make_shared<matcher>();
+  binding_slot bound_;
+  inbox_set inboxes_;
   port_set ports_;
   std::shared_ptr<nic_pool> pool_;
   std::shared_ptr<region_table> regions_;

@@ -2,7 +2,9 @@
 
 #include <atomic>
 #include <cstdint>
+#include <list>
 #include <memory>
+#include <mutex>
 #include <vector>
 
 #include <weft/options.hpp>
@@ -16,12 +18,18 @@
 
 namespace weft::detail {
 
+class region_claim;
+class waitable;
+
 struct shard_context {
   std::shared_ptr<event_loop> loop;
   shard_counters* counters = nullptr;
   node_ptr supervisor{};
   node_ptr nic_supervisor{};
+  node_ptr queue_supervisor{};
   node_ptr endpoint_supervisor{};
+  /// The large transfers that use a region, for a revocation to find. Shard thread only.
+  std::unique_ptr<std::list<region_claim*>> claims = std::make_unique<std::list<region_claim*>>();
 };
 
 /// What all of a runtime's actors share. Handles keep it after the runtime has gone, by when it
@@ -29,6 +37,16 @@ struct shard_context {
 struct node_context {
   node_context(runtime_options chosen, std::shared_ptr<environment> machine)
       : options{std::move(chosen)}, world{std::move(machine)} {}
+
+  [[nodiscard]] result<> check_shard(std::size_t index) const;
+
+  /// The one whose thread this is, or null.
+  [[nodiscard]] const shard_context* current_shard() const noexcept;
+  [[nodiscard]] result<> check_may_block() const;
+
+  /// So that no thread goes on waiting for a runtime that has gone.
+  void close_at_the_end(const std::shared_ptr<waitable>& added);
+  void close_waitables();
 
   const runtime_options options;
   const std::shared_ptr<environment> world;
@@ -49,6 +67,10 @@ struct node_context {
   std::atomic<std::uint64_t> queues_made{0};
   std::atomic<std::uint64_t> domains_made{0};
   std::atomic<std::size_t> endpoints_spread{0};
+
+private:
+  std::mutex mutex_;
+  std::vector<std::weak_ptr<waitable>> waitables_;
 };
 
 /// Runs the host's code, and counts what it throws. False if it threw, and `what`, if given, then

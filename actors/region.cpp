@@ -7,11 +7,30 @@
 
 #include <fmt/core.h>
 
-#include "actors/domain_state.hpp"
+#include "actors/endpoint/endpoint_state.hpp"
 #include "memreg/arena.hpp"
 
 namespace weft {
 namespace detail {
+
+/// A region's or a grant's place in its domain's table, which it leaves when it is destroyed.
+class table_entry {
+public:
+  table_entry(std::shared_ptr<domain_state> domain, const region_descriptor& descriptor) noexcept
+      : home{std::move(domain)}, named{descriptor} {}
+  table_entry(const table_entry&) = delete;
+  table_entry& operator=(const table_entry&) = delete;
+  ~table_entry() { close(); }
+
+  [[nodiscard]] pending<void> revoke() const {
+    return pending<void>{{.what = order::verb::revoke, .first = named.generation, .home = home}};
+  }
+
+  void close() const { std::ignore = revoke().submit(); }
+
+  const std::shared_ptr<domain_state> home;
+  const region_descriptor named;
+};
 
 /// What is behind a weft::region.
 class region_state {
@@ -21,37 +40,29 @@ public:
       const region_options& options) {
     const auto shared = std::make_shared<const region_memory>(std::move(memory));
     return home->use().and_then([&](std::shared_ptr<void> use) {
-      return home->regions().add(shared, options).map([&](const region_descriptor& named) {
-        return std::make_shared<region_state>(home, std::move(use), shared, named);
-      });
+      return home->regions()
+          .add(shared, options, std::move(use))
+          .map([&](const region_descriptor& named) {
+            return std::make_shared<region_state>(home, shared, named);
+          });
     });
   }
 
-  region_state(std::shared_ptr<domain_state> home, std::shared_ptr<void> use,
-               std::shared_ptr<const region_memory> held, const region_descriptor& descriptor)
-      : memory{std::move(held)},
-        named{descriptor},
-        parts{address_range::of(memory->bytes)},
-        home_{std::move(home)},
-        use_{std::move(use)} {}
-  region_state(const region_state&) = delete;
-  region_state& operator=(const region_state&) = delete;
-  ~region_state() { close(); }
+  region_state(std::shared_ptr<domain_state> domain, std::shared_ptr<const region_memory> held,
+               const region_descriptor& descriptor)
+      : entry{std::move(domain), descriptor},
+        memory{std::move(held)},
+        parts{address_range::of(memory->bytes)} {}
 
-  void close() {
-    home_->regions().remove(named.generation);
-    const auto lock = std::scoped_lock{mutex_};
-    use_.reset();
-  }
-
+  table_entry entry;
   const std::shared_ptr<const region_memory> memory;
-  const region_descriptor named;
   arena parts;
+};
 
-private:
-  std::shared_ptr<domain_state> home_;
-  std::mutex mutex_;
-  std::shared_ptr<void> use_;
+/// What is behind a weft::grant.
+class grant_state : public table_entry {
+public:
+  using table_entry::table_entry;
 };
 
 } // namespace detail
@@ -89,7 +100,7 @@ std::span<std::byte> region::bytes() const noexcept {
 }
 
 const region_descriptor& region::descriptor() const noexcept {
-  return state_->named;
+  return state_->entry.named;
 }
 
 result<region_slice> region::slice(std::size_t offset, std::size_t length) const {
@@ -118,8 +129,40 @@ result<region_slice> region::allocate(std::size_t size) const {
   return part;
 }
 
+result<grant> region::grant(const endpoint& holder, std::size_t offset, std::size_t length,
+                            rights access) const {
+  const auto& home = state_->entry.home;
+  if (!holder || &detail::endpoint_state::of(holder).home() != home.get()) {
+    return detail::fail(errc::invalid_argument,
+                        "a grant is for an endpoint of the region's domain");
+  }
+  return slice(offset, length)
+      .and_then([&](const region_slice& part) {
+        return home->regions().add_grant(
+            descriptor().generation, part.bytes(), access,
+            detail::endpoint_state::of(holder).current().weak_from_this());
+      })
+      .map([&](const region_descriptor& named) {
+        return weft::grant{std::make_shared<detail::grant_state>(home, named)};
+      });
+}
+
+pending<void> region::revoke() const {
+  return state_->entry.revoke();
+}
+
 void region::close() const {
-  state_->close();
+  state_->entry.close();
+}
+
+grant::grant(std::shared_ptr<detail::grant_state> state) noexcept : state_{std::move(state)} {}
+
+const region_descriptor& grant::descriptor() const noexcept {
+  return state_->named;
+}
+
+pending<void> grant::revoke() const {
+  return state_->revoke();
 }
 
 } // namespace weft

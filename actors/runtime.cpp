@@ -1,5 +1,7 @@
 #include <weft/runtime.hpp>
 
+#include "actors/queues/completion_queue_state.hpp"
+#include "actors/queues/counter_state.hpp"
 #include "actors/queues/notifier_queues.hpp"
 #include "actors/runtime_core.hpp"
 
@@ -41,6 +43,18 @@ result<unmap_queue> runtime::open_unmap_queue() const {
   return detail::start_unmap_queue(core_->node()).map([](auto state) {
     return unmap_queue{std::move(state)};
   });
+}
+
+result<completion_queue> runtime::open_completion_queue(const queue_options& options) const {
+  return detail::completion_queue_state::open(core_->shared_node(), options);
+}
+
+result<completion_counter> runtime::open_counter(wait_object wait) const {
+  return detail::open_counter(core_->shared_node(), wait);
+}
+
+wait_set runtime::open_wait_set() const {
+  return detail::open_wait_set(core_->shared_node());
 }
 
 std::size_t runtime::shard_count() const noexcept {

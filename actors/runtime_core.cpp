@@ -89,6 +89,8 @@ void runtime_core::plant_tree(caf::actor_system* system) {
     shard.supervisor =
         tree.add(root_, supervisor(fmt::format("shard-{}", index), shard, strategy::one_for_one));
     shard.nic_supervisor = tree.add(shard.supervisor, supervisor("nics", shard, strategy::pool));
+    shard.queue_supervisor =
+        tree.add(shard.supervisor, supervisor("queues", shard, strategy::pool));
     shard.endpoint_supervisor =
         tree.add(shard.supervisor, supervisor("endpoints", shard, strategy::pool));
   }
@@ -189,6 +191,7 @@ void runtime_core::shut_down() {
   node_->listeners.close_all();
   node_->tree.clear();
   domains_.close();
+  node_->close_waitables();
   node_->actors.reset();
   exposer_.reset();
 }
@@ -198,6 +201,7 @@ void runtime_core::wind_down() {
   const auto empty = drained->get_future();
   drain(node_->options.close_timeout, [drained](const result<>& /*how*/) { drained->set_value(); });
   await(empty);
+  domains_.end_receives();
   node_->tree.stop(root_);
   await(root_gone_.get_future());
 }

@@ -33,6 +33,7 @@ public:
   runtime_core& operator=(const runtime_core&) = delete;
   ~runtime_core() { shut_down(); }
 
+  [[nodiscard]] const std::shared_ptr<node_context>& shared_node() const noexcept { return node_; }
   [[nodiscard]] node_context& node() const noexcept { return *node_; }
   [[nodiscard]] std::shared_ptr<shard_context> shard(std::size_t index) const {
     return {node_, &node_->shards.at(index)};

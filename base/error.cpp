@@ -51,6 +51,13 @@ constexpr auto descriptions = std::to_array<description>({
     {"invalid_key", "the key is wrong, revoked, or from before a restart"},
     {"access_denied", "the region does not give that right"},
     {"out_of_bounds", "the range is not inside the region"},
+    {"misaligned", "the atomic's word is not aligned to its size"},
+    {"truncated", "the message does not fit the receive that it matched"},
+    {"put_failed", "it was queued behind a put that failed"},
+    {"remote_error", "the peer's handler failed the call"},
+    {"request_dropped", "the peer dropped the request without an answer"},
+    {"error_pending", "an operation has failed; fetch it with read_error, or read the counter"},
+    {"would_deadlock", "a shard's own thread cannot block; use a callback or co_await"},
 });
 
 description describe(errc code) noexcept {

@@ -13,11 +13,23 @@ namespace weft::detail {
 template <class T>
 class fifo {
 public:
-  void push(T value) {
-    if (items_.full()) {
-      items_.set_capacity(std::max<std::size_t>(4, items_.capacity() * 2));
-    }
+  void push(const T& value) { push(T(value)); }
+
+  void push(T&& value) {
+    make_room();
     items_.push_back(std::move(value));
+  }
+
+  void push_front(T&& value) {
+    make_room();
+    items_.push_front(std::move(value));
+  }
+
+  void drop_front() { items_.pop_front(); }
+
+  template <class Test>
+  void erase_if(const Test& test) {
+    items_.erase(std::remove_if(items_.begin(), items_.end(), test), items_.end());
   }
 
   T pop() {
@@ -43,6 +55,12 @@ public:
   [[nodiscard]] auto end() const { return items_.end(); }
 
 private:
+  void make_room() {
+    if (items_.full()) {
+      items_.set_capacity(std::max<std::size_t>(4, items_.capacity() * 2));
+    }
+  }
+
   boost::circular_buffer<T> items_;
 };
 

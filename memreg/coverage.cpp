@@ -57,6 +57,16 @@ public:
     }
   }
 
+  bool may_have_event(address_range pages) override {
+    const auto lock = std::scoped_lock{mutex_};
+    if (kernel_->settled()) {
+      released_unsettled_.reset();
+      return false;
+    }
+    return icl::intersects(registered_, stretch{pages.begin, pages.end}) ||
+           released_unsettled_.value_or(address_range{}).overlap(pages) != 0;
+  }
+
 private:
   [[nodiscard]] bool full() const { return registered_.iterative_size() >= max_stretches_; }
 
@@ -69,11 +79,15 @@ private:
     const auto idle = address_range{std::max(low, home->lower()), std::min(high, home->upper())};
     registered_ -= stretch{idle.begin, idle.end};
     kernel_->remove(idle);
+    released_unsettled_ = kernel_->settled()
+                              ? std::nullopt
+                              : std::optional{released_unsettled_.value_or(idle).hull(idle)};
   }
 
   const userfault* kernel_;
   std::size_t max_stretches_ = max_map_count() / 4 / 2;
   std::mutex mutex_;
+  std::optional<address_range> released_unsettled_; ///< Covers all released since it last settled.
   icl::interval_set<std::uintptr_t, std::less, stretch> registered_;
   icl::interval_map<std::uintptr_t, int, icl::partial_absorber, std::less, icl::inplace_plus,
                     icl::inter_section, stretch>

@@ -16,6 +16,9 @@ class coverage : public interface {
 public:
   [[nodiscard]] virtual result<> add(address_range pages) = 0;
   virtual void remove(address_range pages) = 0;
+
+  /// Whether an event that has not been read yet can be about these pages.
+  [[nodiscard]] virtual bool may_have_event(address_range pages) = 0;
 };
 
 [[nodiscard]] std::unique_ptr<coverage> make_coverage(const userfault& kernel);

@@ -1,5 +1,7 @@
 #include "memreg/key_space.hpp"
 
+#include <utility>
+
 #include <fmt/core.h>
 
 #include "base/failure.hpp"
@@ -50,6 +52,13 @@ result<held_key> key_space::take_reserved() {
                                                reserved_keys_));
   }
   return hold(key);
+}
+
+bool key_space::is_scarce() {
+  const auto lock = std::scoped_lock{mutex_};
+  return mode_ == key_mode::scalable &&
+         std::cmp_greater_equal(2 * std::distance(taken_.lower_bound(user_keys_), taken_.end()),
+                                reserved_keys_);
 }
 
 } // namespace weft::detail

@@ -27,6 +27,9 @@ public:
   [[nodiscard]] result<held_key> take_for_region(std::optional<std::uint64_t> wanted);
   [[nodiscard]] result<held_key> take_reserved();
 
+  /// Whether half of the reserved keys are taken.
+  [[nodiscard]] bool is_scarce();
+
 private:
   [[nodiscard]] held_key hold(std::uint64_t key);
 

@@ -63,6 +63,10 @@ public:
   /// If true, every change that began before this call has been read.
   [[nodiscard]] bool settled() const noexcept { return kernel_.settled(); }
 
+  [[nodiscard]] bool may_have_event(address_range range) {
+    return coverage_->may_have_event(range.pages());
+  }
+
 private:
   void read_until_stopped() noexcept;
   void route(address_range changed) noexcept;

@@ -41,7 +41,7 @@ result<region_descriptor> region_descriptor::unpack(std::span<const std::byte> p
   }
   const auto fields = detail::load<packed_descriptor>(packed.data());
   const auto ours = packed_descriptor{};
-  if (fields.magic != ours.magic) {
+  if (fields.magic != ours.magic || fields.access > static_cast<std::uint32_t>(rights::all)) {
     return detail::fail(errc::invalid_argument, "the bytes are not a region descriptor");
   }
   if (fields.version != ours.version) {

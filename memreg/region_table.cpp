@@ -49,19 +49,23 @@ result<> region_table::pin_everywhere(entry& added) {
 }
 
 result<region_descriptor> region_table::add(std::shared_ptr<const region_memory> memory,
-                                            const region_options& options) {
+                                            const region_options& options,
+                                            std::shared_ptr<void> domain_use) {
   auto added = std::make_unique<entry>();
-  added->memory = std::move(memory);
-  return check_usable(added->memory->bytes, options)
+  auto& whole = *added->whole;
+  whole.bytes = memory->bytes;
+  whole.memory = std::move(memory);
+  added->domain_use = std::move(domain_use);
+  return check_usable(whole.bytes, options)
       .and_then([&](memory_traits traits) {
-        added->range = address_range::of(added->memory->bytes);
+        added->range = address_range::of(whole.bytes);
         added->writable = traits.writable;
         return setting_.keys->take_for_region(options.key);
       })
       .and_then([&](held_key key) {
         const bool basic = setting_.keys->mode() == key_mode::basic;
-        added->named = {setting_.incarnation, *key,          0, basic ? added->range.begin : 0,
-                        added->range.size(),  options.access};
+        whole.named = {setting_.incarnation, *key,          0, basic ? added->range.begin : 0,
+                       added->range.size(),  options.access};
         added->key = std::move(key);
         return pin_everywhere(*added);
       })
@@ -70,22 +74,64 @@ result<region_descriptor> region_table::add(std::shared_ptr<const region_memory>
         if (closed_) {
           return fail(errc::closed, "the domain is closed");
         }
-        const auto generation = added->named.generation = ++setting_.first_generation;
+        const auto generation = whole.region = whole.named.generation = ++setting_.first_generation;
         auto& placed = *(by_generation_[generation] = std::move(added));
         by_range_.insert(placed);
         ++setting_.counters->regions;
-        return placed.named;
+        permits_[generation] = placed.whole;
+        return whole.named;
       });
 }
 
-void region_table::remove(std::uint64_t generation) {
-  auto removed = decltype(by_generation_)::node_type{}; // Unpinned outside the lock.
+result<region_descriptor> region_table::add_grant(std::uint64_t region, mutable_bytes part,
+                                                  rights access, std::weak_ptr<void> holder) {
   const auto lock = std::scoped_lock{mutex_};
-  removed = by_generation_.extract(generation);
-  if (removed) {
-    by_range_.erase(*removed.mapped());
-    --setting_.counters->regions;
+  const auto found = by_generation_.find(region);
+  if (found == by_generation_.end()) {
+    return fail(errc::closed, "the region is closed");
   }
+  auto& home = *found->second;
+  if (!includes(rights::all, access) || (may_write(access) && !home.writable)) {
+    return includes(rights::all, access)
+               ? fail(errc::read_only_memory)
+               : fail(errc::invalid_argument, "the grant's rights are not known");
+  }
+  const auto added = std::make_shared<permit>();
+  const bool basic = setting_.keys->mode() == key_mode::basic;
+  added->named = {setting_.incarnation,
+                  *home.key,
+                  ++setting_.first_generation,
+                  basic ? address_range::of(part).begin : 0,
+                  part.size(),
+                  access};
+  added->bytes = part;
+  added->memory = home.whole->memory;
+  added->holder = std::move(holder);
+  added->region = region;
+  home.grants.insert(added->named.generation);
+  permits_[added->named.generation] = added;
+  return added->named;
+}
+
+void region_table::remove(std::uint64_t generation) {
+  // Unpinned, and given back to the host, outside the lock.
+  auto removed = decltype(by_generation_)::node_type{};
+  const auto lock = std::scoped_lock{mutex_};
+  const auto ended = permits_.extract(generation);
+  if (!ended) {
+    return;
+  }
+  ended.mapped()->revoked = true;
+  if (ended.mapped()->region != generation) {
+    by_generation_.at(ended.mapped()->region)->grants.erase(generation);
+    return;
+  }
+  removed = by_generation_.extract(generation);
+  for (const auto grant : removed.mapped()->grants) {
+    permits_.extract(grant).mapped()->revoked = true;
+  }
+  by_range_.erase(*removed.mapped());
+  --setting_.counters->regions;
 }
 
 void region_table::close() {
@@ -100,12 +146,20 @@ void region_table::close() {
   }
 }
 
-result<mutable_bytes> region_table::resolve(const remote_range& named, rights needed) {
+result<permitted_range> region_table::resolve(const remote_range& named, rights needed,
+                                              const std::function<bool(void*)>& is_peer) {
+  auto holder = std::shared_ptr<void>{}; // It may be the last reference, so it goes after the lock.
   const auto lock = std::scoped_lock{mutex_};
-  const auto found = by_generation_.find(named.generation);
-  if (named.incarnation != setting_.incarnation || found == by_generation_.end() ||
+  const auto found = permits_.find(named.generation);
+  if (named.incarnation != setting_.incarnation || found == permits_.end() ||
       found->second->named.key != named.key) {
     return fail(errc::invalid_key);
+  }
+  if (const auto& only = found->second->holder) {
+    holder = only->lock();
+    if (!holder || !is_peer(holder.get())) {
+      return fail(errc::access_denied);
+    }
   }
   const auto& held = found->second->named;
   if (!includes(held.access, needed)) {
@@ -115,7 +169,7 @@ result<mutable_bytes> region_table::resolve(const remote_range& named, rights ne
   if (offset > held.length || named.length > held.length - offset) {
     return fail(errc::out_of_bounds);
   }
-  return found->second->memory->bytes.subspan(offset, named.length);
+  return permitted_range{found->second->bytes.subspan(offset, named.length), found->second};
 }
 
 lease region_table::find_pin(const pinner& device, const_bytes bytes, bool to_receive) {
@@ -123,8 +177,8 @@ lease region_table::find_pin(const pinner& device, const_bytes bytes, bool to_re
   const auto lock = std::scoped_lock{mutex_};
   const auto* found = by_range_.find({wanted.begin, wanted.begin + 1}, [&](const entry& each) {
     return each.writable && each.range.contains(wanted) &&
-           (!to_receive || includes(each.named.access, rights::local) ||
-            includes(each.named.access, rights::remote_write));
+           (!to_receive || includes(each.whole->named.access, rights::local) ||
+            includes(each.whole->named.access, rights::remote_write));
   });
   if (found == nullptr) {
     return nullptr;
@@ -134,13 +188,13 @@ lease region_table::find_pin(const pinner& device, const_bytes bytes, bool to_re
   return pinned == found->pins.end() ? nullptr : pinned->second;
 }
 
-std::shared_ptr<const region_memory> region_table::find_mappable(const_bytes bytes) {
+std::shared_ptr<const permit> region_table::find_mappable(const_bytes bytes) {
   const auto wanted = address_range::of(bytes);
   const auto lock = std::scoped_lock{mutex_};
   const auto* found = by_range_.find({wanted.begin, wanted.begin + 1}, [&](const entry& each) {
-    return each.memory->file && each.range.contains(wanted);
+    return each.whole->memory->file && each.range.contains(wanted);
   });
-  return found == nullptr ? nullptr : found->memory;
+  return found == nullptr ? nullptr : found->whole;
 }
 
 } // namespace weft::detail

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <unordered_map>
 #include <vector>
 
@@ -11,6 +13,7 @@
 #include "memreg/key_space.hpp"
 #include "memreg/pinner.hpp"
 #include "memreg/range_index.hpp"
+#include "memreg/remote_range.hpp"
 #include "metrics/counters.hpp"
 
 namespace weft::detail {
@@ -22,13 +25,19 @@ struct region_memory {
   descriptor file{}; ///< Set if a peer on this host may map all of it to read.
 };
 
-/// A range as a peer names it.
-struct remote_range {
-  std::uint64_t incarnation = 0;
-  std::uint64_t key = 0;
-  std::uint64_t generation = 0;
-  std::uint64_t address = 0;
-  std::uint64_t length = 0;
+/// A region or a grant, as peers may use it.
+struct permit {
+  region_descriptor named{};
+  mutable_bytes bytes{};
+  std::shared_ptr<const region_memory> memory{};
+  std::optional<std::weak_ptr<void>> holder{}; ///< Of a grant.
+  std::uint64_t region = 0;                    ///< The generation of its region.
+  std::atomic<bool> revoked{false};
+};
+
+struct permitted_range {
+  mutable_bytes bytes;
+  std::shared_ptr<const permit> basis;
 };
 
 /// A domain's regions: by descriptor for peers, and by address for transfers. Any thread.
@@ -44,27 +53,38 @@ public:
 
   explicit region_table(setting fixed) noexcept : setting_{std::move(fixed)} {}
 
-  /// Checks the memory, takes a key and pins it on every device; or else none of that.
+  /// Checks the memory, takes a key and pins it on every device; or else none of that. It holds
+  /// `domain_use` until it is removed.
   [[nodiscard]] result<region_descriptor> add(std::shared_ptr<const region_memory> memory,
-                                              const region_options& options);
+                                              const region_options& options,
+                                              std::shared_ptr<void> domain_use);
+
+  [[nodiscard]] result<region_descriptor> add_grant(std::uint64_t region, mutable_bytes part,
+                                                    rights access, std::weak_ptr<void> holder);
+
+  /// Removes a grant, or a region with its grants.
   void remove(std::uint64_t generation);
 
   /// Removes every region, lets go of the devices and refuses more.
   void close();
 
-  /// The bytes that a peer means, if it has the `needed` rights to them.
-  [[nodiscard]] result<mutable_bytes> resolve(const remote_range& named, rights needed);
+  /// The bytes that a peer means, if it has the `needed` rights to them. `is_peer` is asked about
+  /// the holder of a grant.
+  [[nodiscard]] result<permitted_range> resolve(const remote_range& named, rights needed,
+                                                const std::function<bool(void*)>& is_peer);
 
-  /// The writable pin of a region that holds `bytes`, or null.
+  /// The pin of a region that holds `bytes`, or null. Only that of writable memory counts, since
+  /// the kernel allows no window on any other.
   [[nodiscard]] lease find_pin(const pinner& device, const_bytes bytes, bool to_receive);
 
-  /// The memory of a region that holds `bytes` and that a peer may map, or null.
-  [[nodiscard]] std::shared_ptr<const region_memory> find_mappable(const_bytes bytes);
+  /// A region that holds `bytes` and that a peer may map, or null.
+  [[nodiscard]] std::shared_ptr<const permit> find_mappable(const_bytes bytes);
 
 private:
   struct entry : indexed_range {
-    region_descriptor named;
-    std::shared_ptr<const region_memory> memory;
+    std::shared_ptr<permit> whole = std::make_shared<permit>();
+    std::set<std::uint64_t> grants;
+    std::shared_ptr<void> domain_use;
     bool writable = false; ///< The mapping is, and so its pins are.
     held_key key;
     std::vector<std::pair<const pinner*, lease>> pins;
@@ -76,6 +96,7 @@ private:
   std::mutex mutex_;
   bool closed_ = false;
   std::unordered_map<std::uint64_t, std::unique_ptr<entry>> by_generation_;
+  std::unordered_map<std::uint64_t, std::shared_ptr<permit>> permits_; ///< By generation.
   range_index<entry> by_range_;
 };
 

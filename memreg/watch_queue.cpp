@@ -31,6 +31,8 @@ public:
     return armed.map([id] { return id; });
   }
 
+  bool may_have_event(address_range range) override { return source_->may_have_event(range); }
+
   void remove(watch_id id) override {
     if (const auto found = watches_.find(id); found != watches_.end()) {
       source_->remove(found->second);

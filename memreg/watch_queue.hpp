@@ -16,8 +16,9 @@ class notifier;
 /// One consumer's watches and unread events. One thread at a time, except where said.
 class watch_queue : public interface {
 public:
-  /// Unless settled() was true since the range was mapped, the watch may get the event of what was
-  /// at that address before.
+  /// Whether a new watch there could get the unread event of what had that address before.
+  [[nodiscard]] virtual bool may_have_event(address_range range) = 0;
+
   [[nodiscard]] virtual result<watch_id> add(address_range range, std::uint64_t cookie) = 0;
   virtual void remove(watch_id id) = 0;
 

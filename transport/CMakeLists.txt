@@ -4,11 +4,14 @@ weft_layer(transport
   control_channel.cpp
   epoll_reactor.cpp
   system_environment.cpp
+  protocol/bulk_in.cpp
+  protocol/bulk_out.cpp
   protocol/connection_table.cpp
   protocol/frame_log.cpp
   protocol/handshake.cpp
   protocol/inbound.cpp
   protocol/outbound.cpp
+  protocol/requests.cpp
   protocol/session.cpp
   protocol/stream_decoder.cpp
   protocol/stream_encoder.cpp

@@ -41,7 +41,8 @@ private:
   void handle_proposal(handshake::proposal& proposal) {
     allow(state().node().options.handshake_timeout);
     if (proposal.kind == shunned_) {
-      decline({errc::transport_unavailable, "its last link of that kind ran out of resources"});
+      decline({errc::transport_unavailable,
+               "its last link of that kind failed: " + state().record().link_error.message()});
       return;
     }
     details_ = std::move(proposal.details);

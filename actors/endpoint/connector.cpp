@@ -1,6 +1,7 @@
 #include "actors/endpoint/connector.hpp"
 
 #include <algorithm>
+#include <bit>
 
 #include "actors/endpoint/accept_attempt.hpp"
 #include "actors/endpoint/dial_attempt.hpp"
@@ -145,7 +146,7 @@ void connector::link_lost(const link_driver::loss& lost) {
     redial_delay_.reset();
     upgrade_delay_.reset();
   }
-  if (lost.why.code() == errc::transport_unavailable || lost.why.code() == errc::memlock_limit) {
+  if (lost.for_want_of_resources()) {
     shunned_ = lost.kind;
     shunned_until_ = self_->loop().now() + shun_time;
   }
@@ -197,7 +198,9 @@ void connector::handle(incoming_connection incoming) {
   attempt_.reset();
   upgrading_ = false;
   next_dial_.cancel();
-  attempt_ = make_accept_attempt(context(), std::move(incoming), shunned());
+  attempt_ = make_accept_attempt(
+      context(), std::move(incoming),
+      std::has_single_bit(state_->home().ports().usable()) ? transport::none : shunned());
   drive([](attempt& /*it may have failed already*/) {});
 }
 

@@ -34,6 +34,32 @@ std::string_view to_string(event_kind kind) noexcept {
 }
 
 namespace detail {
+namespace {
+
+full_entry entry_for(const operation& ended) noexcept {
+  auto entry = full_entry{};
+  entry.flags = ended.report.flags;
+  entry.length = ended.report.length;
+  return entry;
+}
+
+error error_of(const answer& given) {
+  if (given.status != errc::remote_error || given.bytes.size() < sizeof(std::uint64_t)) {
+    return error{given.status};
+  }
+  const auto text = given.bytes.subspan(sizeof(std::uint64_t));
+  return {given.status, escaped({reinterpret_cast<const char*>(text.data()), text.size()}),
+          static_cast<errc>(load<std::uint64_t>(given.bytes.data()))};
+}
+
+template <atomic_word T>
+void give_value(const std::function<void(result<T>)>& done, std::uint64_t found) {
+  done(static_cast<T>(found));
+}
+
+void give_value(const auto& /*it has no use for one*/, std::uint64_t /*found*/) {}
+
+} // namespace
 
 delivery::delivery(endpoint_state& owner, domain_state& home, std::size_t shard)
     : owner_{&owner},
@@ -49,15 +75,9 @@ errc delivery::deliver(message_id id, const_bytes body, receive_buffer* landed) 
   if (entry == nullptr) [[unlikely]] {
     return errc::no_handler;
   }
-  traffic_->messages_received.add();
-  traffic_->received_bytes.add(body.size());
+  count_received(body.size());
   landed_ = landed;
-  const bool handled = call_host(
-      *counters_,
-      [&] {
-        entry->handler(message{id, body, owner_->self(), *this});
-      },
-      &thrown_);
+  const bool handled = guarded([&] { entry->handler(message{id, body, owner_->self(), *this}); });
   if (retained_ && over_budget()) [[unlikely]] {
     owner_->conversation().in().hold();
   }
@@ -105,12 +125,15 @@ result<receive_buffer> delivery::supply(message_id id, std::size_t size) {
   }
   if (entry->supplier) {
     auto buffer = result<receive_buffer>{};
-    if (!call_host(
-            *counters_, [&] { buffer = entry->supplier(owner_->self(), size); }, &thrown_)) {
+    if (!guarded([&] { buffer = entry->supplier(owner_->self(), size); })) {
       return fail(errc::handler_failed);
     }
     return buffer || buffer.error().code() == errc::would_block ? buffer : fail(errc::refused);
   }
+  return allocate(size);
+}
+
+result<receive_buffer> delivery::allocate(std::size_t size) {
   if (!budget_->admits(size)) {
     return fail(errc::message_too_large);
   }
@@ -133,11 +156,66 @@ void delivery::rejected(message_id id, errc why) {
   emit({.kind = event_kind::delivery_failed, .cause = cause, .id = id});
 }
 
+parcel delivery::make_parcel(const_bytes bytes, const std::shared_ptr<void>& owner) {
+  auto made = parcel{};
+  made.size_ = bytes.size();
+  if (owner) {
+    made.outside_ = {owner, bytes.data()};
+  } else if (bytes.size() <= made.inside_.size()) {
+    copy_bytes(made.inside_.data(), bytes);
+  } else {
+    auto block = budget_->allocate(bytes.size());
+    copy_bytes(block.get(), bytes);
+    made.outside_ = std::move(block);
+  }
+  return made;
+}
+
 void delivery::complete(operation ended, const result<>& outcome) {
-  if (ended.done) {
-    call_host(*counters_, [&] { ended.done(outcome); });
-  } else if (!outcome && ended.id) {
+  if (ended.report.side) {
+    auto entry = entry_for(ended);
+    entry.failure = outcome ? error{} : outcome.error();
+    ended.report.side->finish(ended.report, std::move(entry));
+  }
+  if (!outcome && !ended.awaited() && ended.id) {
     emit({.kind = event_kind::send_failed, .cause = outcome.error(), .id = *ended.id});
+  } else if (!outcome) {
+    call_host(*counters_, [&] { fail_callback(ended.done, outcome.error()); });
+  } else if (const auto* done = std::get_if<completion>(&ended.done)) {
+    call_host(*counters_, [&] { (*done)(outcome); });
+  }
+}
+
+void delivery::answered(operation& ended, const answer& given) {
+  if (given.status != errc::none) [[unlikely]] {
+    complete(std::move(ended), failure{error_of(given)});
+    return;
+  }
+  const bool is_call = ended.kind == operation_kind::call;
+  const auto found =
+      ended.kind == operation_kind::atomic ? load<std::uint64_t>(given.bytes.data()) : 0;
+  auto reply = is_call ? make_parcel(given.bytes, given.owner) : parcel{};
+  if (ended.report.side) {
+    auto entry = entry_for(ended);
+    entry.data = found;
+    entry.reply = is_call ? std::make_shared<parcel>(reply) : nullptr;
+    ended.report.side->finish(ended.report, std::move(entry));
+  }
+  const auto tell = [&]<class Callback>(Callback& done) {
+    if constexpr (std::is_same_v<Callback, callback<parcel>>) {
+      done(std::move(reply));
+    } else if constexpr (std::is_same_v<Callback, completion>) {
+      done({});
+    } else {
+      give_value(done, found);
+    }
+  };
+  call_host(*counters_, [&] { std::visit(tell, ended.done); });
+}
+
+void delivery::put_failed(std::shared_ptr<const message_number> put) {
+  if (owner_->queue().push_absolution(std::move(put)) == intake::admission::first) {
+    owner_->announce(work_submitted{});
   }
 }
 

@@ -21,9 +21,29 @@ public:
 
   errc deliver(message_id id, const_bytes body, receive_buffer* landed) override;
   result<receive_buffer> supply(message_id id, std::size_t size) override;
+  result<receive_buffer> allocate(std::size_t size) override;
   void rejected(message_id id, errc why) override;
   void complete(operation ended, const result<>& outcome) override;
+  void answered(operation& ended, const answer& given) override;
+  void put_failed(std::shared_ptr<const message_number> put) override;
   void drop_link(const error& why) override;
+
+  /// Runs a handler. False if it threw, which a rejected() then names.
+  template <class Handler>
+  [[nodiscard]] bool guarded(const Handler& handler) noexcept {
+    return call_host(*counters_, handler, &thrown_);
+  }
+
+  /// With `owner` null, it copies.
+  [[nodiscard]] parcel make_parcel(const_bytes bytes, const std::shared_ptr<void>& owner);
+
+  void count_received(std::size_t size) noexcept {
+    traffic_->messages_received.add();
+    traffic_->received_bytes.add(size);
+  }
+
+  /// Has the endpoint look again at what waits, from any thread.
+  [[nodiscard]] std::function<void()> waker() const;
 
   /// For message::retain.
   [[nodiscard]] payload retain(const_bytes body);
@@ -40,7 +60,6 @@ public:
 
 private:
   [[nodiscard]] std::size_t payload_offset() const noexcept;
-  [[nodiscard]] std::function<void()> waker() const;
 
   endpoint_state* owner_;
   domain_state* home_;

@@ -212,13 +212,15 @@ private:
   }
 
   void run_out() {
+    const bool tcp_was_tried = std::ranges::count(plan_.candidates, transport::tcp) != 0 &&
+                               (peer_transports_ & handshake::bit_of(transport::tcp)) != 0;
     const auto next = hope_ ? action::retry : plan_.upgrade ? action::settle : close_if_new();
     if (next == action::close) {
       channel_->refuse(handshake::reason::no_transport);
     }
     give_up({errc::transport_unavailable,
-             fmt::format("no transport works with {}{}; allow one that both can use, such as tcp",
-                         to_string(target_.where), reasons_)},
+             fmt::format("no transport works with {}{}{}", to_string(target_.where), reasons_,
+                         tcp_was_tried ? "" : "; allow one that both can use, such as tcp")},
             next);
   }
 

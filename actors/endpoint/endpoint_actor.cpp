@@ -84,7 +84,7 @@ public:
   void handle(link_down& /*unused*/) override {
     review(); // The last thing that came over it may have ended the session.
     if (const auto lost = driver_.reap()) {
-      state_->note_link_lost(lost->why, lost->peer_was_heard);
+      state_->note_link_lost(lost->why, lost->worked());
       connector_.link_lost(*lost);
       await_link();
     }
@@ -107,7 +107,7 @@ private:
 
   void on_agreement(agreement agreed) override {
     if (const auto lost = driver_.reap()) {
-      state_->note_link_lost(lost->why, lost->peer_was_heard);
+      state_->note_link_lost(lost->why, lost->worked());
     }
     const auto kind = agreed.kind;
     const auto epoch = agreed.epoch;

@@ -40,6 +40,7 @@ endpoint_state::endpoint_state(std::shared_ptr<domain_state> home, std::size_t s
       serial_{node().endpoints_made++},
       delivery_{*this, *home_, shard} {
   info_.shard = shard;
+  bound_.copy_from(home_->bound());
   begin_session();
 }
 
@@ -71,7 +72,7 @@ std::shared_ptr<endpoint_state> endpoint_state::accepted(std::shared_ptr<domain_
 }
 
 void endpoint_state::begin_session() {
-  session_.emplace(node().options.window_bytes, delivery_, counters_->on(transport::none));
+  session_.emplace(node().options.window_bytes, delivery_, served_, counters_->on(transport::none));
   record_ = {.expires_at = after(loop_->events().now(), node().options.session_timeout)};
   if (paused_) {
     session_->in().hold();
@@ -135,6 +136,11 @@ endpoint_info endpoint_state::info() const {
   return info_;
 }
 
+bool endpoint_state::is_closed() const {
+  const auto lock = std::scoped_lock{mutex_};
+  return info_.status == endpoint_status::closed;
+}
+
 std::optional<dial_target> endpoint_state::target() const {
   const auto lock = std::scoped_lock{mutex_};
   return target_;
@@ -162,10 +168,15 @@ void endpoint_state::serve_queue() {
   intake_.drain_into(record_.established ? &out : nullptr,
                      [this] { return loop_->events().now(); });
   out.complete_delivered();
-  intake_.wake_writers(out, delivery_);
+  const auto* sides = bound_.get();
+  intake_.wake_writers(out, delivery_, [&] {
+    return sides == nullptr || !sides->transmit ||
+           sides->transmit->has_room_or_wait(2 * serial_ + 1, delivery_.waker());
+  });
 }
 
 void endpoint_state::update_delivery() {
+  session_->out().asked().resume();
   if (paused_ || delivery_.over_budget()) {
     session_->in().hold();
   } else {
@@ -195,6 +206,14 @@ error endpoint_state::expire_operations() {
 void endpoint_state::drop_link(const error& why) {
   if (driver_ != nullptr) {
     driver_->drop(why);
+  }
+}
+
+void endpoint_state::take_back() {
+  if (session_) {
+    session_->in().take_back();
+    session_->out().take_back();
+    announce(delivery_changed{});
   }
 }
 
@@ -233,11 +252,11 @@ void endpoint_state::note_link(transport kind, std::uint64_t epoch) {
   delivery_.emit(std::move(event));
 }
 
-void endpoint_state::note_link_lost(const error& why, bool peer_was_heard) {
+void endpoint_state::note_link_lost(const error& why, bool it_worked) {
   record_.linked = false;
   record_.link_error = why;
   record_.unlinked_at = loop_->now();
-  if (peer_was_heard) { // A link that never worked buys no time.
+  if (it_worked) { // A link that never worked buys no time.
     record_.expires_at = after(loop_->now(), node().options.session_timeout);
   }
   {
@@ -252,6 +271,7 @@ void endpoint_state::note_link_lost(const error& why, bool peer_was_heard) {
 
 std::uint64_t endpoint_state::abort_session(const error& cause, const error& gate) {
   auto left = intake_.evict(gate);
+  served_.calls().end_session();
   if (const auto place = std::exchange(record_.place, std::nullopt)) {
     home_->connections().close(*place);
   }
@@ -281,6 +301,7 @@ void endpoint_state::reset(const error& cause) {
 
   const auto unconfirmed = abort_session(cause, gate);
   begin_session();
+  home_->receives().end_source(serial_, because(errc::session_reset, cause));
   delivery_.emit({.kind = event_kind::reset, .cause = cause, .unconfirmed = unconfirmed});
 }
 
@@ -299,6 +320,8 @@ void endpoint_state::end(const error& cause) {
   session_.reset();
   nics_ = {};
   leave_line();
+  home_->receives().end_source(serial_,
+                               cause.code() == errc::closed ? cause : because(errc::closed, cause));
   if (approved_) {
     delivery_.emit({.kind = event_kind::closed, .cause = cause, .unconfirmed = unconfirmed});
   }
@@ -314,6 +337,7 @@ void endpoint_state::merge_into(const std::shared_ptr<endpoint_state>& heir) {
       heir->target_ = target_;
       heir->info_.peer_address = info_.peer_address;
       heir->closing_ = closing_;
+      heir->bound_.adopt(bound_);
       void* unset = nullptr;
       heir->context_.compare_exchange_strong(unset, context_);
       heir_.store(heir.get(), std::memory_order_release);
@@ -323,6 +347,7 @@ void endpoint_state::merge_into(const std::shared_ptr<endpoint_state>& heir) {
     end({errc::peer_closed, "the session that this connect pairs with is closing"});
     return;
   }
+  home_->receives().rename(serial_, heir->serial_);
   if (paused_) {
     heir->set_paused(true);
   }

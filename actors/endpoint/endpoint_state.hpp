@@ -9,6 +9,7 @@
 #include "actors/endpoint/delivery.hpp"
 #include "actors/endpoint/intake.hpp"
 #include "actors/endpoint/nic_holdings.hpp"
+#include "actors/operations/target.hpp"
 #include "transport/protocol/session.hpp"
 
 namespace weft::detail {
@@ -71,6 +72,15 @@ public:
     return *state;
   }
 
+  [[nodiscard]] binding_slot& bound() noexcept { return bound_; }
+  [[nodiscard]] call_desk& calls() noexcept { return served_.calls(); }
+  [[nodiscard]] bool is_closed() const;
+
+  /// `handle` is not empty.
+  [[nodiscard]] static endpoint_state& of(const endpoint& handle) noexcept {
+    return *handle.state_;
+  }
+
   [[nodiscard]] endpoint handle();
   void add_holder() noexcept { ++holders_; }
   void remove_holder();
@@ -94,6 +104,7 @@ public:
   void lend_to(actor_ref<endpoint_interface> actor, link_driver* driver, timer* deadlines);
 
   [[nodiscard]] session& conversation() noexcept { return *session_; }
+  [[nodiscard]] delivery& host() noexcept { return delivery_; }
   [[nodiscard]] session_record& record() noexcept { return record_; }
   [[nodiscard]] nic_holdings& nics() noexcept { return nics_; }
   [[nodiscard]] link_driver* driver() const noexcept { return driver_; }
@@ -123,13 +134,16 @@ public:
 
   void drop_link(const error& why);
 
+  /// Stops the transfers whose memory the host has asked back.
+  void take_back();
+
   /// The session may be in a state that its code does not expect, so the next life resets it.
   void distrust_session() noexcept { record_.suspect = true; }
 
   void note_peer(const handshake::hello& peer, const binding& place);
   void note_error(const error& why);
   void note_link(transport kind, std::uint64_t epoch);
-  void note_link_lost(const error& why, bool peer_was_heard);
+  void note_link_lost(const error& why, bool it_worked);
 
   /// Ends the session, which has no link. A dialled endpoint goes on with a new one; any other, or
   /// one that is closing, ends.
@@ -156,6 +170,8 @@ private:
   std::optional<session> session_;
   intake intake_;
   delivery delivery_;
+  detail::target served_{*this};
+  binding_slot bound_;
   session_record record_;
   nic_holdings nics_;
   endpoint self_;        ///< For handlers. Not counted as a holder.

@@ -42,6 +42,12 @@ result<intake::admission> intake::push_flush(operation& flush) {
   return verdict;
 }
 
+intake::admission intake::push_absolution(std::shared_ptr<const message_number> put) {
+  const auto lock = std::scoped_lock{mutex_};
+  incoming_.add_absolution(std::move(put));
+  return batch();
+}
+
 void intake::note_waiting() noexcept {
   waiting_weight_ = waiting_.weight();
   waiting_operations_ = waiting_.operations();
@@ -101,16 +107,18 @@ void intake::drain_into(outbound* out, const std::function<time_point()>& clock)
   update_detour();
 }
 
-void intake::wake_writers(const outbound& out, session_host& host) {
+void intake::wake_writers(const outbound& out, session_host& host,
+                          const std::function<bool()>& has_credit) {
   if (writers_.empty()) {
     return;
   }
+  const bool credit = has_credit();
   auto outcome = result<>{};
   {
     const auto lock = std::scoped_lock{mutex_};
     const bool room =
         detour() ? incoming_.weight() + waiting_weight_ < limit_bytes : out.writable();
-    if (gate_ ? gate_.code() == errc::would_block : !room) {
+    if (gate_ ? gate_.code() == errc::would_block : !room || !credit) {
       return;
     }
     outcome = gate_ ? failure{gate_} : result<>{};

@@ -73,8 +73,12 @@ public:
   /// Moves what fits into `out`, which is null while there is no session to take it.
   void drain_into(outbound* out, const std::function<time_point()>& clock);
 
-  /// Completes the waits for room that are over.
-  void wake_writers(const outbound& out, session_host& host);
+  /// Completes the waits for room that are over. `has_credit` speaks for the endpoint's binding.
+  void wake_writers(const outbound& out, session_host& host,
+                    const std::function<bool()>& has_credit);
+
+  /// Goes behind all that has been accepted, whatever the gate and the limit say. See session_host.
+  [[nodiscard]] admission push_absolution(std::shared_ptr<const message_number> put);
 
   [[nodiscard]] errc forbidden_gap(time_point now) const { return waiting_.forbidden_gap(now); }
 

@@ -18,6 +18,16 @@ class link_driver final : poller, io_watcher, public deferred {
 public:
   /// What is known of a link that has gone.
   struct loss {
+    /// This side lacked something. Such a link sets up well and then fails, again and again.
+    [[nodiscard]] bool for_want_of_resources() const noexcept {
+      return why.code() == errc::transport_unavailable || why.code() == errc::memlock_limit;
+    }
+
+    /// Whether the session's time-out starts anew.
+    [[nodiscard]] bool worked() const noexcept {
+      return peer_was_heard && (healthy || !for_want_of_resources());
+    }
+
     error why;
     transport kind;
     bool peer_was_heard;

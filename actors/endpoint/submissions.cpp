@@ -22,21 +22,32 @@ std::byte* submissions::make_room(std::size_t size) {
   return frames_.data() + end_;
 }
 
-void submissions::add(frame_header header, extra more) {
-  auto* place = make_room(frame_bytes(header.size));
-  if (more.op.tracked() || header.type != frame_type::message) {
-    header.flags = has_extra;
-    more.weight = sizeof more + (more.source.owner ? more.source.bytes.size() : 0);
-    weight_ += more.weight;
-    extras_.push(std::move(more));
-  }
-  store(place, header);
+void submissions::add_frame(frame_header header) noexcept {
+  store(frames_.data() + end_, header);
   end_ += frame_bytes(header.size);
   weight_ += frame_bytes(header.size);
 }
 
-void submissions::add_large(message_id id, large_source source, operation waiting) {
-  add({frame_type::offer, 0, id, 0}, {std::move(waiting), std::move(source)});
+void submissions::add(frame_header header, extra&& more) {
+  std::ignore = make_room(frame_bytes(header.size));
+  header.flags |= has_extra;
+  more.weight = sizeof more + more.source.copied_bytes();
+  weight_ += more.weight;
+  extras_.push(std::move(more));
+  add_frame(header);
+}
+
+void submissions::add_large(frame_header header, const_bytes envelope, large_source source,
+                            operation& waiting) {
+  header.type = frame_type::offer;
+  header.size = static_cast<std::uint32_t>(envelope.size());
+  copy_bytes(make_room(frame_bytes(header.size)) + header_bytes, envelope);
+  add(header, {std::move(waiting), std::move(source)});
+}
+
+void submissions::add_absolution(std::shared_ptr<const message_number> put) {
+  add({frame_type::message, flags_of(operation_kind::absolution), {}, sizeof *put},
+      {.absolved = std::move(put)});
 }
 
 void submissions::add_flush(operation waiting) {
@@ -45,7 +56,8 @@ void submissions::add_flush(operation waiting) {
 
 void submissions::pop(frame_header header) {
   begin_ += frame_bytes(header.size);
-  weight_ -= frame_bytes(header.size) + (header.flags == has_extra ? extras_.pop().weight : 0);
+  weight_ -=
+      frame_bytes(header.size) + ((header.flags & has_extra) != 0 ? extras_.pop().weight : 0);
   if (empty()) {
     begin_ = end_ = 0;
   }
@@ -67,26 +79,36 @@ void submissions::append(submissions& later) {
 }
 
 bool submissions::enter(outbound& out, frame_header header, extra* more) {
+  header.flags &= static_cast<std::uint8_t>(~has_extra);
+  auto body = const_bytes{frames_.data() + begin_ + header_bytes, header.size};
   if (more != nullptr && !out.can_track()) {
     return false;
   }
-  if (header.type == frame_type::message) {
-    auto* body = out.reserve(header.size);
-    if (body == nullptr) {
-      return false;
-    }
-    copy_bytes(body, {frames_.data() + begin_ + header_bytes, header.size});
-    if (more == nullptr) {
-      out.commit(header.id, header.size);
-    } else {
-      out.commit(header.id, header.size, std::move(more->op));
-    }
-  } else if (header.type == flush_entry) {
+  if (more != nullptr && more->expired_put) {
+    header = {frame_type::tombstone, flags_of(operation_kind::put)};
+    body = {};
+    *more->expired_put = out.sent();
+  } else if (more != nullptr && more->absolved) {
+    body = bytes_of(*more->absolved);
+  } else if (more != nullptr && header.type == flush_entry) {
     out.flush(std::move(more->op));
-  } else if (out.can_offer(more->source.owner != nullptr)) {
-    out.offer(header.id, std::move(more->source), std::move(more->op));
-  } else {
+    return true;
+  } else if (more != nullptr && header.type == frame_type::offer) {
+    const bool fits = out.can_offer(body.size(), more->source.owner != nullptr);
+    if (fits) {
+      out.track(out.offer(header, body, std::move(more->source)), std::move(more->op));
+    }
+    return fits;
+  }
+  auto* place = out.reserve(body.size());
+  if (place == nullptr) {
     return false;
+  }
+  copy_bytes(place, body);
+  const auto logged =
+      out.commit(header, envelope::read({header, 0, body}).value_or(envelope{}).payload.size());
+  if (more != nullptr) {
+    out.track(logged, std::move(more->op));
   }
   return true;
 }
@@ -94,8 +116,8 @@ bool submissions::enter(outbound& out, frame_header header, extra* more) {
 void submissions::drain_into(outbound* out, const std::function<time_point()>& clock) {
   while (!empty()) {
     const auto header = load<frame_header>(frames_.data() + begin_);
-    auto* more = header.flags == has_extra ? &extras_.front() : nullptr;
-    if (more == nullptr || !more->expired) {
+    auto* more = (header.flags & has_extra) != 0 ? &extras_.front() : nullptr;
+    if (more == nullptr || !more->expired || more->expired_put) {
       const bool overdue =
           more != nullptr && more->op.limits && more->op.overdue(clock()) != errc::none;
       if (out == nullptr || overdue || !enter(*out, header, more)) {
@@ -122,6 +144,9 @@ void submissions::expire(time_point now, session_host& host) {
       const auto outcome = more.op.id ? because(errc::not_sent, error{why}) : error{why};
       more.expired = true;
       more.source = {};
+      if (more.op.kind == operation_kind::put) {
+        host.put_failed(more.expired_put = std::make_shared<message_number>());
+      }
       host.complete(std::exchange(more.op, {}), failure{outcome});
     }
   }
@@ -131,10 +156,10 @@ std::uint64_t submissions::abort(const error& cause, session_host& host) {
   std::uint64_t messages = 0;
   while (!empty()) {
     const auto header = load<frame_header>(frames_.data() + begin_);
-    auto more = header.flags == has_extra ? std::move(extras_.front()) : extra{};
+    auto more = (header.flags & has_extra) != 0 ? std::move(extras_.front()) : extra{};
     pop(header);
-    messages += header.type != flush_entry && !more.expired ? 1 : 0;
-    if (more.op.done) {
+    messages += header.type != flush_entry && !more.expired && !more.absolved ? 1U : 0U;
+    if (more.op.awaited()) {
       host.complete(std::move(more.op), failure{because(errc::not_sent, cause)});
     }
   }

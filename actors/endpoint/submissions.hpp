@@ -11,15 +11,20 @@ namespace weft::detail {
 /// to end in one buffer, so a batch of them costs no allocation.
 class submissions {
 public:
-  /// Leaves the queue as it was if `fill` throws.
-  template <class Fill>
-  void add_small(message_id id, std::size_t size, const Fill& fill, operation waiting) {
-    auto* place = make_room(frame_bytes(size));
-    fill(mutable_bytes{place + header_bytes, size});
-    add({frame_type::message, 0, id, static_cast<std::uint32_t>(size)}, {std::move(waiting)});
+  /// `write` fills in the body. If it throws, the queue and `waiting` stay as they were.
+  template <class Write>
+  void add_small(frame_header header, const Write& write, operation& waiting) {
+    write(make_room(frame_bytes(header.size)) + header_bytes);
+    if (waiting.tracked()) {
+      add(header, {std::move(waiting)});
+    } else {
+      add_frame(header);
+    }
   }
 
-  void add_large(message_id id, large_source source, operation waiting);
+  void add_large(frame_header header, const_bytes envelope, large_source source,
+                 operation& waiting);
+  void add_absolution(std::shared_ptr<const message_number> put);
   void add_flush(operation waiting);
 
   /// Moves all of `later` to the end of this.
@@ -54,10 +59,14 @@ private:
     large_source source{};
     std::size_t weight = 0;
     bool expired = false;
+    /// A put that has expired still goes, as a tombstone. This tells its absolution its number.
+    std::shared_ptr<message_number> expired_put{};
+    std::shared_ptr<const message_number> absolved{};
   };
 
   [[nodiscard]] std::byte* make_room(std::size_t size);
-  void add(frame_header header, extra more);
+  void add_frame(frame_header header) noexcept;
+  void add(frame_header header, extra&& more);
   void pop(frame_header header);
   [[nodiscard]] bool enter(outbound& out, frame_header header, extra* more);
 

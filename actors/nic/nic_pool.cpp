@@ -27,7 +27,10 @@ result<std::shared_ptr<nic_allocation>> nic_pool::allocate(nic_request request) 
   });
   const bool can_share = next_in_turn != members_.end();
   auto chosen = result<member_list::iterator>{next_in_turn};
-  if (!can_share || std::cmp_less(std::ranges::count_if(members_, is_rival), limit_)) {
+  // The keys that are left are for ports and shards that have no NIC at all.
+  const bool sparing = request.share == sharing::rather_than_fail && keys_->is_scarce();
+  if (!can_share ||
+      (!sparing && std::cmp_less(std::ranges::count_if(members_, is_rival), limit_))) {
     chosen = build(request);
   }
   if (!chosen && can_share && request.share == sharing::rather_than_fail) {

@@ -16,7 +16,7 @@ struct nic_request {
   enum class sharing : std::uint8_t {
     at_the_limit,
     never,
-    rather_than_fail, ///< Also when a new NIC cannot be built.
+    rather_than_fail, ///< Also when keys are scarce, or a new NIC cannot be built.
   };
 
   std::string domain;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <deque>
+#include <list>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -25,11 +25,6 @@ public:
     target_.swap(next);
   }
 
-  [[nodiscard]] bool subscribed() {
-    const auto lock = std::scoped_lock{mutex_};
-    return target_ != nullptr;
-  }
-
   /// The oldest item that came back unseen. These are older than all in the queue.
   [[nodiscard]] std::optional<T> take_returned() {
     const auto lock = std::scoped_lock{mutex_};
@@ -39,6 +34,17 @@ public:
     auto oldest = std::move(returned_.front());
     returned_.pop_front();
     return oldest;
+  }
+
+  [[nodiscard]] std::list<T> take_all_returned() {
+    const auto lock = std::scoped_lock{mutex_};
+    return std::exchange(returned_, {});
+  }
+
+  template <class Test>
+  void drop_returned_if(const Test& test) {
+    const auto lock = std::scoped_lock{mutex_};
+    returned_.remove_if(test);
   }
 
   /// On the shard of `owner`, of which this is a member. `fill` adds up to max_batch items to a
@@ -88,7 +94,7 @@ private:
 
   std::mutex mutex_;
   std::shared_ptr<subscriber<T>> target_;
-  std::deque<T> returned_;
+  std::list<T> returned_;
   bool lent_ = false;
 };
 

@@ -15,8 +15,10 @@ public:
 
   result<watch_id> watch(address_range range, std::uint64_t cookie) {
     auto lock = std::unique_lock{mutex_};
-    // An event that is still unread may be about what had this address before.
-    while (watches_ && !watches_->settled()) {
+    // Bounded, since threads that keep changing watched memory can keep some event unread for ever.
+    const auto limit = std::chrono::steady_clock::now() + std::chrono::seconds{1};
+    while (watches_ && watches_->may_have_event(range) &&
+           std::chrono::steady_clock::now() < limit) {
       lock.unlock();
       std::this_thread::yield();
       lock.lock();
@@ -29,6 +31,7 @@ public:
     if (watches_) {
       watches_->remove(id);
     }
+    feed_.drop_returned_if([id](const unmap_event& event) { return event.watch == id; });
   }
 
   std::optional<unmap_event> poll() {
@@ -117,20 +120,25 @@ unmap_queue::unmap_queue(std::shared_ptr<detail::unmap_queue_state> state) noexc
     : state_{std::move(state)} {}
 
 result<watch_id> unmap_queue::watch(std::span<const std::byte> range, std::uint64_t cookie) const {
-  return detail::address_range::checked(range).and_then(
-      [&](detail::address_range checked) { return state_->watch(checked, cookie); });
+  return detail::address_range::checked(range).and_then([&](detail::address_range checked) {
+    return state_ ? state_->watch(checked, cookie) : detail::fail(errc::closed);
+  });
 }
 
 void unmap_queue::unwatch(watch_id id) const {
-  state_->unwatch(id);
+  if (state_) {
+    state_->unwatch(id);
+  }
 }
 
 std::optional<unmap_event> unmap_queue::poll() const {
-  return state_->poll();
+  return state_ ? state_->poll() : std::nullopt;
 }
 
 void unmap_queue::subscribe(subscriber<unmap_event> target) const {
-  state_->subscribe(std::move(target));
+  if (state_) {
+    state_->subscribe(std::move(target));
+  }
 }
 
 result<> probe_unmap_notifier() {

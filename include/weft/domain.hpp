@@ -1,14 +1,17 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string_view>
 
 #include <weft/address.hpp>
+#include <weft/completion_queue.hpp>
 #include <weft/endpoint.hpp>
 #include <weft/event.hpp>
 #include <weft/message.hpp>
 #include <weft/nic.hpp>
 #include <weft/options.hpp>
+#include <weft/pending.hpp>
 #include <weft/region.hpp>
 
 namespace weft {
@@ -16,6 +19,17 @@ namespace weft {
 namespace detail {
 class domain_state;
 } // namespace detail
+
+/// A message in a subscriber's batch.
+struct delivered_message {
+  endpoint source;
+  message_id id{};
+  payload body;
+};
+
+/// How many calls or events wait for a subscriber. Further calls fail with `request_dropped`, and
+/// further events are dropped, except `connected`, `reset` and `closed`.
+inline constexpr std::size_t max_waiting_items = 65536;
 
 /// Handlers, listeners, endpoints and regions that are kept apart from the rest of a runtime, with
 /// NICs and RDMA protection domains of their own. It lasts until close(), or its runtime's end.
@@ -29,6 +43,31 @@ public:
   /// within the receive budget.
   void on_message(message_id id, message_handler handler, buffer_supplier supplier = {}) const;
   void remove_handler(message_id id) const;
+
+  /// Sets, replaces or with an empty handler removes. Calls have ids apart from messages.
+  void on_call(message_id id, call_handler handler) const;
+
+  /// In place of a handler: has them pushed in batches, from shard 0. While there is no subscriber
+  /// they wait for the next. A message counts against the receive budget until its batch is gone.
+  [[nodiscard]] result<> subscribe_messages(message_id id,
+                                            subscriber<delivered_message> target) const;
+  [[nodiscard]] result<> subscribe_calls(message_id id, subscriber<request> target) const;
+  [[nodiscard]] result<> subscribe_events(subscriber<endpoint_event> target) const;
+
+  /// Takes the next message that any peer posts, or has posted. Each peer's messages are matched in
+  /// order, with the oldest receive that fits them. One that is too small fails with `truncated`.
+  /// It completes on the shard that started it, or else on shard 0.
+  [[nodiscard]] pending<receipt> receive(buffer<std::byte> target,
+                                         const operation_options& options = {}) const;
+  [[nodiscard]] pending<receipt> receive_tagged(tag_pattern wanted, buffer<std::byte> target,
+                                                const operation_options& options = {}) const;
+
+  /// The message that such a receive would get now, which stays. Empty `wanted` means a plain one.
+  [[nodiscard]] std::optional<receipt> probe(std::optional<tag_pattern> wanted) const;
+
+  /// For the domain's own receives, and for each endpoint that is made from now on.
+  [[nodiscard]] result<> bind(const bindings& wanted) const;
+  [[nodiscard]] credit_levels credits() const noexcept;
 
   void on_accept(accept_handler handler) const;
   void on_event(event_handler handler) const;

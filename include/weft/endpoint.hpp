@@ -8,8 +8,10 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <type_traits>
 
 #include <weft/address.hpp>
+#include <weft/buffer.hpp>
 #include <weft/error.hpp>
 #include <weft/message.hpp>
 #include <weft/options.hpp>
@@ -21,6 +23,17 @@ namespace weft {
 namespace detail {
 class endpoint_state;
 } // namespace detail
+
+class parcel;         // In weft/call.hpp.
+struct receipt;       // In weft/pending.hpp.
+struct bindings;      // In weft/completion_queue.hpp.
+struct credit_levels; // There too.
+
+/// Matches the tags that equal `tag` in all the bits that are not set in `ignore`.
+struct tag_pattern {
+  std::uint64_t tag = 0;
+  std::uint64_t ignore = 0;
+};
 
 /// Runs exactly once, on the endpoint's shard, and never inside the call that was given it. If
 /// that call returns an error it does not run at all. What it throws is counted and dropped.
@@ -106,7 +119,73 @@ public:
   [[nodiscard]] result<> when_writable(completion done,
                                        const operation_options& options = {}) const;
 
-  /// Holds back further messages, until the sender runs out of credit and gets `would_block`.
+  // These describe an operation, which weft::pending then starts.
+
+  /// A message for the peer's handler, as send().
+  [[nodiscard]] pending<void> deliver(message_id id, buffer<const std::byte> source,
+                                      const operation_options& options = {}) const;
+
+  /// A message for the peer's receive(), or its receive_tagged(). It has succeeded once it is in
+  /// that buffer, or in the peer's queue of unexpected messages.
+  [[nodiscard]] pending<void> post(buffer<const std::byte> source,
+                                   const operation_options& options = {}) const;
+  [[nodiscard]] pending<void> send_tagged(std::uint64_t tag, buffer<const std::byte> source,
+                                          const operation_options& options = {}) const;
+
+  /// As those of weft::domain, for this peer's messages only. They fail if its session ends.
+  [[nodiscard]] pending<receipt> receive(buffer<std::byte> target,
+                                         const operation_options& options = {}) const;
+  [[nodiscard]] pending<receipt> receive_tagged(tag_pattern wanted, buffer<std::byte> target,
+                                                const operation_options& options = {}) const;
+  [[nodiscard]] std::optional<receipt> probe(std::optional<tag_pattern> wanted) const;
+
+  /// A request for the peer's domain::on_call handler.
+  [[nodiscard]] pending<parcel> call(message_id id, buffer<const std::byte> source,
+                                     const operation_options& options = {}) const;
+
+  /// `offset` counts from the start of the peer's region or grant, in either key mode.
+  [[nodiscard]] pending<void> put(buffer<const std::byte> source, const region_descriptor& region,
+                                  std::uint64_t offset,
+                                  const operation_options& options = {}) const;
+  [[nodiscard]] pending<void> get(buffer<std::byte> target, const region_descriptor& region,
+                                  std::uint64_t offset,
+                                  const operation_options& options = {}) const;
+
+  /// One operation on several ranges, of any regions. If the peer refuses one, it touches none. The
+  /// list has to last until the operation is accepted.
+  [[nodiscard]] pending<void> put(std::span<const put_part> parts,
+                                  const operation_options& options = {}) const;
+  [[nodiscard]] pending<void> get(std::span<const get_part> parts,
+                                  const operation_options& options = {}) const;
+
+  /// Each is applied exactly once. Those that fetch give the value that it found.
+  template <atomic_word T>
+  [[nodiscard]] pending<void> atomic(atomic_op op, const region_descriptor& region,
+                                     std::uint64_t offset, std::type_identity_t<T> operand,
+                                     const operation_options& options = {}) const;
+  template <atomic_word T>
+  [[nodiscard]] pending<T> fetch_atomic(atomic_op op, const region_descriptor& region,
+                                        std::uint64_t offset, std::type_identity_t<T> operand,
+                                        const operation_options& options = {}) const;
+  template <atomic_word T>
+  [[nodiscard]] pending<void> compare_swap(const region_descriptor& region, std::uint64_t offset,
+                                           std::type_identity_t<T> expected,
+                                           std::type_identity_t<T> desired,
+                                           const operation_options& options = {}) const;
+  template <atomic_word T>
+  [[nodiscard]] pending<T> fetch_compare_swap(const region_descriptor& region, std::uint64_t offset,
+                                              std::type_identity_t<T> expected,
+                                              std::type_identity_t<T> desired,
+                                              const operation_options& options = {}) const;
+
+  [[nodiscard]] pending<void> flush() const;
+
+  /// Has later operations reported there, beside any callback. Bind once: each call keeps a little
+  /// memory for as long as the endpoint lasts.
+  [[nodiscard]] result<> bind(const bindings& wanted) const;
+  [[nodiscard]] credit_levels credits() const noexcept;
+
+  /// Holds back all of the peer's operations, until it runs out of credit and gets `would_block`.
   /// Called from the endpoint's handler, it takes effect before the next message.
   void pause_delivery() const;
   void resume_delivery() const;

@@ -49,6 +49,13 @@ enum class errc : std::uint16_t {
   invalid_key = 35,          ///< The descriptor names no open region of the peer's.
   access_denied = 36,        ///< The region lacks the right.
   out_of_bounds = 37,        ///< The range is not inside the region.
+  misaligned = 38,      ///< An atomic's word is not aligned to its size in the target's memory.
+  truncated = 39,       ///< The receive is too small for its message.
+  put_failed = 40,      ///< It was queued behind a put that failed, and had no effect.
+  remote_error = 41,    ///< The peer's handler failed the call. See error::cause.
+  request_dropped = 42, ///< The peer's host destroyed the request without an answer.
+  error_pending = 43,   ///< A completion queue or counter has a failure to show.
+  would_deadlock = 44,  ///< A shard's own thread cannot wait for that shard.
 };
 
 /// The enumerator's name, such as "would_block".
@@ -63,7 +70,8 @@ public:
 
   [[nodiscard]] errc code() const noexcept { return code_; }
 
-  /// What led to `not_sent`, `outcome_unknown` or `session_reset`; otherwise `none`.
+  /// What led to `not_sent`, `outcome_unknown`, `session_reset` or `remote_error`; otherwise
+  /// `none`.
   [[nodiscard]] errc cause() const noexcept { return cause_; }
 
   /// Names the cause and, where there is one, the remedy. A peer's words in it are escaped.

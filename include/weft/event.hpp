@@ -29,7 +29,8 @@ struct endpoint_event {
   error cause{};
   /// For `resumed`: how long this side knew itself to be without a link.
   duration pause{};
-  /// For `reset` and `closed`: messages that were accepted but not confirmed as delivered.
+  /// For `reset` and `closed`: a bound on the operations that were accepted and may not have
+  /// been delivered. It is 0 after an orderly end.
   std::uint64_t unconfirmed = 0;
   /// For `send_failed` and `delivery_failed`.
   message_id id{};

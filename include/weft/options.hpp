@@ -118,6 +118,17 @@ struct operation_options {
   /// If this message times out or is cancelled, end the session, so that no later message is
   /// delivered without it.
   bool reset_on_gap = false;
+  /// It takes effect only after the endpoint's earlier puts have landed and its earlier gets have
+  /// been read, and fails with such a put. All but puts and gets wait for puts anyway.
+  bool fence = false;
+  /// It is small, its buffer is free as soon as it is accepted, and its success has no entry.
+  bool inject = false;
+  /// Remote data, for the peer's entry or receipt. Only for post, send_tagged and put.
+  std::optional<std::uint64_t> data{};
+  /// The host's value in its completion queue's entry.
+  std::uint64_t context = 0;
+  /// Under a selective binding: whether its success has an entry.
+  std::optional<bool> report{};
 };
 
 } // namespace weft

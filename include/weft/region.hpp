@@ -12,8 +12,14 @@
 namespace weft {
 
 namespace detail {
+class grant_state;
 class region_state;
 } // namespace detail
+
+class endpoint;
+
+template <class T>
+class pending; // In weft/pending.hpp.
 
 /// What may be done with a region, beyond weft's reading it for the host's own sends.
 enum class rights : std::uint8_t {
@@ -41,7 +47,7 @@ struct region_options {
   /// The application's choice in key_mode::scalable, and empty in key_mode::basic.
   std::optional<std::uint64_t> key{};
   memory_kind kind = memory_kind::host;
-  /// Optional. weft holds it for as long as it may touch the memory.
+  /// Optional, for register_region. weft holds it for as long as it may touch the memory.
   std::shared_ptr<void> owner{};
 };
 
@@ -86,8 +92,27 @@ private:
   std::size_t offset_ = 0;
 };
 
+/// One endpoint's right to a range of a region. Copies name the same grant, and it is revoked with
+/// the last of them or with its region. Any thread.
+class grant {
+public:
+  /// For that peer, to which it looks like a region of its own.
+  [[nodiscard]] const region_descriptor& descriptor() const noexcept;
+
+  /// As region::revoke.
+  [[nodiscard]] pending<void> revoke() const;
+
+private:
+  friend class region;
+
+  explicit grant(std::shared_ptr<detail::grant_state> state) noexcept;
+
+  std::shared_ptr<detail::grant_state> state_;
+};
+
 /// Memory that stays registered with a domain's devices, so that no transfer to or from any part of
-/// it has to register. Keep it mapped until the region is closed.
+/// it has to register. Keep it mapped until the region is closed; if peers may access it,
+/// until revoke() has completed.
 ///
 /// Copies name the same region. It closes with the last handle or slice. Any thread.
 class region {
@@ -101,7 +126,16 @@ public:
   /// is destroyed. `limit_reached` if no stretch is long enough.
   [[nodiscard]] result<region_slice> allocate(std::size_t size) const;
 
-  /// Frees the key and unregisters. Memory that weft allocated lasts until the last handle goes.
+  /// Lets one peer at a range, with rights that the region itself need not give to all.
+  [[nodiscard]] result<weft::grant> grant(const endpoint& holder, std::size_t offset,
+                                          std::size_t length, rights access) const;
+
+  /// Closes it. Once that completes, which takes one turn of each shard and nothing of any peer, no
+  /// peer's operation reads or writes it: those under way fail with `invalid_key`.
+  [[nodiscard]] pending<void> revoke() const;
+
+  /// Frees the key and unregisters, without waiting for peers' operations to stop. Memory that weft
+  /// allocated lasts until they have, and until the last handle goes.
   void close() const;
 
 private:

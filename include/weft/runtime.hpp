@@ -63,6 +63,12 @@ public:
   /// Its actor runs on shard 0. Fails as probe_unmap_notifier() does.
   [[nodiscard]] result<unmap_queue> open_unmap_queue() const;
 
+  [[nodiscard]] result<completion_queue> open_completion_queue(
+      const queue_options& options = {}) const;
+  [[nodiscard]] result<completion_counter> open_counter(
+      wait_object wait = wait_object::automatic) const;
+  [[nodiscard]] wait_set open_wait_set() const;
+
   [[nodiscard]] std::size_t shard_count() const noexcept;
 
   /// Throws std::out_of_range for an index past the last.

@@ -29,6 +29,9 @@ struct unmap_event {
 /// Copies name the same queue, which closes with the last of them or with its runtime. Any thread.
 class unmap_queue {
 public:
+  /// An empty handle is a closed queue.
+  unmap_queue() noexcept = default;
+
   /// The watch gives exactly one event, and is then over. The range may have any length but zero,
   /// and must be anonymous or shared memory: a mapping of an ordinary file is `unsupported`.
   [[nodiscard]] result<watch_id> watch(std::span<const std::byte> range,

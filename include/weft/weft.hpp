@@ -4,6 +4,9 @@
 
 #include <weft/address.hpp>
 #include <weft/batch.hpp>
+#include <weft/buffer.hpp>
+#include <weft/call.hpp>
+#include <weft/completion_queue.hpp>
 #include <weft/domain.hpp>
 #include <weft/endpoint.hpp>
 #include <weft/error.hpp>
@@ -11,8 +14,10 @@
 #include <weft/message.hpp>
 #include <weft/nic.hpp>
 #include <weft/options.hpp>
+#include <weft/pending.hpp>
 #include <weft/region.hpp>
 #include <weft/runtime.hpp>
 #include <weft/shard.hpp>
+#include <weft/task.hpp>
 #include <weft/transport.hpp>
 #include <weft/unmap_queue.hpp>

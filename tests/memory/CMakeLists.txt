@@ -6,7 +6,7 @@ weft_test_program(memory
     notifier_test.cpp
     region_test.cpp
     stale_data_test.cpp
-  LIBRARIES weft_actors)
+  LIBRARIES weft_actors IBVerbs::ibverbs)
 target_compile_definitions(test_memory PRIVATE WEFT_PROGRAM="$<TARGET_FILE:weft_cli>")
 add_dependencies(test_memory weft_cli)
 
@@ -22,5 +22,7 @@ weft_suite(memory hosts LABELS memory ${each_transport})
 weft_suite(memory eager_trimming LABELS memory TRANSPORTS shm verbs)
 weft_suite(memory tiny_memlock LABELS memory TRANSPORTS verbs)
 weft_suite(memory small_memlock LABELS memory TRANSPORTS verbs)
+weft_suite(memory exhausted_memlock LABELS memory TRANSPORTS verbs)
+weft_suite(memory no_privileges LABELS memory notifier)
 weft_suite(memory no_userfaultfd LABELS memory TRANSPORTS tcp verbs)
 weft_suite(memory no_process_copies LABELS memory TRANSPORTS shm)

@@ -12,6 +12,7 @@
 #include "memory/sandbox.hpp"
 #include "memory/transfers.hpp"
 #include "support/footprint.hpp"
+#include "transport/verbs/device.hpp"
 
 namespace weft::test {
 namespace {
@@ -163,6 +164,39 @@ BOOST_AUTO_TEST_CASE(small_memlock, *alone) {
   BOOST_TEST(both.sender.metric("weft_cache_evictions_total") >= 996U);
   BOOST_TEST(both.sender.history() == "connected");
   BOOST_TEST(code_of(both.receiver->allocate_region(2 * mib)) == errc::none);
+}
+
+BOOST_AUTO_TEST_CASE(exhausted_memlock, *alone) {
+  limit_memlock(4 * mib);
+  auto options = test_options();
+  options.session_timeout = std::chrono::seconds{3};
+  const auto pair = connected_pair{options};
+  auto hoard = std::vector<detail::registration>{};
+  const auto device = must(detail::device::open_all()).front();
+  const auto filler = pages{page};
+  const auto use_up_the_limit = [&] {
+    while (auto taken = device->register_memory(filler.bytes(), 0)) {
+      hoard.push_back(std::move(*taken));
+    }
+  };
+  use_up_the_limit();
+  hoard.resize(hoard.size() - 48);
+  BOOST_TEST(!deliver(pair.to_server, checked_id, pattern({}, 3 * mib)));
+  BOOST_TEST(pair.server.await_messages(1).bytes == 3 * mib);
+  BOOST_TEST(pair.client.history() == "connected");
+
+  use_up_the_limit();
+  const auto failure = deliver(pair.to_server, checked_id, pattern({0, 1}, mib));
+  BOOST_TEST(failure.code() == errc::outcome_unknown);
+  BOOST_TEST(mentions(pair.client.await(event_kind::degraded).cause, "memlock limit of 4194304"));
+}
+
+BOOST_AUTO_TEST_CASE(no_privileges, *alone) {
+  limit_memlock(0);
+  const auto owner = node{};
+  const auto queue = must(owner->open_unmap_queue());
+  must(queue.watch(pages{page}.bytes(), 7));
+  BOOST_TEST(queue.poll().value().cookie == 7U);
 }
 
 BOOST_AUTO_TEST_CASE(no_userfaultfd, *alone) {

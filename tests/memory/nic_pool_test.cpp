@@ -151,6 +151,18 @@ BOOST_AUTO_TEST_CASE(endpoints_allocate_from_the_pool_or_use_the_nic_that_they_a
   eventually([&] { return nic_actors() == 0; });
 }
 
+BOOST_AUTO_TEST_CASE(endpoints_leave_keys_for_a_shard_that_has_no_nic) {
+  auto options = test_options();
+  options.shards = 2;
+  options.domain = {.keys = key_mode::scalable, .reserved_keys = 4};
+  const auto client = node{options};
+  const auto where = owner.listen();
+  for (const auto shard : {0U, 0U, 0U, 0U, 1U}) {
+    BOOST_TEST(client.connect(where, {.shard = shard}).info().shard == shard);
+  }
+  BOOST_TEST(client.metric("weft_nics") == 3U);
+}
+
 BOOST_AUTO_TEST_CASE(a_closed_domain_frees_its_name_and_its_port) {
   const auto first = open("service", "", key_mode::basic);
   const auto where = to_string(must(first.listen("127.0.0.1:0")));

@@ -208,7 +208,10 @@ BOOST_AUTO_TEST_CASE(a_new_watch_does_not_get_the_event_of_the_mapping_before_it
   const auto own = must(delayed.open_unmap_queue());
   const auto memory = pages{page};
   must(own.watch(memory.bytes(), 1));
+  const auto elsewhere = pages{3 * page};
   reader.replace_unnoticed(memory.bytes());
+  auto unrelated = must(detail::open_watch_queue(reader.source()));
+  BOOST_TEST(!unrelated->may_have_event(detail::address_range::of(elsewhere.part(1))));
   auto second = std::async(std::launch::async, [&] { must(own.watch(memory.bytes(), 2)); });
   const auto early = second.wait_for(std::chrono::milliseconds{20});
   reader.catch_up();

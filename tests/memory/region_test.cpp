@@ -20,7 +20,7 @@ runtime_options scalable_options() {
 errc lookup(const node& target, const region_descriptor& named) {
   auto& table = detail::runtime_core::of(*target).domains().first()->regions();
   return code_of(table.resolve({named.incarnation, named.key, named.generation, named.address, 1},
-                               rights::remote_read));
+                               rights::remote_read, {}));
 }
 
 struct two_modes {

@@ -33,6 +33,7 @@ public:
     return left_ == guards::no_invalidation ? std::nullopt : real_->take();
   }
 
+  bool may_have_event(detail::address_range range) override { return real_->may_have_event(range); }
   void remove(watch_id id) override { real_->remove(id); }
   [[nodiscard]] bool settled() const noexcept override {
     return left_ == guards::no_probe || real_->settled();

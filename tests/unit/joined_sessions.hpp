@@ -12,7 +12,7 @@
 namespace weft::detail {
 
 /// One end of a session with no I/O under it. It has a handler for one id.
-struct session_end final : session_host {
+struct session_end final : session_host, operation_target {
   static constexpr auto handled = message_id{1};
 
   errc deliver(message_id id, const_bytes body, receive_buffer* /*landed*/) override {
@@ -28,6 +28,22 @@ struct session_end final : session_host {
     return receive_buffer{*buffer, buffer};
   }
 
+  result<receive_buffer> allocate(std::size_t size) override { return supply(handled, size); }
+
+  // It serves plain messages only.
+  errc serve(const arrival& /*small*/) override { return errc::no_handler; }
+  result<landing> find_landing(const arrival& /*large*/, std::size_t /*size*/) override {
+    return tl::unexpected{error{errc::no_handler}};
+  }
+  errc serve_landed(const arrival& /*large*/, landing& /*landed*/) override {
+    return errc::no_handler;
+  }
+  void abandon(message_number /*request*/) override {}
+  bool owes_replies() override { return false; }
+  void answered(operation& /*ended*/, const answer& given) override {
+    outcomes.push_back(given.status);
+  }
+  void put_failed(std::shared_ptr<const message_number> /*put*/) override {}
   void rejected(message_id /*id*/, errc /*why*/) override {}
 
   void complete(operation /*ended*/, const result<>& outcome) override {
@@ -48,13 +64,16 @@ struct session_end final : session_host {
 
   /// Sends the next checked message, with a completion. False if there is no room.
   bool send(std::size_t size, message_id id = handled) {
-    auto waiting = operation{[](const result<>& /*outcome*/) {}, nullptr, id};
+    auto& out = talk.out();
+    auto waiting = operation{any_callback{std::in_place_type<completion>}, nullptr, id};
     const auto bytes = std::make_shared<test::byte_vector>(test::pattern({0, sent}, size));
-    if (size >= large_message_bytes && talk.out().can_offer(true)) {
-      talk.out().offer(id, {*bytes, bytes}, std::move(waiting));
-    } else if (auto* body = size < large_message_bytes ? talk.out().reserve(size) : nullptr) {
+    const auto header = frame_header{frame_type::message, frame_flag::confirm, id,
+                                     static_cast<std::uint32_t>(size)};
+    if (size >= large_message_bytes && out.can_offer(0, true)) {
+      out.track(out.offer(header, {}, {scattered{const_bytes{*bytes}}, bytes}), std::move(waiting));
+    } else if (auto* body = size < large_message_bytes ? out.reserve(size) : nullptr) {
       copy_bytes(body, *bytes);
-      talk.out().commit(id, size, std::move(waiting));
+      out.track(out.commit(header, size), std::move(waiting));
     } else {
       return false;
     }
@@ -76,7 +95,7 @@ struct session_end final : session_host {
   }
 
   traffic_counters counters;
-  session talk{min_window_bytes, *this, counters};
+  session talk{min_window_bytes, *this, *this, counters};
   std::optional<stream_encoder> encoder;
   std::optional<stream_decoder> decoder;
   std::uint32_t sent = 0;

@@ -84,6 +84,8 @@ BOOST_AUTO_TEST_CASE(a_frame_that_the_protocol_forbids_costs_the_link_and_not_th
       control_frame::of(frame_type::offer, offer_body{1}),
       control_frame::of(frame_type::rejection, notice_body{99, 0}),
       control_frame::of(frame_type::withdrawal, notice_body{99, 0}),
+      control_frame::of(frame_type::answer, message_number{99}),
+      control_frame::of(frame_type::answer_offer, notice_body{99, 1}),
       control_frame::of(frame_type::pull, bulk_place{99, 0}),
       control_frame::of(frame_type::chunk, std::array<std::uint64_t, 3>{99, 0, 0}),
   };

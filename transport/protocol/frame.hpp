@@ -18,6 +18,40 @@ using log_position = std::uint64_t;
 /// The count of messages before this one in its direction of the session.
 using message_number = std::uint64_t;
 
+/// Names a large transfer: a message's number, or for an answer its request's with the top bit set.
+using transfer_id = std::uint64_t;
+
+[[nodiscard]] constexpr transfer_id answer_id(message_number request) noexcept {
+  return request | (transfer_id{1} << 63U);
+}
+[[nodiscard]] constexpr message_number request_of(transfer_id id) noexcept {
+  return id & ~answer_id(0);
+}
+[[nodiscard]] constexpr bool is_answer(transfer_id id) noexcept {
+  return id >= answer_id(0);
+}
+
+/// What a frame of the message lane asks for.
+enum class operation_kind : std::uint8_t {
+  message = 0,
+  posted = 1,
+  tagged = 2,
+  put = 3,
+  get = 4,
+  atomic = 5,
+  call = 6,
+  absolution = 7, ///< The sender knows that a put has failed: see inbound.
+};
+
+/// Whether it ends with an answer, and not with a report of its delivery.
+[[nodiscard]] constexpr bool is_request(operation_kind kind) noexcept {
+  return kind >= operation_kind::get && kind <= operation_kind::call;
+}
+
+[[nodiscard]] constexpr std::uint8_t flags_of(operation_kind kind) noexcept {
+  return static_cast<std::uint8_t>(static_cast<unsigned>(kind) << 4U);
+}
+
 enum class frame_type : std::uint8_t {
   none = 0, ///< In a ring: nothing has been published here yet.
 
@@ -30,6 +64,8 @@ enum class frame_type : std::uint8_t {
   // Numbered too. The reply lane: acted on at arrival, so these overtake waiting messages.
   rejection = 8,
   withdrawal = 9,
+  answer = 10,
+  answer_offer = 11,
 
   // Made afresh for each link, and never replayed. The last two are the bulk lane.
   start = 16,
@@ -43,28 +79,36 @@ enum class frame_type : std::uint8_t {
 }
 
 namespace frame_flag {
-inline constexpr std::uint8_t confirm = 1; ///< Message lane: report its delivery at once.
-inline constexpr std::uint8_t probe = 1;   ///< status: answer with one.
-inline constexpr std::uint8_t settled = 2; ///< status: the sender needs nothing more.
-inline constexpr std::uint8_t aborted = 4; ///< status: the sender has given the session up.
-inline constexpr std::uint8_t leaving = 8; ///< finish, or aborted: its runtime is shutting down.
+inline constexpr std::uint8_t confirm = 1;  ///< Message lane: report its delivery at once.
+inline constexpr std::uint8_t fenced = 2;   ///< Message lane: it waits for earlier puts and gets.
+inline constexpr std::uint8_t has_word = 4; ///< Message lane: see envelope.
+inline constexpr std::uint8_t probe = 1;    ///< status: answer with one.
+inline constexpr std::uint8_t settled = 2;  ///< status: the sender needs nothing more.
+inline constexpr std::uint8_t aborted = 4;  ///< status: the sender has given the session up.
+inline constexpr std::uint8_t leaving = 8;  ///< finish, or aborted: its runtime is shutting down.
 } // namespace frame_flag
 
 struct frame_header {
+  /// In the message lane, and of a rejection.
+  [[nodiscard]] constexpr operation_kind kind() const noexcept {
+    return static_cast<operation_kind>((flags >> 4U) & 7U);
+  }
+
   frame_type type = frame_type::none;
   std::uint8_t flags = 0;
   message_id id{};
   std::uint32_t size = 0; ///< Of the body, without padding.
 };
 
+/// The envelope follows.
 struct offer_body {
   std::uint64_t size = 0;
 };
 
-/// Of a rejection or a withdrawal.
+/// Of a rejection, a withdrawal or an answer_offer.
 struct notice_body {
   message_number message = 0;
-  std::uint64_t code = 0; ///< For a rejection, an errc.
+  std::uint64_t code = 0; ///< For a rejection, an errc. For an answer_offer, the size.
 };
 
 struct start_body {
@@ -82,7 +126,7 @@ struct status_body {
 
 /// A place in a large message: the body of a pull, and what precedes a chunk's data.
 struct bulk_place {
-  message_number message = 0;
+  transfer_id message = 0;
   std::uint64_t offset = 0;
 };
 
@@ -95,6 +139,8 @@ static_assert(header_bytes == 8);
 }
 
 inline constexpr std::size_t max_frame_bytes = frame_bytes(large_message_bytes - 1);
+inline constexpr std::size_t max_small_answer_bytes =
+    large_message_bytes - 1 - sizeof(message_number);
 inline constexpr std::size_t max_chunk_bytes = std::size_t{4} << 20U;
 inline constexpr std::size_t min_window_bytes = std::size_t{128} << 10U;
 inline constexpr std::size_t max_window_bytes = std::size_t{64} << 20U;
@@ -111,9 +157,12 @@ inline constexpr std::size_t max_open_offers = 64;
   switch (header.type) {
     case frame_type::message:
     case frame_type::tombstone: return header.size < large_message_bytes;
-    case frame_type::offer: return header.size == sizeof(offer_body);
+    case frame_type::offer:
+    case frame_type::answer:
+      return header.size >= sizeof(std::uint64_t) && header.size < large_message_bytes;
     case frame_type::finish: return header.size == 0;
     case frame_type::rejection:
+    case frame_type::answer_offer:
     case frame_type::withdrawal: return header.size == sizeof(notice_body);
     case frame_type::start: return header.size == sizeof(start_body);
     case frame_type::status: return header.size == sizeof(status_body);

@@ -6,11 +6,15 @@
 #include <optional>
 #include <stop_token>
 
-#include <weft/endpoint.hpp>
+#include <weft/pending.hpp>
 
+#include "base/scattered.hpp"
 #include "base/time.hpp"
+#include "transport/protocol/frame.hpp"
 
 namespace weft::detail {
+
+class binding_side;
 
 /// An operation's deadline and cancellation. Most operations have neither, and so none of this.
 struct operation_limits {
@@ -20,14 +24,32 @@ struct operation_limits {
   std::optional<std::stop_callback<std::function<void()>>> on_stop;
 };
 
+/// The credit and the place in a completion queue that an operation has taken.
+struct report_ticket {
+  std::shared_ptr<binding_side> side{}; ///< Null if nothing is bound.
+  std::uint64_t context = 0;
+  std::size_t length = 0;
+  std::uint32_t flags = 0; ///< For its entry.
+  bool wants_entry = false;
+};
+
 /// What is kept of an accepted operation until it completes.
 struct operation {
-  completion done{};
+  any_callback done{};
   std::unique_ptr<operation_limits> limits{};
-  std::optional<message_id> id{}; ///< Empty if it is not a message.
+  std::optional<message_id> id{}; ///< Empty if it is only a wait, and the peer sees nothing of it.
+  operation_kind kind = operation_kind::message;
+  report_ticket report{};
+  scattered<mutable_bytes> targets{}; ///< Of a get.
+  std::shared_ptr<void> keep{};       ///< The slice that it uses.
+
+  /// Whether anyone is to hear of its end.
+  [[nodiscard]] bool awaited() const noexcept { return done.index() != 0 || report.side; }
 
   /// Whether anything has to be kept at all.
-  [[nodiscard]] bool tracked() const noexcept { return done || limits; }
+  [[nodiscard]] bool tracked() const noexcept {
+    return awaited() || limits || keep || is_request(kind);
+  }
 
   /// `cancelled`, `timed_out` or `none`.
   [[nodiscard]] errc overdue(time_point now) const noexcept {
@@ -48,10 +70,27 @@ struct operation {
     return limits->cancelled ? time_point{} : limits->deadline;
   }
 
-  /// As overdue(), but only for a message that asked to end the session rather than leave a gap.
+  /// As overdue(), but only for one that asked to end the session rather than leave a gap.
   [[nodiscard]] errc forbidden_gap(time_point now) const noexcept {
     return id && limits && limits->reset_on_gap ? overdue(now) : errc::none;
   }
+};
+
+/// Gives `why` to whichever kind of callback `done` is.
+inline void fail_callback(any_callback& done, const error& why) {
+  std::visit(
+      [&]<class Callback>(Callback& held) {
+        if constexpr (!std::is_same_v<Callback, std::monostate>) {
+          held(tl::unexpected{why});
+        }
+      },
+      done);
+}
+
+/// Where an operation's frame is.
+struct logged_at {
+  message_number number = 0;
+  log_position position = 0;
 };
 
 } // namespace weft::detail

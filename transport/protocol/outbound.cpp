@@ -11,16 +11,19 @@ namespace {
 // The part of the log that messages may not use, so that replies get out when messages cannot.
 constexpr std::size_t reply_reserve_bytes = 4096;
 
-errc rejection_code(std::uint64_t code) {
-  for (const auto known : {errc::no_handler, errc::handler_failed, errc::message_too_large}) {
+} // namespace
+
+errc peer_verdict(std::uint64_t code) noexcept {
+  for (const auto known :
+       {errc::none, errc::no_handler, errc::handler_failed, errc::message_too_large,
+        errc::invalid_key, errc::access_denied, errc::out_of_bounds, errc::misaligned,
+        errc::truncated, errc::put_failed, errc::remote_error, errc::request_dropped}) {
     if (code == static_cast<std::uint64_t>(known)) {
       return known;
     }
   }
   return errc::refused;
 }
-
-} // namespace
 
 std::size_t outbound::message_room() const noexcept {
   if (log_.room() <= reply_reserve_bytes || !unlogged_.empty() || finished_) {
@@ -39,37 +42,44 @@ bool outbound::refresh_room(std::size_t needed) {
   return true;
 }
 
-void outbound::commit(message_id id, std::size_t size, operation waiting) {
-  waiting_.push({std::move(waiting), sent_ + 1, log_.tail()});
-  commit(id, size, frame_flag::confirm);
+bool outbound::has_room_for_offer(bool copied) const noexcept {
+  return can_track() && offers_.size() < max_open_offers &&
+         (!copied || bulk_.copied_bytes() <= log_.capacity());
 }
 
-bool outbound::can_offer(bool copied) {
-  return can_track() && transfers_.size() < max_open_offers &&
-         (!copied || copied_bytes_ <= log_.capacity()) && reserve(sizeof(offer_body)) != nullptr;
+bool outbound::can_offer(std::size_t envelope_size, bool copied) {
+  return has_room_for_offer(copied) && reserve(sizeof(offer_body) + envelope_size) != nullptr;
 }
 
-void outbound::offer(message_id id, large_source source, operation waiting) {
+logged_at outbound::offer(frame_header header, const_bytes envelope, large_source source) {
   const auto body = offer_body{source.bytes.size()};
-  copied_bytes_ += source.owner ? body.size : 0;
-  transfers_.push({sent_, std::move(source)});
-  if (waiting.tracked()) {
-    waiting_.push({std::move(waiting), sent_ + 1, log_.tail()});
+  offers_.push(sent_);
+  bulk_.add(sent_, std::move(source));
+  store(log_.next_body(), body);
+  copy_bytes(log_.next_body() + sizeof body, envelope);
+  header.type = frame_type::offer;
+  header.flags |= frame_flag::confirm;
+  header.size = static_cast<std::uint32_t>(sizeof body + envelope.size());
+  return commit(header, body.size);
+}
+
+void outbound::track(logged_at place, operation&& waiting) {
+  if (is_request(waiting.kind)) {
+    requests_.add(place, std::move(waiting));
+  } else if (waiting.tracked()) {
+    waiting_.push({std::move(waiting), place});
   }
-  log_.append({frame_type::offer, frame_flag::confirm, id, sizeof body}, bytes_of(body));
-  account(sizeof body, body.size);
 }
 
 void outbound::flush(operation waiting) {
-  waiting_.push({std::move(waiting), sent_, log_.tail()});
-  if (!all_delivered()) {
+  flushes_.push({std::move(waiting), {sent_}});
+  if (delivered_ != sent_) {
     awaited_ = sent_;
   }
 }
 
 bool outbound::writable() const noexcept {
-  return message_room() >= max_frame_bytes && can_track() && transfers_.size() < max_open_offers &&
-         copied_bytes_ <= log_.capacity();
+  return message_room() >= max_frame_bytes && has_room_for_offer(true);
 }
 
 void outbound::finish(bool leaving) {
@@ -81,16 +91,30 @@ void outbound::finish(bool leaving) {
 }
 
 void outbound::reply(const control_frame& frame) {
-  unlogged_.push(frame);
-  room_ = 0;
-  release_log();
+  log_reply(frame.header, [&](std::byte* body) { copy_bytes(body, frame.body()); });
+}
+
+void outbound::refuse_request(message_number request, errc why) {
+  give_answer(request, why, 0, [](std::byte* /*nothing*/) {});
+}
+
+void outbound::offer_answer(message_number request, large_source source) {
+  reply(control_frame::of(frame_type::answer_offer, notice_body{request, source.bytes.size()}));
+  bulk_.add(answer_id(request), std::move(source));
+}
+
+void outbound::take_back() {
+  for (const auto id : bulk_.withdrawn()) {
+    bulk_.remove(id);
+    refuse_request(request_of(id), errc::invalid_key);
+  }
 }
 
 void outbound::release_log() {
   log_.release(std::min(reported_.received, link_floor_));
-  while (!unlogged_.empty() && log_.room() >= sizeof(control_frame)) {
-    log_.append(unlogged_.front().header, unlogged_.front().body());
-    unlogged_.pop();
+  while (!unlogged_.empty() && log_.room() >= frame_bytes(unlogged_.front().header.size)) {
+    log_.append(unlogged_.front().header, unlogged_.front().body);
+    unlogged_.drop_front();
   }
 }
 
@@ -107,22 +131,24 @@ bool outbound::handle_status(const status_body& status) {
   return true;
 }
 
-bool outbound::handle_rejection(message_id id, const notice_body& notice) {
-  if (notice.message < delivered_ || notice.message >= sent_) {
+bool outbound::handle_rejection(frame_header header, const notice_body& notice) {
+  if (notice.message < delivered_ || notice.message >= sent_ || notice.code == 0) {
     return false;
   }
   // Rejections come in order, so all before this one were delivered.
   ++rejections_;
-  retire_transfers(notice.message + 1);
+  retire_offers(notice.message + 1);
   delivered_ = notice.message;
   complete_delivered();
 
   delivered_ = notice.message + 1;
-  const bool awaited =
-      !waiting_.empty() && waiting_.front().until == delivered_ && waiting_.front().op.id;
-  auto rejected = awaited ? waiting_.pop().op : operation{.id = id};
+  const bool awaited = !waiting_.empty() && waiting_.front().place.number == notice.message;
+  auto rejected = awaited ? waiting_.pop().op : operation{.id = header.id};
   if (!awaited || rejected.tracked()) { // Otherwise it has expired, and had its one completion.
-    host_->complete(std::move(rejected), fail(rejection_code(notice.code)));
+    if (header.kind() == operation_kind::put) {
+      host_->put_failed(std::make_shared<message_number>(notice.message));
+    }
+    host_->complete(std::move(rejected), fail(peer_verdict(notice.code)));
   }
   apply_reported();
   return true;
@@ -133,72 +159,32 @@ void outbound::apply_reported() {
   // messages succeeded.
   if (reported_.rejections <= rejections_) {
     delivered_ = std::max(delivered_, reported_.delivered);
-    retire_transfers(delivered_);
+    retire_offers(delivered_);
   }
   complete_delivered();
 }
 
-void outbound::complete_delivered() {
-  while (!waiting_.empty() && waiting_.front().until <= delivered_) {
-    if (auto ended = waiting_.pop().op; ended.tracked()) {
+void outbound::complete_waiters() {
+  while (true) {
+    const auto next = waiting_.empty() ? sent_ : waiting_.front().place.number;
+    const bool flushed = !flushes_.empty() &&
+                         flushes_.front().place.number <= std::min(next, delivered_) &&
+                         requests_.ended_before(flushes_.front().place.number);
+    if (!flushed && next >= delivered_) {
+      return;
+    }
+    auto& line = flushed ? flushes_ : waiting_;
+    auto ended = std::move(line.front().op);
+    line.drop_front();
+    if (ended.tracked()) {
       host_->complete(std::move(ended), {});
     }
   }
 }
 
-outbound::transfer* outbound::find_transfer(message_number number) {
-  const auto found = std::ranges::find(transfers_, number, &transfer::number);
-  return found == transfers_.end() ? nullptr : &*found;
-}
-
-void outbound::release_source(transfer& ended) {
-  if (ended.chunks_lent != 0) {
-    host_->drop_link({errc::link_lost, "the link was dropped to take a message's buffer back"});
-  }
-  copied_bytes_ -= ended.source.owner ? ended.source.bytes.size() : 0;
-  ended.source = {};
-}
-
-void outbound::retire_transfers(message_number delivered) {
-  while (!transfers_.empty() && transfers_.front().number < delivered) {
-    release_source(transfers_.front());
-    transfers_.pop();
-  }
-}
-
-bool outbound::handle_pull(const bulk_place& place) {
-  auto* pulled = find_transfer(place.message);
-  if (pulled == nullptr) {
-    return place.message < delivered_; // Withdrawn, and a rejection has overtaken the pull.
-  }
-  if (pulled->next || place.offset < pulled->landed) {
-    return false;
-  }
-  pulled->next = place.offset;
-  resumed_bytes_ += place.offset - std::exchange(pulled->landed, place.offset);
-  return pulled->source.bytes.empty() || place.offset < pulled->source.bytes.size();
-}
-
-std::optional<outgoing_chunk> outbound::peek_chunk(std::size_t max_bytes) const {
-  for (const auto& open : transfers_) {
-    if (open.next && *open.next < open.source.bytes.size()) {
-      const auto rest = open.source.bytes.subspan(*open.next);
-      return outgoing_chunk{{open.number, *open.next},
-                            rest.first(std::min(rest.size(), max_bytes))};
-    }
-  }
-  return std::nullopt;
-}
-
-void outbound::lend_chunk(const outgoing_chunk& chunk) {
-  auto* open = find_transfer(chunk.place.message);
-  open->next = chunk.place.offset + chunk.data.size();
-  ++open->chunks_lent;
-}
-
-void outbound::chunk_returned(message_number message) {
-  if (auto* open = find_transfer(message); open != nullptr && open->chunks_lent != 0) {
-    --open->chunks_lent;
+void outbound::retire_offers(message_number delivered) {
+  while (!offers_.empty() && offers_.front() < delivered) {
+    bulk_.remove(offers_.pop());
   }
 }
 
@@ -217,23 +203,21 @@ void outbound::attach(mapping memory, traffic_counters& counters) {
 
 void outbound::detach() {
   log_.release(reported_.received);
-  for (auto& open : transfers_) {
-    open.next.reset();
-    open.chunks_lent = 0;
-  }
+  bulk_.detach();
 }
 
-errc outbound::verdict(const waiter& entry) const noexcept {
+errc outbound::verdict(logged_at place) const noexcept {
   // A frame gets its number when it is published, which is when a link may first carry it.
-  return entry.position >= log_.published() ? errc::not_sent : errc::outcome_unknown;
+  return place.position >= log_.published() ? errc::not_sent : errc::outcome_unknown;
 }
 
 void outbound::withdraw(const waiter& entry) {
-  const auto number = entry.until - 1;
-  log_.bury(entry.position);
-  if (auto* open = find_transfer(number)) {
-    release_source(*open);
-    reply(control_frame::of(frame_type::withdrawal, notice_body{number, 0}));
+  log_.bury(entry.place.position);
+  if (entry.op.kind == operation_kind::put) {
+    host_->put_failed(std::make_shared<message_number>(entry.place.number));
+  }
+  if (bulk_.remove(entry.place.number)) {
+    reply(control_frame::of(frame_type::withdrawal, notice_body{entry.place.number, 0}));
   }
 }
 
@@ -243,14 +227,14 @@ errc outbound::forbidden_gap(time_point now) const {
       return why;
     }
   }
-  return errc::none;
+  return requests_.forbidden_gap(now);
 }
 
-time_point outbound::expire(time_point now) {
+time_point outbound::expire_among(fifo<waiter>& waiters, time_point now) {
   auto earliest = never;
   // By index, because a completion may send and so grow the queue.
-  for (std::size_t index = 0, count = waiting_.size(); index < count; ++index) {
-    auto& entry = waiting_[index];
+  for (std::size_t index = 0, count = waiters.size(); index < count; ++index) {
+    auto& entry = waiters[index];
     const auto why = entry.op.overdue(now);
     if (why == errc::none || entry.op.forbidden_gap(now) != errc::none) {
       earliest = std::min(earliest, entry.op.deadline());
@@ -258,38 +242,47 @@ time_point outbound::expire(time_point now) {
     }
     auto outcome = error{why};
     if (entry.op.id) {
-      outcome = because(verdict(entry), outcome);
+      outcome = because(verdict(entry.place), outcome);
       withdraw(entry);
     }
-    auto ended = std::exchange(entry.op, {});
-    entry.op.id = ended.id;
-    host_->complete(std::move(ended), failure{outcome});
+    host_->complete(std::exchange(entry.op, {}), failure{outcome});
   }
   return earliest;
 }
 
+time_point outbound::expire(time_point now) {
+  return std::min(
+      {expire_among(waiting_, now), requests_.expire(now), expire_among(flushes_, now)});
+}
+
 void outbound::abort(const error& cause) {
   complete_delivered();
-  retire_transfers(sent_);
-  while (!waiting_.empty()) {
-    auto entry = waiting_.pop();
-    if (entry.op.done) {
-      const auto code = entry.op.id ? verdict(entry) : errc::outcome_unknown;
-      host_->complete(std::move(entry.op), failure{because(code, cause)});
+  bulk_.clear();
+  requests_.abort(cause);
+  for (auto* waiters : {&waiting_, &flushes_}) {
+    while (!waiters->empty()) {
+      auto entry = waiters->pop();
+      if (entry.op.awaited()) {
+        const auto code = entry.op.id ? verdict(entry.place) : errc::outcome_unknown;
+        host_->complete(std::move(entry.op), failure{because(code, cause)});
+      }
     }
   }
 }
 
 std::uint64_t outbound::unconfirmed() const noexcept {
-  return sent_ - delivered_ - (finished_ && !all_delivered() ? 1 : 0);
+  return sent_ - delivered_ - (finished_ && delivered_ != sent_ ? 1 : 0);
 }
 
 void outbound::trim() {
   room_ = 0;
   log_.trim();
   waiting_.trim();
-  transfers_.trim();
+  flushes_.trim();
+  offers_.trim();
   unlogged_.trim();
+  bulk_.trim();
+  requests_.trim();
 }
 
 } // namespace weft::detail

@@ -1,21 +1,18 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
-#include <optional>
+#include <vector>
 
 #include "base/fifo.hpp"
 #include "metrics/counters.hpp"
+#include "transport/protocol/bulk_out.hpp"
 #include "transport/protocol/frame_log.hpp"
-#include "transport/protocol/session_host.hpp"
+#include "transport/protocol/requests.hpp"
 
 namespace weft::detail {
 
-/// A large message's bytes: the host's own, or a copy that `owner` keeps.
-struct large_source {
-  const_bytes bytes{};
-  std::shared_ptr<void> owner{};
-};
+/// The error that a peer's code stands for. One that a peer has no business giving is `refused`.
+[[nodiscard]] errc peer_verdict(std::uint64_t code) noexcept;
 
 /// The sending half of a session: the log, the peer's credit, and the operations that wait to hear
 /// of delivery. Functions that take the peer's word give false if it breaks the protocol.
@@ -23,30 +20,43 @@ class outbound {
 public:
   static constexpr std::size_t max_operations = 4096;
 
-  outbound(std::size_t window_bytes, session_host& host, traffic_counters& counters) noexcept
-      : log_{window_bytes}, host_{&host}, counters_{&counters} {}
+  outbound(std::size_t window_bytes, session_host& host, bulk_in& landings,
+           traffic_counters& counters) noexcept
+      : log_{window_bytes},
+        host_{&host},
+        counters_{&counters},
+        bulk_{host},
+        requests_{*this, landings, host} {}
 
   // Accepting work.
 
-  /// Where to write a small message, or null if there is no credit or room. It is sent by commit().
+  /// Where to write a small frame's body, or null if there is no credit or room.
   [[nodiscard]] std::byte* reserve(std::size_t size) {
     const auto needed = frame_bytes(size);
     return needed <= room_ || refresh_room(needed) ? log_.next_body() : nullptr;
   }
 
-  void commit(message_id id, std::size_t size, std::uint8_t flags = 0) noexcept {
-    log_.commit({frame_type::message, flags, id, static_cast<std::uint32_t>(size)});
-    account(size, size);
+  /// Sends what was written at reserve(). `payload_bytes` is for the counters.
+  logged_at commit(frame_header header, std::size_t payload_bytes) noexcept {
+    const auto place = logged_at{sent_++, log_.tail()};
+    log_.commit(header);
+    room_ -= frame_bytes(header.size);
+    credit_spent_ += frame_bytes(header.size);
+    counters_->messages_sent.add();
+    counters_->sent_bytes.add(payload_bytes);
+    return place;
   }
 
-  /// Needs can_track().
-  void commit(message_id id, std::size_t size, operation waiting);
-
-  [[nodiscard]] bool can_track() const noexcept { return waiting_.size() < max_operations; }
-
   /// Whether offer() may be called; `copied` if weft is to own the bytes.
-  [[nodiscard]] bool can_offer(bool copied);
-  void offer(message_id id, large_source source, operation waiting);
+  [[nodiscard]] bool can_offer(std::size_t envelope_size, bool copied);
+  logged_at offer(frame_header header, const_bytes envelope, large_source source);
+
+  [[nodiscard]] bool can_track() const noexcept {
+    return waiting_.size() + flushes_.size() + requests_.size() < max_operations;
+  }
+
+  /// Keeps the operation that was just logged until it ends. Needs can_track().
+  void track(logged_at place, operation&& waiting);
 
   /// Needs can_track(). It completes at the next complete_delivered() if nothing is pending.
   void flush(operation waiting);
@@ -57,38 +67,57 @@ public:
   /// No message follows.
   void finish(bool leaving);
 
-  /// Logs a reply-lane frame, now or when there is room.
+  // The reply lane. These need no credit: they are logged now or when there is room.
+
   void reply(const control_frame& frame);
+
+  /// `fill` writes `size` bytes, which are at most max_small_answer_bytes.
+  template <class Fill>
+  void give_answer(message_number request, errc status, std::size_t size, const Fill& fill) {
+    const auto header = frame_header{frame_type::answer, 0, static_cast<message_id>(status),
+                                     static_cast<std::uint32_t>(sizeof request + size)};
+    log_reply(header, [&](std::byte* body) {
+      store(body, request);
+      fill(body + sizeof request);
+    });
+  }
+
+  void refuse_request(message_number request, errc why);
+  void offer_answer(message_number request, large_source source);
+
+  /// Refuses the gets whose memory the host has asked back.
+  void take_back();
 
   // The peer's word.
 
   [[nodiscard]] bool handle_status(const status_body& status);
-  [[nodiscard]] bool handle_rejection(message_id id, const notice_body& notice);
-  [[nodiscard]] bool handle_pull(const bulk_place& place);
+  [[nodiscard]] bool handle_rejection(frame_header header, const notice_body& notice);
 
   // For the link.
 
   [[nodiscard]] frame_log& log() noexcept { return log_; }
+  [[nodiscard]] bulk_out& bulk() noexcept { return bulk_; }
 
   /// The link has no more use for the log before `position`.
   void sent_through(log_position position);
-
-  /// The next piece that the peer has pulled.
-  [[nodiscard]] std::optional<outgoing_chunk> peek_chunk(std::size_t max_bytes) const;
-
-  /// The link borrows that piece, or the start of it, until chunk_returned().
-  void lend_chunk(const outgoing_chunk& chunk);
-  [[nodiscard]] bool has_chunks() const noexcept { return !transfers_.empty(); }
-  void chunk_returned(message_number message);
 
   void attach(mapping memory, traffic_counters& counters);
   void detach();
 
   // Ending operations.
 
-  void complete_delivered();
+  [[nodiscard]] requests& asked() noexcept { return requests_; }
 
-  /// Why an overdue message requires the session to end, or `none`.
+  void complete_delivered() {
+    if (!waiting_.empty() || !flushes_.empty()) {
+      complete_waiters();
+    }
+  }
+
+  /// `not_sent` or `outcome_unknown`, for an operation that is given up now.
+  [[nodiscard]] errc verdict(logged_at place) const noexcept;
+
+  /// Why an overdue operation requires the session to end, or `none`.
   [[nodiscard]] errc forbidden_gap(time_point now) const;
 
   /// Fails what is overdue, and gives the earliest deadline left.
@@ -100,48 +129,55 @@ public:
   /// Gives memory back if nothing is pending.
   void trim();
 
+  [[nodiscard]] message_number sent() const noexcept { return sent_; }
   [[nodiscard]] message_number awaited() const noexcept { return awaited_; }
   [[nodiscard]] std::uint64_t unconfirmed() const noexcept;
   [[nodiscard]] std::uint64_t progress() const noexcept {
-    return reported_.received + reported_.delivered + resumed_bytes_;
+    return reported_.received + reported_.delivered + bulk_.resumed_bytes();
   }
   [[nodiscard]] bool has_unlogged_replies() const noexcept { return !unlogged_.empty(); }
   [[nodiscard]] bool finished() const noexcept { return finished_; }
-  [[nodiscard]] bool all_delivered() const noexcept { return delivered_ == sent_; }
-  [[nodiscard]] bool idle() const noexcept { return all_delivered() && log_.empty(); }
+
+  /// Every operation has its result, and the peer has taken every large answer.
+  [[nodiscard]] bool all_done() const noexcept {
+    return delivered_ == sent_ && requests_.size() == 0 && bulk_.empty();
+  }
+  [[nodiscard]] bool idle() const noexcept { return all_done() && log_.empty(); }
 
 private:
   struct waiter {
-    operation op;          ///< Empty once it has expired.
-    message_number until;  ///< It completes when this many messages are delivered.
-    log_position position; ///< Of its frame, if it is a message.
+    operation op;    ///< Empty once it has expired.
+    logged_at place; ///< For a flush: the number of the first operation after it.
   };
 
-  struct transfer {
-    message_number number;
-    large_source source;                 ///< Empty once it is withdrawn.
-    std::optional<std::uint64_t> next{}; ///< The next offset to send, once pulled on this link.
-    std::size_t chunks_lent = 0;
-    std::uint64_t landed = 0; ///< As of the last pull.
+  struct unlogged_reply {
+    frame_header header;
+    std::vector<std::byte> body;
   };
 
-  void account(std::size_t body_size, std::size_t message_size) noexcept {
-    room_ -= frame_bytes(body_size);
-    credit_spent_ += frame_bytes(body_size);
-    ++sent_;
-    counters_->messages_sent.add();
-    counters_->sent_bytes.add(message_size);
+  template <class Fill>
+  void log_reply(frame_header header, const Fill& fill) {
+    room_ = 0;
+    if (unlogged_.empty() && log_.room() >= frame_bytes(header.size)) [[likely]] {
+      log_.prepare();
+      fill(log_.next_body());
+      log_.commit(header);
+      return;
+    }
+    auto body = std::vector<std::byte>(header.size);
+    fill(body.data());
+    unlogged_.push({header, std::move(body)});
   }
 
   [[nodiscard]] std::size_t message_room() const noexcept;
   [[nodiscard]] bool refresh_room(std::size_t needed);
-  [[nodiscard]] transfer* find_transfer(message_number number);
-  [[nodiscard]] errc verdict(const waiter& entry) const noexcept;
+  [[nodiscard]] bool has_room_for_offer(bool copied) const noexcept;
+  [[nodiscard]] time_point expire_among(fifo<waiter>& waiters, time_point now);
   void release_log();
-  void release_source(transfer& ended);
-  void retire_transfers(message_number delivered);
+  void retire_offers(message_number delivered);
   void withdraw(const waiter& entry);
   void apply_reported();
+  void complete_waiters();
 
   frame_log log_;
   std::size_t room_ = 0; ///< At most message_room(), and zero while the log may lack memory.
@@ -155,13 +191,14 @@ private:
   message_number awaited_ = 0;
   std::uint64_t rejections_ = 0;
   log_position link_floor_ = 0;
-  std::size_t copied_bytes_ = 0;
-  std::uint64_t resumed_bytes_ = 0; ///< What pulls on new links have shown to have landed.
   bool finished_ = false;
 
   fifo<waiter> waiting_;
-  fifo<transfer> transfers_;
-  fifo<control_frame> unlogged_;
+  fifo<waiter> flushes_;
+  fifo<message_number> offers_; ///< Not yet delivered, withdrawn ones included.
+  fifo<unlogged_reply> unlogged_;
+  bulk_out bulk_;
+  requests requests_;
 };
 
 } // namespace weft::detail

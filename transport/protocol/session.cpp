@@ -19,7 +19,7 @@ void session::attach(std::uint64_t epoch, mapping log_memory, traffic_counters& 
 void session::detach() {
   linked_ = false;
   out_.detach();
-  in_.detach();
+  landings_.detach();
 }
 
 bool session::break_link(const error& why) {
@@ -41,9 +41,11 @@ bool session::handle_other(frame_header header, const std::byte* body) {
   switch (header.type) {
     case frame_type::start: return handle_start(load<start_body>(body));
     case frame_type::status: return handle_status(header.flags, load<status_body>(body));
-    case frame_type::pull:
-      return out_.handle_pull(load<bulk_place>(body)) ||
+    case frame_type::pull: {
+      const auto place = load<bulk_place>(body);
+      return (was_offered(place.message, true) && out_.bulk().handle_pull(place)) ||
              violation("a pull of what is not on offer");
+    }
     default: return handle_numbered(header, body);
   }
 }
@@ -64,6 +66,7 @@ bool session::handle_status(std::uint8_t flags, const status_body& status) {
   in_.handle_awaited(status.awaited);
   status_owed_ = status_owed_ || (flags & frame_flag::probe) != 0;
   peer_flags_ |= flags;
+  in_.advance(); // A request may have waited for room in the log.
   return linked_;
 }
 
@@ -79,14 +82,8 @@ bool session::handle_numbered(frame_header header, const std::byte* body) {
     return violation("a replay that differs from what it sent before");
   }
 
-  auto accepted = false;
-  if (header.type == frame_type::rejection) {
-    accepted = out_.handle_rejection(header.id, load<notice_body>(body));
-  } else if (header.type == frame_type::withdrawal) {
-    accepted = in_.handle_withdrawal(load<notice_body>(body).message);
-  } else {
-    accepted = in_.handle_message(header, body);
-  }
+  const bool accepted = header.type >= frame_type::rejection ? handle_reply(header, body)
+                                                             : in_.handle_message(header, body);
   if (!accepted) {
     return violation("a frame without credit, or about a message that it cannot concern");
   }
@@ -94,8 +91,39 @@ bool session::handle_numbered(frame_header header, const std::byte* body) {
   return linked_;
 }
 
+bool session::handle_reply(frame_header header, const std::byte* body) {
+  if (header.type == frame_type::answer) {
+    return out_.asked().handle_answer(
+        load<message_number>(body), static_cast<errc>(header.id),
+        const_bytes{body, header.size}.subspan(sizeof(message_number)));
+  }
+  const auto notice = load<notice_body>(body);
+  switch (header.type) {
+    case frame_type::rejection: return out_.handle_rejection(header, notice);
+    case frame_type::withdrawal: return in_.handle_withdrawal(notice.message);
+    default: return out_.asked().handle_answer_offer(notice.message, notice.code);
+  }
+}
+
+bool session::was_offered(transfer_id id, bool by_this_side) const noexcept {
+  // Whether it can have been. One that has been withdrawn is no longer known by its id.
+  return request_of(id) < (by_this_side == is_answer(id) ? in_.arrived() : out_.sent());
+}
+
+void session::chunk_landed(transfer_id id, std::size_t size) {
+  if (!landings_.chunk_landed(id, size)) {
+    return;
+  }
+  if (is_answer(id)) {
+    out_.asked().handle_landed(request_of(id));
+  } else {
+    in_.advance();
+  }
+}
+
 std::optional<mutable_bytes> session::open_chunk(const bulk_place& place, std::size_t size) {
-  auto target = in_.open_chunk(place, size);
+  auto target =
+      was_offered(place.message, false) ? landings_.open_chunk(place, size) : std::nullopt;
   if (!target) {
     violation("a chunk that was not pulled");
   }
@@ -118,7 +146,7 @@ std::optional<control_frame> session::next_control() {
     status_owed_ = false;
     return control_frame::of(frame_type::status, told_, std::exchange(status_flags_, 0));
   }
-  if (const auto place = in_.poll_pull()) {
+  if (const auto place = landings_.poll_pull()) {
     return control_frame::of(frame_type::pull, *place);
   }
   return std::nullopt;

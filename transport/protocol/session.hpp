@@ -16,10 +16,13 @@ namespace weft::detail {
 /// has seen. So a message is delivered once and in order however often the link is replaced.
 class session {
 public:
-  session(std::size_t window_bytes, session_host& host, traffic_counters& counters) noexcept
-      : out_{window_bytes, host, counters},
-        in_{window_bytes, host, out_},
+  session(std::size_t window_bytes, session_host& host, operation_target& target,
+          traffic_counters& counters) noexcept
+      : landings_{host},
+        out_{window_bytes, host, landings_, counters},
+        in_{window_bytes, host, target, out_, landings_},
         host_{&host},
+        target_{&target},
         counters_{&counters} {}
   session(const session&) = delete;
   session& operator=(const session&) = delete;
@@ -55,8 +58,11 @@ public:
     return handle_other(header, body);
   }
 
-  /// As inbound::open_chunk, but drops the link on a chunk that was not asked for.
+  /// As bulk_in::open_chunk, but drops the link on a chunk that was not asked for.
   [[nodiscard]] std::optional<mutable_bytes> open_chunk(const bulk_place& place, std::size_t size);
+
+  void chunk_landed(transfer_id id, std::size_t size);
+  [[nodiscard]] bool expects_chunks() const noexcept { return !landings_.empty(); }
 
   /// Whether the peer's start frame has come on this link.
   [[nodiscard]] bool started() const noexcept { return cursor_ != not_started; }
@@ -67,7 +73,7 @@ public:
 
   /// The next unnumbered frame to send, other than a chunk. The first precedes all else on a link.
   [[nodiscard]] std::optional<control_frame> poll_control() {
-    return status_due() || in_.expects_chunks() ? next_control() : std::nullopt;
+    return status_due() || landings_.may_pull() ? next_control() : std::nullopt;
   }
 
   /// Has a status sent that asks for one back.
@@ -78,9 +84,9 @@ public:
     owe_status(leaving ? frame_flag::aborted | frame_flag::leaving : frame_flag::aborted);
   }
 
-  /// Both sides have finished, and every operation of this side's has its result.
+  /// Both sides have finished, every operation of this side's has its result, and no reply is owed.
   [[nodiscard]] bool settled() const noexcept {
-    return out_.finished() && in_.finished() && out_.all_delivered();
+    return out_.finished() && in_.finished() && out_.all_done() && !target_->owes_replies();
   }
 
   [[nodiscard]] bool peer_settled() const noexcept { return peer_said(frame_flag::settled); }
@@ -91,12 +97,12 @@ public:
 
   /// Grows whenever the conversation moves forward, and not with heartbeats or replays.
   [[nodiscard]] std::uint64_t progress() const noexcept {
-    return received_ + in_.landed_bytes() + out_.progress();
+    return received_ + landings_.landed_bytes() + out_.progress();
   }
 
   /// Changes whenever anything comes from the peer.
   [[nodiscard]] std::uint64_t heard_count() const noexcept {
-    return cursor_ + in_.landed_bytes() + statuses_;
+    return cursor_ + landings_.landed_bytes() + statuses_;
   }
 
   /// One side or the other has begun to end the session.
@@ -135,11 +141,15 @@ private:
   [[nodiscard]] bool handle_start(const start_body& start);
   [[nodiscard]] bool handle_status(std::uint8_t flags, const status_body& status);
   [[nodiscard]] bool handle_numbered(frame_header header, const std::byte* body);
+  [[nodiscard]] bool handle_reply(frame_header header, const std::byte* body);
+  [[nodiscard]] bool was_offered(transfer_id id, bool by_this_side) const noexcept;
   [[nodiscard]] std::optional<control_frame> next_control();
 
+  bulk_in landings_;
   outbound out_;
   inbound in_;
   session_host* host_;
+  operation_target* target_;
   traffic_counters* counters_;
   log_position received_ = 0;
   log_position cursor_ = not_started; ///< Of the next numbered frame on this link.

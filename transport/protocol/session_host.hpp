@@ -2,28 +2,81 @@
 
 #include <weft/message.hpp>
 
-#include "base/bytes.hpp"
 #include "base/interface.hpp"
+#include "transport/protocol/envelope.hpp"
 #include "transport/protocol/operation.hpp"
+
+// What a session needs of the world around it. These are called from inside the session, and may
+// send on it, but must not feed it frames or destroy it.
 
 namespace weft::detail {
 
-/// What a session needs of the world around it. These are called from inside the session, and may
-/// send on it, but must not feed it frames or destroy it.
+/// A large transfer's right to memory that its host can ask back at any time.
+class claim : public interface {
+public:
+  [[nodiscard]] virtual bool withdrawn() const noexcept = 0;
+};
+
+/// Where a large transfer's bytes go.
+struct landing {
+  scattered<mutable_bytes> bytes{};
+  std::shared_ptr<void> owner{};
+  std::shared_ptr<claim> guard{};
+  bool holds_later_ones = false; ///< Until it is delivered, none after it may be given a place.
+};
+
+/// A large transfer's bytes: the host's own, or a copy that `owner` keeps.
+struct large_source {
+  scattered<const_bytes> bytes{};
+  std::shared_ptr<void> owner{};
+  std::shared_ptr<claim> guard{};
+
+  [[nodiscard]] std::size_t copied_bytes() const noexcept { return owner ? bytes.size() : 0; }
+};
+
+/// The peer's answer to a request. A get's data is in place by now.
+struct answer {
+  errc status = errc::none;
+  const_bytes bytes{};
+  std::shared_ptr<void> owner{}; ///< If null, the bytes are gone after the call.
+};
+
+/// Carries out the peer's operations, other than plain messages. An error fails that operation at
+/// its sender, but `would_block` means: ask again at inbound::resume.
+class operation_target : public interface {
+public:
+  [[nodiscard]] virtual errc serve(const arrival& small) = 0;
+  [[nodiscard]] virtual result<landing> find_landing(const arrival& large, std::size_t size) = 0;
+  [[nodiscard]] virtual errc serve_landed(const arrival& large, landing& landed) = 0;
+
+  /// The caller has given up a request that was served.
+  virtual void abandon(message_number request) = 0;
+
+  /// Whether a call that was served still waits for its reply.
+  [[nodiscard]] virtual bool owes_replies() = 0;
+};
+
 class session_host : public interface {
 public:
   /// Runs the handler. `landed` is the buffer of a large message, and otherwise null.
   /// Gives `none`, `no_handler` or `handler_failed`.
   [[nodiscard]] virtual errc deliver(message_id id, const_bytes body, receive_buffer* landed) = 0;
 
-  /// Finds room for a large message. `would_block` means: ask again at session::resume_delivery.
+  /// These find room for a large message or reply. `would_block` means: ask again at a resume().
   [[nodiscard]] virtual result<receive_buffer> supply(message_id id, std::size_t size) = 0;
+  [[nodiscard]] virtual result<receive_buffer> allocate(std::size_t size) = 0;
 
-  /// An incoming message is being turned down.
+  /// An incoming operation is being turned down.
   virtual void rejected(message_id id, errc why) = 0;
 
   /// An operation has ended.
   virtual void complete(operation ended, const result<>& outcome) = 0;
+  virtual void answered(operation& ended, const answer& given) = 0;
+
+  /// Comes just before a failed put's completion. The peer fails all that depends on that put
+  /// until it gets an absolution with this number, which the host queues behind what it has
+  /// accepted so far. The number may be filled in only when the put leaves that queue.
+  virtual void put_failed(std::shared_ptr<const message_number> put) = 0;
 
   /// The link must stop touching memory before this returns; the host then calls session::detach.
   virtual void drop_link(const error& why) = 0;

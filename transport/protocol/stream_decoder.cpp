@@ -95,7 +95,7 @@ bool stream_decoder::fed_directly(std::size_t size) {
 
 bool stream_decoder::land(std::size_t size) {
   target_ = target_.subspan(size);
-  session_->in().chunk_landed(target_message_, size);
+  session_->chunk_landed(target_message_, size);
   return session_->linked();
 }
 

@@ -42,9 +42,10 @@ void stream_encoder::begin_round() {
     round_end_ += run.size();
   }
 
-  const auto chunk = chunk_bytes_ == 0 ? std::nullopt : session_->out().peek_chunk(chunk_bytes_);
+  const auto chunk =
+      chunk_bytes_ == 0 ? std::nullopt : session_->out().bulk().peek_chunk(chunk_bytes_);
   if (chunk) {
-    session_->out().lend_chunk(*chunk);
+    session_->out().bulk().lend_chunk(*chunk);
     chunk_of_ = chunk->place.message;
     store(chunk_prefix_.data(), chunk->header());
     store(chunk_prefix_.data() + header_bytes, chunk->place);
@@ -68,7 +69,7 @@ void stream_encoder::consume(std::size_t size) {
       !backed_up() || (first_ + 1 == count_ && parts_[first_].data() >= padding.data() &&
                        parts_[first_].data() < padding.data() + padding.size());
   if (chunk_of_ && data_taken) {
-    session_->out().chunk_returned(*chunk_of_);
+    session_->out().bulk().chunk_returned(*chunk_of_);
     chunk_of_.reset();
   }
 }

@@ -16,10 +16,10 @@ bool lender::lend(const outgoing_chunk& chunk, bool by_address) {
   }
   auto body = reference_body{chunk.place, address_range::of(chunk.data).begin,
                              static_cast<std::uint32_t>(chunk.data.size()), process_slot};
-  const auto memory = regions_->find_mappable(chunk.data);
-  if (const auto shared = memory ? slot_for(memory) : std::nullopt) {
+  const auto region = regions_->find_mappable(chunk.data);
+  if (const auto shared = region ? slot_for(region) : std::nullopt) {
     body.slot = *shared;
-    body.source -= address_range::of(memory->bytes).begin;
+    body.source -= address_range::of(region->bytes).begin;
   } else if (!by_address) {
     return false;
   }
@@ -29,18 +29,18 @@ bool lender::lend(const outgoing_chunk& chunk, bool by_address) {
   return true;
 }
 
-std::optional<std::uint32_t> lender::slot_for(const std::shared_ptr<const region_memory>& memory) {
+std::optional<std::uint32_t> lender::slot_for(const std::shared_ptr<const permit>& region) {
   for (std::uint32_t number = 0; number < share_slots; ++number) {
-    if (slots_.at(number).memory.lock() == memory) {
+    if (slots_.at(number).region.lock() == region) {
       return number;
     }
   }
-  if (!pass_file(*socket_, memory->file)) {
+  if (!pass_file(*socket_, region->memory->file)) {
     return std::nullopt;
   }
   const auto number = shares_++ % share_slots;
-  slots_.at(number) = {memory, true};
-  write(control_frame::of(share_frame, share_body{number, memory->bytes.size()}));
+  slots_.at(number) = {region, true};
+  write(control_frame::of(share_frame, share_body{number, region->bytes.size()}));
   return number;
 }
 
@@ -52,7 +52,7 @@ void lender::reclaim() {
 
 bool lender::unshare_one() {
   for (std::uint32_t number = 0; number < share_slots; ++number) {
-    if (auto& each = slots_.at(number); each.mapped && each.memory.expired()) {
+    if (auto& each = slots_.at(number); each.mapped && each.region.expired()) {
       each = {};
       write(control_frame::of(share_frame, share_body{number, 0}));
       return true;

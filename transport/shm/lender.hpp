@@ -5,7 +5,8 @@
 
 #include "base/fifo.hpp"
 #include "memreg/region_table.hpp"
-#include "transport/protocol/outbound.hpp"
+#include "transport/protocol/bulk_out.hpp"
+#include "transport/protocol/frame_log.hpp"
 #include "transport/shm/reference.hpp"
 
 namespace weft::detail {
@@ -14,7 +15,7 @@ namespace weft::detail {
 /// the peer has read past its frame.
 class lender {
 public:
-  lender(outbound& source, region_table& regions, frame_log& ring, const descriptor& socket)
+  lender(bulk_out& source, region_table& regions, frame_log& ring, const descriptor& socket)
       : out_{&source}, regions_{&regions}, ring_{&ring}, socket_{&socket} {}
 
   /// False if the chunk has to be copied. `by_address` says that the peer can read this process.
@@ -37,15 +38,14 @@ private:
   };
 
   struct slot {
-    std::weak_ptr<const region_memory> memory;
+    std::weak_ptr<const permit> region;
     bool mapped = false;
   };
 
-  [[nodiscard]] std::optional<std::uint32_t> slot_for(
-      const std::shared_ptr<const region_memory>& memory);
+  [[nodiscard]] std::optional<std::uint32_t> slot_for(const std::shared_ptr<const permit>& region);
   void write(const control_frame& frame) { ring_->append(frame.header, frame.body()); }
 
-  outbound* out_;
+  bulk_out* out_;
   region_table* regions_;
   frame_log* ring_;
   const descriptor* socket_;

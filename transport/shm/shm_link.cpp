@@ -37,7 +37,7 @@ public:
         side_in_{theirs_.side().get(), segment::side_capacity - 1},
         doorbell_{std::move(doorbell)},
         regions_{std::move(sharing.regions)},
-        lender_{context.carried.out(), *regions_, side_out_, doorbell_},
+        lender_{context.carried.out().bulk(), *regions_, side_out_, doorbell_},
         borrower_{theirs_, doorbell_, std::move(sharing.reads)},
         watch_{context.events, io_handle{doorbell_.get()}, context.watcher} {
     side_out_.move_to(ours_.side());
@@ -174,7 +174,7 @@ private:
     // If not, the peer has halted. Its last frames may still say why.
     peer_halted_ = !*copied;
     if (*copied) {
-      session_->in().chunk_landed(reference.place.message, target->size());
+      session_->chunk_landed(reference.place.message, target->size());
     }
     return session_->linked();
   }
@@ -200,7 +200,7 @@ private:
     const auto place = load<bulk_place>(body);
     if (const auto target = session_->open_chunk(place, header.size - sizeof place)) {
       copy_bytes(target->data(), {body + sizeof place, target->size()});
-      session_->in().chunk_landed(place.message, target->size());
+      session_->chunk_landed(place.message, target->size());
     }
     return session_->linked();
   }
@@ -231,7 +231,7 @@ private:
   }
 
   void write_chunks() {
-    if (!session_->out().has_chunks()) {
+    if (session_->out().bulk().empty()) {
       return;
     }
     // At most one ringful, so that a fast reader does not keep this shard from its other work.
@@ -239,7 +239,7 @@ private:
       if (!side_has_room(frame_bytes(sizeof(bulk_place) + chunk_bytes) + control_reserve_bytes)) {
         return;
       }
-      const auto chunk = session_->out().peek_chunk(max_reference_bytes);
+      const auto chunk = session_->out().bulk().peek_chunk(max_reference_bytes);
       if (!chunk || lender_.full()) {
         return;
       }
@@ -253,11 +253,11 @@ private:
   }
 
   void copy_in(const outgoing_chunk& chunk) {
-    session_->out().lend_chunk(chunk);
+    session_->out().bulk().lend_chunk(chunk);
     store(side_out_.next_body(), chunk.place);
     copy_bytes(side_out_.next_body() + sizeof chunk.place, chunk.data);
     side_out_.commit(chunk.header());
-    session_->out().chunk_returned(chunk.place.message);
+    session_->out().bulk().chunk_returned(chunk.place.message);
   }
 
   void wake_peer() {

@@ -8,7 +8,7 @@
 namespace weft::detail {
 namespace {
 
-constexpr std::size_t chunk_bytes = std::size_t{256} << 10U;
+constexpr std::size_t stream_chunk_bytes = std::size_t{256} << 10U;
 
 // While chunks are expected, read little beyond each, so that the next one's data is not caught in
 // the shared buffer and copied twice.
@@ -24,7 +24,7 @@ public:
       : session_{&context.carried},
         connection_{std::move(connection)},
         input_{std::move(input)},
-        encoder_{context.carried, chunk_bytes},
+        encoder_{context.carried, stream_chunk_bytes},
         decoder_{context.carried},
         watch_{context.events, connection_->handle(), context.watcher} {}
 
@@ -39,7 +39,7 @@ public:
   bool poll() override {
     const auto target = decoder_.direct_target();
     const auto skew = (decoder_.alignment() + target.size()) % 8;
-    const auto room = session_->in().expects_chunks() ? lookahead_bytes : stream_input::bytes - 8;
+    const auto room = session_->expects_chunks() ? lookahead_bytes : stream_input::bytes - 8;
     const auto parts = std::array{target, mutable_bytes{input_->buffer.get() + skew, room}};
     const auto size = connection_->read(std::span{parts}.subspan(target.empty() ? 1 : 0));
     if (!size) {

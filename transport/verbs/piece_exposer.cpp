@@ -3,7 +3,7 @@
 namespace weft::detail {
 
 result<> piece_exposer::expose_more() {
-  auto& out = session_->out();
+  auto& out = session_->out().bulk();
   while (open_.size() < max_pieces && pair_->can_bind_and_send()) {
     const auto chunk = out.peek_chunk(std::min(piece_bytes, pair_->max_read_bytes()));
     if (!chunk) {
@@ -14,13 +14,14 @@ result<> piece_exposer::expose_more() {
       window = pair_->owner().allocate_window();
     }
     auto memory = piece_memory::prepare(pair_->owner(), window ? &memory_ : nullptr, chunk->data,
-                                        IBV_ACCESS_REMOTE_READ);
+                                        IBV_ACCESS_REMOTE_READ, open_.empty());
     if (!memory && memory.error().code() == errc::memlock_limit && !open_.empty()) {
       break; // The piece before it will make room.
     }
     auto sent = std::move(memory).and_then([&](piece_memory&& pinned) {
-      out.lend_chunk(*chunk);
-      return expose(*chunk, std::move(pinned));
+      const auto covered = outgoing_chunk{chunk->place, chunk->data.first(pinned.size())};
+      out.lend_chunk(covered);
+      return expose(covered, std::move(pinned));
     });
     if (!sent) {
       return sent;
@@ -49,7 +50,7 @@ bool piece_exposer::finish(std::optional<std::uint32_t> invalidated) {
     return false;
   }
   const auto message = open_.pop().message; // Popping ends a registration of its own.
-  session_->out().chunk_returned(message);
+  session_->out().bulk().chunk_returned(message);
   return true;
 }
 

@@ -9,7 +9,7 @@ bool piece_reader::take(const exposure& source) {
   }
   const auto target = session_->open_chunk(source.place, source.size);
   if (!target || target->empty()) {
-    return session_->violation("an exposure of a withdrawn message");
+    return session_->break_link({errc::link_lost, "the link was dropped to take a buffer back"});
   }
   open_.push({source, *target});
   return true;
@@ -24,26 +24,37 @@ result<> piece_reader::post_more() {
   }
   for (std::size_t index = 0; posted && index < open_.size() && pair_->can_read(); ++index) {
     auto& next = open_[index];
+    if (index != 0 && open_.front().memory->size() != open_.front().target.size()) {
+      break; // The first is being read in parts, and reads complete in order.
+    }
     if (next.memory) {
       continue;
     }
-    auto memory =
-        piece_memory::prepare(pair_->owner(), &memory_, next.target, IBV_ACCESS_LOCAL_WRITE);
+    auto memory = piece_memory::prepare(pair_->owner(), &memory_, next.target,
+                                        IBV_ACCESS_LOCAL_WRITE, index == 0);
     if (!memory && memory.error().code() == errc::memlock_limit && index != 0) {
       break; // The piece before it will make room.
     }
     posted = std::move(memory).and_then([&](piece_memory&& pinned) {
-      return pair_->read(next.target, next.memory.emplace(std::move(pinned)).region(),
-                         next.source.address, next.source.key);
+      const auto& held = next.memory.emplace(std::move(pinned));
+      const auto done = next.source.size - next.target.size();
+      return pair_->read(next.target.first(held.size()), held.region(), next.source.address + done,
+                         next.source.key);
     });
   }
   return posted;
 }
 
 void piece_reader::finish() {
-  const auto source = open_.pop().source;
-  finished_.push(source);
-  session_->in().chunk_landed(source.place.message, source.size);
+  auto& oldest = open_.front();
+  const auto message = oldest.source.place.message;
+  const auto size = oldest.memory->size();
+  oldest.memory.reset();
+  oldest.target = oldest.target.subspan(size);
+  if (oldest.target.empty()) {
+    finished_.push(open_.pop().source);
+  }
+  session_->chunk_landed(message, size);
 }
 
 } // namespace weft::detail

@@ -31,7 +31,7 @@ public:
 private:
   struct piece {
     exposure source;
-    mutable_bytes target;
+    mutable_bytes target;                 ///< What has yet to land.
     std::optional<piece_memory> memory{}; ///< Set once its read is posted.
   };
 

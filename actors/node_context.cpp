@@ -1,0 +1,47 @@
+#include "actors/node_context.hpp"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "actors/queues/waitable.hpp"
+
+namespace weft::detail {
+
+result<> node_context::check_shard(std::size_t index) const {
+  if (index >= shards.size()) {
+    return fail(errc::invalid_argument,
+                fmt::format("there is no shard {}: the runtime has {}", index, shards.size()));
+  }
+  return {};
+}
+
+const shard_context* node_context::current_shard() const noexcept {
+  const auto found =
+      std::ranges::find_if(shards, [](const auto& shard) { return shard.loop->is_current(); });
+  return found == shards.end() ? nullptr : &*found;
+}
+
+result<> node_context::check_may_block() const {
+  return current_shard() == nullptr ? result<>{} : fail(errc::would_deadlock);
+}
+
+void node_context::close_at_the_end(const std::shared_ptr<waitable>& added) {
+  const auto lock = std::scoped_lock{mutex_};
+  if (waitables_.size() == waitables_.capacity()) {
+    std::erase_if(waitables_, [](const auto& each) { return each.expired(); });
+    waitables_.reserve(2 * waitables_.size());
+  }
+  waitables_.push_back(added);
+}
+
+void node_context::close_waitables() {
+  const auto lock = std::scoped_lock{mutex_};
+  for (const auto& each : std::exchange(waitables_, {})) {
+    if (const auto alive = each.lock()) {
+      alive->close();
+    }
+  }
+}
+
+} // namespace weft::detail

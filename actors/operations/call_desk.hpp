@@ -1,0 +1,57 @@
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <mutex>
+#include <stop_token>
+
+#include <weft/call.hpp>
+
+#include "transport/protocol/session_host.hpp"
+
+namespace weft::detail {
+
+class endpoint_state;
+
+/// The calls that an endpoint's peer has made and its host has yet to answer. Shard thread only,
+/// unless said otherwise.
+///
+/// Most are answered inside their handler, and those cost no allocation and no lock.
+class call_desk {
+public:
+  explicit call_desk(endpoint_state& owner) noexcept : owner_{&owner} {}
+
+  /// Runs the handler. An error is for the caller of the call.
+  [[nodiscard]] errc serve(const arrival& arrived, std::optional<std::uint64_t> timeout_ns,
+                           parcel&& bytes);
+
+  /// Any thread. `owner` may be null.
+  static void reply(request& asked, errc status, const_bytes bytes, std::shared_ptr<void> owner);
+
+  /// Any thread.
+  [[nodiscard]] static std::stop_token stop_token(const request& asked);
+
+  void abandon(message_number number);
+  void end_session();
+  [[nodiscard]] bool owes_replies();
+
+private:
+  /// A call's number among all of the endpoint's, so that a late reply finds no later session's.
+  using call_id = std::uint64_t;
+
+  static constexpr call_id no_call = ~call_id{0};
+
+  void answer(call_id id, errc status, const_bytes bytes, std::shared_ptr<void> owner);
+  void stop(std::map<call_id, std::stop_source> ended);
+
+  endpoint_state* owner_;
+  call_id session_base_ = 0;
+  call_id next_base_ = 0;
+  errc in_handler_status_ = errc::none; ///< `would_block` until it is answered or dropped.
+  std::atomic<call_id> in_handler_{no_call};
+  std::atomic<bool> any_open_{false}; ///< Spares the mutex. It is set under it.
+  std::mutex mutex_;
+  std::map<call_id, std::stop_source> open_;
+};
+
+} // namespace weft::detail

@@ -1,0 +1,86 @@
+#include "actors/operations/region_access.hpp"
+
+#include <algorithm>
+
+#include "actors/endpoint/endpoint_state.hpp"
+
+namespace weft::detail {
+
+/// In its shard's list for as long as the transfer lasts. Shard thread only.
+class region_claim final : public claim {
+public:
+  region_claim(endpoint_state& peer, const region_access& access)
+      : peer_{&peer},
+        permits_{access.permits},
+        list_{peer.node().shards[peer.shard()].claims.get()},
+        place_{list_->insert(list_->end(), this)} {}
+  ~region_claim() override { list_->erase(place_); }
+
+  [[nodiscard]] bool withdrawn() const noexcept override {
+    return std::ranges::any_of(permits_, [](const auto& each) { return each->revoked.load(); });
+  }
+
+  [[nodiscard]] endpoint_state& peer() const noexcept { return *peer_; }
+
+private:
+  endpoint_state* peer_;
+  decltype(region_access::permits) permits_;
+  std::list<region_claim*>* list_;
+  std::list<region_claim*>::iterator place_;
+};
+
+namespace {
+
+void end_revoked_transfers(const shard_context& shard) {
+  auto peers = std::vector<std::shared_ptr<endpoint_state>>{};
+  for (const auto* each : *shard.claims) {
+    if (each->withdrawn()) {
+      peers.push_back(each->peer().shared_from_this());
+    }
+  }
+  for (const auto& peer : peers) {
+    peer->take_back();
+  }
+}
+
+bool visit_shard(const std::shared_ptr<node_context>& node, std::size_t index,
+                 const completion& done) {
+  return index < node->shards.size() && node->shards[index].loop->post([node, index, done] {
+    end_revoked_transfers(node->shards[index]);
+    if (!visit_shard(node, index + 1, done) && done) {
+      call_host(*node->shards[index].counters, [&] { done({}); });
+    }
+  });
+}
+
+} // namespace
+
+result<region_access> region_access::check(endpoint_state& peer, const_bytes ranges,
+                                           rights needed) {
+  const auto is_holder = [&peer](void* holder) {
+    return &static_cast<endpoint_state*>(holder)->current() == &peer;
+  };
+  auto access = region_access{};
+  for (; !ranges.empty(); ranges = ranges.subspan(sizeof(remote_range))) {
+    auto found =
+        peer.home().regions().resolve(load<remote_range>(ranges.data()), needed, is_holder);
+    if (!found) {
+      return failure{found.error()};
+    }
+    access.bytes.add(found->bytes);
+    if (access.permits.empty() || access.permits.back() != found->basis) {
+      access.permits.push_back(std::move(found->basis));
+    }
+  }
+  return access;
+}
+
+std::shared_ptr<claim> region_access::hold(endpoint_state& peer) const {
+  return std::make_shared<region_claim>(peer, *this);
+}
+
+result<> finish_revocation(const std::shared_ptr<node_context>& node, completion done) {
+  return visit_shard(node, 0, done) ? result<>{} : fail(errc::closed, "the runtime is gone");
+}
+
+} // namespace weft::detail

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <memory>
+
+#include <boost/container/small_vector.hpp>
+
+#include "actors/node_context.hpp"
+#include "memreg/region_table.hpp"
+#include "transport/protocol/session_host.hpp"
+
+namespace weft::detail {
+
+class endpoint_state;
+
+/// The ranges of a peer's put, get or atomic, all of them checked.
+struct region_access {
+  /// Fails with the error of the first range that the peer may not have.
+  [[nodiscard]] static result<region_access> check(endpoint_state& peer, const_bytes ranges,
+                                                   rights needed);
+
+  /// For a transfer that outlasts this turn: keeps the memory, and lets a revocation find it.
+  [[nodiscard]] std::shared_ptr<claim> hold(endpoint_state& peer) const;
+
+  scattered<mutable_bytes> bytes;
+  boost::container::small_vector<std::shared_ptr<const permit>, 1> permits;
+};
+
+/// After a region or a grant has left its table: visits each shard in turn, where it ends the
+/// transfers that still use it, and then calls `done`. It needs nothing of any peer.
+[[nodiscard]] result<> finish_revocation(const std::shared_ptr<node_context>& node,
+                                         completion done);
+
+} // namespace weft::detail

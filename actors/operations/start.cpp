@@ -1,0 +1,196 @@
+#include <weft/pending.hpp>
+
+#include <fmt/core.h>
+
+#include "actors/operations/region_access.hpp"
+#include "actors/operations/send_path.hpp"
+
+// Turns an order into an operation: the one mechanism under callbacks, queues, blocking calls and
+// coroutines.
+
+namespace weft::detail {
+namespace {
+
+using verb = order::verb;
+
+static_assert(static_cast<int>(verb::call) == static_cast<int>(operation_kind::call));
+
+mutable_bytes writable(const_bytes bytes) noexcept {
+  return {const_cast<std::byte*>(bytes.data()), bytes.size()}; // It was mutable in the API.
+}
+
+/// Lists the ranges of a put or a get in `envelope`, and their local memory in `local`.
+template <class Part, class Span>
+result<std::size_t> list_ranges(const Part& only, std::optional<std::span<const Part>> batch,
+                                envelope_bytes& envelope, scattered<Span>& local) {
+  const auto parts = batch.value_or(std::span{&only, 1});
+  if (parts.size() > max_batch_parts) {
+    return fail(errc::limit_reached, fmt::format("a batch has at most {} parts", max_batch_parts));
+  }
+  for (const auto& part : parts) {
+    if (part.local.size() > ~local.size()) {
+      return fail(errc::length_overflow);
+    }
+    envelope.add(remote_range::of(part.region, part.offset, part.local.size()));
+    local.add(part.local);
+  }
+  return parts.size();
+}
+
+result<> start_on_peer(endpoint_state& state, const order& wanted, operation& op) {
+  const auto& options = wanted.options;
+  const auto bytes = wanted.local.bytes;
+  auto frame = outgoing{static_cast<operation_kind>(wanted.what), wanted.id};
+  auto envelope = envelope_bytes{};
+  auto payload = scattered<const_bytes>{};
+  auto listed = result<std::size_t>{};
+  if (wanted.what == verb::call && options.timeout && !options.data) {
+    frame.has_word = true;
+    envelope.add(std::max(*options.timeout, duration{}).count());
+  } else if (wanted.what >= verb::post && wanted.what <= verb::put && options.data) {
+    frame.has_word = true;
+    envelope.add(*options.data);
+  }
+  if (wanted.what == verb::put) {
+    listed = list_ranges(put_part{bytes, wanted.region, wanted.offset}, wanted.put_parts, envelope,
+                         payload);
+  } else if (wanted.what == verb::get) {
+    listed = list_ranges(get_part{writable(bytes), wanted.region, wanted.offset}, wanted.get_parts,
+                         envelope, op.targets);
+  } else if (wanted.what == verb::atomic) {
+    envelope.add(std::array{wanted.first, wanted.second});
+    envelope.add(remote_range::of(wanted.region, wanted.offset, wanted.width));
+  } else {
+    if (wanted.what == verb::tagged) {
+      envelope.add(wanted.first);
+    }
+    payload.add(bytes);
+  }
+  if (!listed) {
+    return failure{listed.error()};
+  }
+  if (options.inject && (wanted.what == verb::get || wanted.what == verb::call)) {
+    return fail(errc::invalid_argument, "a get or a call cannot be an inject");
+  }
+  frame.id = *listed != 0 ? static_cast<message_id>(*listed) : frame.id;
+  frame.envelope = envelope.bytes();
+  frame.payload_bytes = payload.size();
+  frame.length = payload.size() + op.targets.size() + wanted.width;
+  op.keep = frame.is_large() || wanted.what == verb::get ? wanted.local.owner : nullptr;
+  return submit(
+      state, frame, [&](mutable_bytes body) { payload.gather_into(body.data()); },
+      [&] { return payload; }, op, options);
+}
+
+result<> start_receive(const order& wanted, operation& op) {
+  auto* source = wanted.peer ? &wanted.peer->current() : nullptr;
+  auto& home = source != nullptr ? source->home() : *wanted.home;
+  const auto& shards = home.node().shards;
+  const auto* here = source != nullptr ? &shards[source->shard()] : home.node().current_shard();
+  const bool tagged = wanted.what == verb::receive_tagged;
+
+  const auto* bound = (source != nullptr ? source->bound() : home.bound()).get();
+  auto* side = bound != nullptr ? bound->receive.get() : nullptr;
+  if (side != nullptr && !side->take(op.report, wanted.options)) {
+    return fail(errc::would_block);
+  }
+  op.report.flags = entry_flag::receive | (tagged ? entry_flag::tagged : 0);
+  op.keep = wanted.local.owner;
+  const auto receive = std::make_shared<posted_receive>();
+  receive->pattern = {{match_key::any_source, tagged, wanted.first}, wanted.second};
+  receive->buffer = writable(wanted.local.bytes);
+  receive->home = here != nullptr ? here : &shards.front();
+  receive->op = std::move(op);
+  auto posted = home.receives().post(receive, source, wanted.options);
+  if (!posted) {
+    op = std::move(receive->op);
+    if (side != nullptr) {
+      side->give_back();
+    }
+  }
+  return posted;
+}
+
+result<> start_revocation(const order& wanted, const operation& op) {
+  wanted.home->regions().remove(wanted.first);
+  const auto* done = std::get_if<completion>(&op.done);
+  return finish_revocation(wanted.home->shared_node(), done != nullptr ? *done : completion{});
+}
+
+result<> dispatch(const order& wanted, operation& op) {
+  if (!wanted.peer && !wanted.home) {
+    return fail(errc::closed);
+  }
+  switch (wanted.what) {
+    case verb::receive:
+    case verb::receive_tagged: return start_receive(wanted, op);
+    case verb::revoke: return start_revocation(wanted, op);
+    case verb::flush:
+      set_limits(*wanted.peer, op, wanted.options);
+      return enqueue(*wanted.peer, [&](intake& queue) { return queue.push_flush(op); });
+    default: return start_on_peer(wanted.peer->current(), wanted, op);
+  }
+}
+
+/// An operation that waits for room, with what is left of its time.
+struct patient_start : std::enable_shared_from_this<patient_start> {
+  patient_start(order described, any_callback callback)
+      : wanted{std::move(described)}, done{std::move(callback)} {
+    deadline = after(now(), wanted.options.timeout.value_or(duration::max()));
+  }
+
+  [[nodiscard]] time_point now() const { return wanted.peer->loop().events().now(); }
+
+  [[nodiscard]] const operation_options& remaining() {
+    wanted.options.timeout = deadline == never ? std::nullopt : std::optional{deadline - now()};
+    return wanted.options;
+  }
+
+  [[nodiscard]] result<> wait_for_room() {
+    return wanted.peer->handle().when_writable(
+        [self = shared_from_this()](const result<>& room) { self->try_again(room); }, remaining());
+  }
+
+  void try_again(const result<>& room) {
+    std::ignore = remaining();
+    auto started = room.and_then([&] { return start(wanted, done); });
+    if (room && !started && started.error().code() == errc::would_block) {
+      started = wait_for_room();
+    }
+    if (!started) {
+      fail_callback(done, because(errc::not_sent, started.error()));
+    }
+  }
+
+  order wanted;
+  any_callback done;
+  time_point deadline;
+};
+
+} // namespace
+
+result<> start(const order& wanted, any_callback& done) {
+  auto op = operation{std::move(done)};
+  auto started = dispatch(wanted, op);
+  if (!started) {
+    done = std::move(op.done);
+  }
+  return started;
+}
+
+result<> start_patiently(order wanted, any_callback done) {
+  auto started = start(wanted, done);
+  if (started || started.error().code() != errc::would_block || wanted.what > verb::flush) {
+    return started;
+  }
+  return std::make_shared<patient_start>(std::move(wanted), std::move(done))->wait_for_room();
+}
+
+result<> check_may_block(const order& wanted) {
+  if (!wanted.peer && !wanted.home) {
+    return fail(errc::closed);
+  }
+  return (wanted.peer ? wanted.peer->node() : wanted.home->node()).check_may_block();
+}
+
+} // namespace weft::detail

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <stop_token>
+
+#include <weft/endpoint.hpp>
+
+namespace weft {
+
+namespace detail {
+class call_desk;
+} // namespace detail
+
+/// The bytes of a request or a reply. It owns them, and copies may share them. Beyond a few dozen
+/// bytes they count against the receive budget. Any thread.
+class parcel {
+public:
+  /// Aligned to 8 bytes. Valid until this parcel is moved or destroyed.
+  [[nodiscard]] std::span<const std::byte> bytes() const noexcept {
+    return {outside_ ? outside_.get() : inside_.data(), size_};
+  }
+
+private:
+  friend class detail::delivery;
+
+  std::shared_ptr<const std::byte> outside_;
+  std::size_t size_ = 0;
+  std::array<std::byte, 48> inside_{};
+};
+
+/// A peer's call. It may be kept, and answered later and from any thread, but only once. Destroying
+/// it unanswered fails the call with `request_dropped`.
+class request {
+public:
+  request(request&& other) noexcept = default;
+  request& operator=(request&& other) noexcept;
+  request(const request&) = delete;
+  request& operator=(const request&) = delete;
+  ~request();
+
+  [[nodiscard]] message_id id() const noexcept { return id_; }
+  [[nodiscard]] std::span<const std::byte> bytes() const noexcept { return bytes_.bytes(); }
+  [[nodiscard]] const weft::endpoint& endpoint() const noexcept { return from_; }
+
+  /// The caller's time-out, counted from when the handler got the request.
+  [[nodiscard]] std::optional<std::chrono::steady_clock::time_point> deadline() const noexcept {
+    return deadline_;
+  }
+
+  /// Stopped, on the endpoint's shard, when the caller cancels, its time runs out or the session
+  /// ends. A reply after that is dropped.
+  [[nodiscard]] std::stop_token stop_token() const;
+
+  /// Copies the bytes. It never blocks and needs no credit.
+  void reply(std::span<const std::byte> bytes);
+
+  /// A large reply is not copied: weft holds `owner` for as long as it needs the bytes.
+  void reply(std::span<const std::byte> bytes, std::shared_ptr<void> owner);
+
+  /// The caller gets `remote_error`, with this code as its cause and up to 4 KiB of this message.
+  void fail(const error& why);
+
+private:
+  friend class detail::call_desk;
+
+  request() noexcept = default;
+
+  weft::endpoint from_;
+  parcel bytes_;
+  std::optional<std::chrono::steady_clock::time_point> deadline_;
+  std::uint64_t number_ = 0;
+  message_id id_{};
+  bool answered_ = false;
+};
+
+/// Runs on the endpoint's shard, in order with the endpoint's messages. It must not block.
+using call_handler = std::function<void(request)>;
+
+} // namespace weft

@@ -1,0 +1,152 @@
+#pragma once
+
+#include <coroutine>
+#include <cstdint>
+#include <functional>
+#include <future>
+#include <memory>
+#include <optional>
+#include <span>
+#include <type_traits>
+#include <utility>
+#include <variant>
+
+#include <weft/call.hpp>
+#include <weft/endpoint.hpp>
+
+namespace weft {
+
+/// A message that a receive got, or that a probe saw.
+struct receipt {
+  endpoint source{};
+  std::size_t size = 0;
+  std::uint64_t tag = 0;
+  std::optional<std::uint64_t> data{}; ///< The sender's operation_options::data.
+  bool is_put = false; ///< A put with remote data spent the receive, and left its buffer alone.
+};
+
+/// As weft::completion, for an operation that has a value.
+template <class T>
+using callback = std::conditional_t<std::is_void_v<T>, completion, std::function<void(result<T>)>>;
+
+namespace detail {
+
+class domain_state;
+
+using any_callback = std::variant<std::monostate, completion, callback<parcel>, callback<receipt>,
+                                  callback<std::uint32_t>, callback<std::uint64_t>,
+                                  callback<std::int32_t>, callback<std::int64_t>>;
+
+/// Describes any operation.
+struct order {
+  enum class verb : std::uint8_t {
+    message,
+    post,
+    tagged,
+    put,
+    get,
+    atomic,
+    call,
+    flush,
+    receive,
+    receive_tagged,
+    revoke,
+  };
+
+  verb what = verb::message;
+  std::uint8_t width = 0; ///< Of an atomic, in bytes.
+  message_id id{};
+  std::shared_ptr<endpoint_state> peer{};
+  operation_options options{};
+  buffer<const std::byte> local{};
+  std::uint64_t first = 0;  ///< A tag, an operand or a generation.
+  std::uint64_t second = 0; ///< An ignore mask, or what a compare-and-swap expects.
+  region_descriptor region{};
+  std::uint64_t offset = 0;
+  std::optional<std::span<const put_part>> put_parts{};
+  std::optional<std::span<const get_part>> get_parts{};
+  std::shared_ptr<domain_state> home{}; ///< If there is no peer.
+};
+
+/// The one mechanism. `done` is moved from only if the operation is accepted.
+[[nodiscard]] result<> start(const order& wanted, any_callback& done);
+
+/// The same, but waits for room in place of `would_block`.
+[[nodiscard]] result<> start_patiently(order wanted, any_callback done);
+
+[[nodiscard]] result<> check_may_block(const order& wanted);
+
+} // namespace detail
+
+/// An operation that is described and not yet started. Start it in one of four ways:
+///
+///     peer.call(id, key).then([](weft::result<weft::parcel> reply) { ... });
+///     peer.call(id, key, {.context = 7}).submit();
+///     auto reply = peer.call(id, key).wait();
+///     auto reply = co_await peer.call(id, key);
+///
+/// Leave its buffers alone until it completes. What a small send, put or call reads is copied as
+/// soon as the operation is accepted.
+template <class T>
+class [[nodiscard]] pending {
+public:
+  explicit pending(detail::order wanted) noexcept : order_{std::move(wanted)} {}
+
+  /// Says `would_block` if there is no room now. After an error `done` never runs.
+  [[nodiscard]] result<> then(callback<T> done) const {
+    auto any = done ? erase(std::move(done)) : detail::any_callback{};
+    return detail::start(order_, any);
+  }
+
+  /// Without a callback: its end goes to the bound queue or counter. With nothing bound, a failure
+  /// is an endpoint event, and a flush tells when it is over.
+  [[nodiscard]] result<> submit() const { return then({}); }
+
+  /// Blocks for room and then for the result. On a shard's own thread it says `would_deadlock`.
+  [[nodiscard]] result<T> wait() const {
+    const auto ended = std::make_shared<std::promise<result<T>>>();
+    auto outcome = ended->get_future();
+    const auto started = detail::check_may_block(order_).and_then([&] {
+      return detail::start_patiently(
+          order_, erase([ended](result<T> value) { ended->set_value(std::move(value)); }));
+    });
+    return started ? outcome.get() : tl::unexpected{started.error()};
+  }
+
+  class awaiter {
+  public:
+    explicit awaiter(detail::order wanted) noexcept : order_{std::move(wanted)} {}
+
+    [[nodiscard]] bool await_ready() const noexcept { return false; }
+    [[nodiscard]] result<T> await_resume() { return std::move(*outcome_); }
+
+    bool await_suspend(std::coroutine_handle<> waiting) {
+      const auto started =
+          detail::start_patiently(std::move(order_), erase([this, waiting](result<T> value) {
+                                    outcome_.emplace(std::move(value));
+                                    waiting.resume();
+                                  }));
+      if (!started) { // Otherwise it may have been resumed by now, and this be gone.
+        outcome_.emplace(tl::unexpect, started.error());
+      }
+      return started.has_value();
+    }
+
+  private:
+    detail::order order_;
+    std::optional<result<T>> outcome_;
+  };
+
+  /// Waits for room, and resumes on the endpoint's shard. If the operation is refused outright, the
+  /// coroutine goes on where it is. Do not destroy it while it waits: cancel the operation.
+  [[nodiscard]] awaiter operator co_await() const { return awaiter{order_}; }
+
+private:
+  [[nodiscard]] static detail::any_callback erase(callback<T> done) {
+    return detail::any_callback{std::in_place_type<callback<T>>, std::move(done)};
+  }
+
+  detail::order order_;
+};
+
+} // namespace weft

@@ -1,0 +1,83 @@
+#include "transport/protocol/bulk_in.hpp"
+
+namespace weft::detail {
+
+void bulk_in::add(transfer_id id, landing target) {
+  open_.emplace(id, transfer{std::move(target)});
+  may_pull_ = true;
+}
+
+void bulk_in::put_back(transfer_id id, landing target) {
+  const auto size = target.bytes.size();
+  open_.emplace(id, transfer{std::move(target), size, size, true});
+}
+
+bulk_in::transfer* bulk_in::find(transfer_id id) noexcept {
+  const auto found = open_.find(id);
+  return found == open_.end() ? nullptr : &found->second;
+}
+
+landing bulk_in::remove(transfer_id id, bool again) {
+  auto* open = find(id);
+  if (open == nullptr) {
+    return {};
+  }
+  if (open->opened != open->landed || (again && open->pulled)) {
+    host_->drop_link({errc::link_lost, "the link was dropped to take a buffer back"});
+  }
+  auto target = std::move(open->target);
+  open_.erase(id);
+  return target;
+}
+
+std::optional<bulk_place> bulk_in::poll_pull() {
+  if (may_pull_) {
+    for (auto& [id, open] : open_) {
+      if (!open.pulled && !open.complete()) {
+        open.pulled = true;
+        return bulk_place{id, open.landed};
+      }
+    }
+  }
+  may_pull_ = false;
+  return std::nullopt;
+}
+
+std::optional<mutable_bytes> bulk_in::open_chunk(const bulk_place& place, std::size_t size) {
+  auto* open = find(place.message);
+  if (open == nullptr) {
+    return mutable_bytes{};
+  }
+  const auto rest = open->target.bytes.from(place.offset);
+  if (!open->pulled || place.offset != open->opened || size > rest.size()) {
+    return std::nullopt;
+  }
+  open->opened += size;
+  return rest.first(size);
+}
+
+bool bulk_in::chunk_landed(transfer_id id, std::size_t size) {
+  auto* open = find(id);
+  if (open == nullptr) {
+    return false;
+  }
+  open->landed += size;
+  landed_bytes_ += size;
+  return open->complete();
+}
+
+void bulk_in::detach() {
+  for (auto& [id, open] : open_) {
+    open.opened = open.landed;
+    open.pulled = false;
+  }
+  may_pull_ = !open_.empty();
+}
+
+void bulk_in::trim() {
+  if (open_.empty()) {
+    open_.shrink_to_fit();
+  }
+}
+
+} // namespace weft::detail

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <optional>
+
+#include <boost/container/flat_map.hpp>
+
+#include "transport/protocol/session_host.hpp"
+
+namespace weft::detail {
+
+/// The large messages and answers that have a place to land, and how much of each has.
+class bulk_in {
+public:
+  struct transfer {
+    [[nodiscard]] bool complete() const noexcept { return landed == target.bytes.size(); }
+
+    landing target;
+    std::uint64_t opened = 0; ///< The link may be writing between landed and this.
+    std::uint64_t landed = 0;
+    bool pulled = false;
+  };
+
+  explicit bulk_in(session_host& host) noexcept : host_{&host} {}
+
+  void add(transfer_id id, landing target);
+
+  /// Undoes the remove() of one that had landed whole.
+  void put_back(transfer_id id, landing target);
+
+  /// Valid until the next add() or remove().
+  [[nodiscard]] transfer* find(transfer_id id) noexcept;
+
+  /// Drops the link if that is writing to it, or if it was pulled and is to be pulled `again`.
+  landing remove(transfer_id id, bool again = false);
+
+  /// One that has not been asked for on this link.
+  [[nodiscard]] std::optional<bulk_place> poll_pull();
+
+  /// Where a chunk's data goes: nowhere if its transfer has gone. The link may write there until it
+  /// has reported all of it with chunk_landed(), in one step or several. Empty if it was not
+  /// pulled.
+  [[nodiscard]] std::optional<mutable_bytes> open_chunk(const bulk_place& place, std::size_t size);
+
+  /// True if that was the last of it.
+  [[nodiscard]] bool chunk_landed(transfer_id id, std::size_t size);
+
+  void detach();
+  void trim();
+
+  [[nodiscard]] bool empty() const noexcept { return open_.empty(); }
+  [[nodiscard]] bool may_pull() const noexcept { return may_pull_; }
+  [[nodiscard]] std::uint64_t landed_bytes() const noexcept { return landed_bytes_; }
+
+private:
+  session_host* host_;
+  boost::container::flat_map<transfer_id, transfer> open_;
+  std::uint64_t landed_bytes_ = 0;
+  bool may_pull_ = false;
+};
+
+} // namespace weft::detail

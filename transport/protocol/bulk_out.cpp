@@ -1,0 +1,101 @@
+#include "transport/protocol/bulk_out.hpp"
+
+#include <algorithm>
+
+namespace weft::detail {
+
+void bulk_out::add(transfer_id id, large_source source) {
+  guarded_ += source.guard ? 1U : 0U;
+  copied_bytes_ += is_answer(id) ? 0 : source.copied_bytes();
+  open_.emplace(id, transfer{std::move(source)});
+}
+
+bool bulk_out::remove(transfer_id id) {
+  const auto found = open_.find(id);
+  if (found == open_.end()) {
+    return false;
+  }
+  if (found->second.chunks_lent != 0) {
+    host_->drop_link({errc::link_lost, "the link was dropped to take a buffer back"});
+  }
+  const auto ended = std::move(found->second.source); // Its owner may be the host's code.
+  open_.erase(found);
+  guarded_ -= ended.guard ? 1U : 0U;
+  copied_bytes_ -= is_answer(id) ? 0 : ended.copied_bytes();
+  return true;
+}
+
+void bulk_out::clear() {
+  while (!open_.empty()) {
+    remove(open_.rbegin()->first);
+  }
+}
+
+bool bulk_out::handle_pull(const bulk_place& place) {
+  const auto found = open_.find(place.message);
+  if (found == open_.end()) {
+    return true;
+  }
+  auto& pulled = found->second;
+  if (pulled.next || place.offset >= pulled.source.bytes.size()) {
+    return false;
+  }
+  pulled.next = place.offset;
+  // It can go back, if the receiver has had to find another buffer.
+  resumed_bytes_ += place.offset - std::min(place.offset, pulled.landed);
+  pulled.landed = place.offset;
+  return true;
+}
+
+std::optional<outgoing_chunk> bulk_out::peek_chunk(std::size_t max_bytes) const {
+  const auto has_more = [](const auto& each) {
+    return each.second.next && *each.second.next < each.second.source.bytes.size();
+  };
+  auto found =
+      std::find_if(open_.lower_bound(answers_turn_ ? answer_id(0) : 0), open_.end(), has_more);
+  found = found == open_.end() ? std::ranges::find_if(open_, has_more) : found;
+  if (found == open_.end()) {
+    return std::nullopt;
+  }
+  const auto offset = found->second.next.value_or(0);
+  const auto rest = found->second.source.bytes.from(offset);
+  return outgoing_chunk{{found->first, offset}, rest.first(std::min(rest.size(), max_bytes))};
+}
+
+void bulk_out::lend_chunk(const outgoing_chunk& chunk) {
+  auto& open = open_.at(chunk.place.message);
+  open.next = chunk.place.offset + chunk.data.size();
+  ++open.chunks_lent;
+  answers_turn_ = !is_answer(chunk.place.message);
+}
+
+void bulk_out::chunk_returned(transfer_id id) {
+  if (const auto found = open_.find(id); found != open_.end() && found->second.chunks_lent != 0) {
+    --found->second.chunks_lent;
+  }
+}
+
+void bulk_out::detach() {
+  for (auto& [id, open] : open_) {
+    open.next.reset();
+    open.chunks_lent = 0;
+  }
+}
+
+void bulk_out::trim() {
+  if (open_.empty()) {
+    open_.shrink_to_fit();
+  }
+}
+
+std::vector<transfer_id> bulk_out::withdrawn() const {
+  auto found = std::vector<transfer_id>{};
+  for (const auto& [id, open] : open_) {
+    if (open.source.guard && open.source.guard->withdrawn()) {
+      found.push_back(id);
+    }
+  }
+  return found;
+}
+
+} // namespace weft::detail

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include <boost/container/flat_map.hpp>
+
+#include "transport/protocol/session_host.hpp"
+
+namespace weft::detail {
+
+/// The large messages and answers that the peer may pull, and which of their bytes a link holds.
+class bulk_out {
+public:
+  explicit bulk_out(session_host& host) noexcept : host_{&host} {}
+
+  void add(transfer_id id, large_source source);
+
+  /// Drops the link if that has some of its bytes. False if there is no such transfer.
+  bool remove(transfer_id id);
+  void clear();
+
+  /// One for what is no longer here is ignored. False if it breaks the protocol.
+  [[nodiscard]] bool handle_pull(const bulk_place& place);
+
+  /// The next piece that the peer has pulled. Messages and answers take turns.
+  [[nodiscard]] std::optional<outgoing_chunk> peek_chunk(std::size_t max_bytes) const;
+
+  /// The link borrows that piece, or the start of it, until chunk_returned().
+  void lend_chunk(const outgoing_chunk& chunk);
+  void chunk_returned(transfer_id id);
+
+  void detach();
+  void trim();
+
+  /// The transfers whose memory the host has asked back.
+  [[nodiscard]] std::vector<transfer_id> withdrawn() const;
+
+  [[nodiscard]] bool empty() const noexcept { return open_.empty(); }
+
+  /// Transfers that read a region: the large gets.
+  [[nodiscard]] std::size_t guarded() const noexcept { return guarded_; }
+  [[nodiscard]] std::size_t copied_bytes() const noexcept { return copied_bytes_; }
+
+  /// What pulls on new links have shown to have landed.
+  [[nodiscard]] std::uint64_t resumed_bytes() const noexcept { return resumed_bytes_; }
+
+private:
+  struct transfer {
+    large_source source;
+    std::optional<std::uint64_t> next{}; ///< The next offset to send, once pulled on this link.
+    std::size_t chunks_lent = 0;
+    std::uint64_t landed = 0; ///< As of the last pull.
+  };
+
+  session_host* host_;
+  boost::container::flat_map<transfer_id, transfer> open_;
+  std::size_t guarded_ = 0;
+  std::size_t copied_bytes_ = 0;
+  std::uint64_t resumed_bytes_ = 0;
+  bool answers_turn_ = false;
+};
+
+} // namespace weft::detail

@@ -1,0 +1,156 @@
+#include "transport/protocol/requests.hpp"
+
+#include <algorithm>
+#include <vector>
+
+#include "base/failure.hpp"
+#include "transport/protocol/outbound.hpp"
+
+namespace weft::detail {
+
+requests::entry* requests::find(message_number request) {
+  if (open_ != 0 && entries_.front().place.number == request) [[likely]] {
+    return &entries_.front();
+  }
+  const auto found = std::partition_point(entries_.begin(), entries_.end(), [=](const entry& each) {
+    return each.place.number < request;
+  });
+  return found != entries_.end() && found->place.number == request && found->open ? &*found
+                                                                                  : nullptr;
+}
+
+operation requests::end(entry& ended) {
+  const auto number = ended.place.number;
+  const bool was_offered = ended.offered_bytes != 0;
+  auto op = std::move(ended.op);
+  ended.open = false;
+  --open_;
+  while (!entries_.empty() && !entries_.front().open) {
+    entries_.drop_front();
+  }
+  if (entries_.size() > 2 * open_ + 64) { // Behind a slow call, the holes would pile up.
+    entries_.erase_if([](const entry& each) { return !each.open; });
+  }
+  if (!out_->bulk().empty()) {
+    out_->bulk().remove(number);
+  }
+  if (was_offered) {
+    landings_->remove(answer_id(number));
+  }
+  return op;
+}
+
+operation requests::give_up(entry& ended) {
+  const auto number = ended.place.number;
+  auto op = end(ended);
+  out_->reply(control_frame::of(frame_type::withdrawal, notice_body{number, 0}));
+  return op;
+}
+
+bool requests::handle_answer(message_number request, errc status, const_bytes payload) {
+  auto* open = find(request);
+  if (open == nullptr) {
+    return request < out_->sent();
+  }
+  if (status == errc::none && open->op.kind != operation_kind::call) {
+    const bool is_get = open->op.kind == operation_kind::get;
+    if (payload.size() != (is_get ? open->op.targets.size() : sizeof(std::uint64_t))) {
+      return false;
+    }
+    open->op.targets.fill_from(payload);
+  }
+  auto ended = end(*open);
+  host_->answered(ended, {peer_verdict(static_cast<std::uint64_t>(status)), payload});
+  out_->complete_delivered();
+  return true;
+}
+
+bool requests::handle_answer_offer(message_number request, std::uint64_t size) {
+  auto* open = find(request);
+  if (open == nullptr) {
+    return request < out_->sent();
+  }
+  const bool is_get = open->op.kind == operation_kind::get;
+  if (size == 0 || open->offered_bytes != 0 || open->op.kind == operation_kind::atomic ||
+      (is_get && size != open->op.targets.size())) {
+    return false;
+  }
+  open->offered_bytes = size;
+  if (is_get) {
+    landings_->add(answer_id(request), {open->op.targets});
+  } else {
+    without_buffer_.push(request);
+    resume();
+  }
+  return true;
+}
+
+void requests::resume() {
+  while (!without_buffer_.empty()) {
+    auto* open = find(without_buffer_.front());
+    auto buffer = open != nullptr ? host_->allocate(open->offered_bytes) : fail(errc::cancelled);
+    if (!buffer && buffer.error().code() == errc::would_block) {
+      return;
+    }
+    const auto request = without_buffer_.pop();
+    if (buffer) {
+      landings_->add(answer_id(request), {scattered{buffer->bytes}, std::move(buffer->owner)});
+    } else if (open != nullptr) {
+      host_->complete(give_up(*open), failure{buffer.error()});
+      out_->complete_delivered();
+    }
+  }
+}
+
+void requests::handle_landed(message_number request) {
+  if (auto* open = find(request)) {
+    auto landed = landings_->remove(answer_id(request));
+    auto ended = give_up(*open); // The withdrawal lets the peer free the answer.
+    host_->answered(ended, {errc::none, landed.bytes.from(0), std::move(landed.owner)});
+    out_->complete_delivered();
+  }
+}
+
+errc requests::forbidden_gap(time_point now) const {
+  for (const auto& each : entries_) {
+    if (const auto why = each.op.forbidden_gap(now); why != errc::none) {
+      return why;
+    }
+  }
+  return errc::none;
+}
+
+time_point requests::expire(time_point now) {
+  auto earliest = never;
+  auto overdue = std::vector<message_number>{}; // First, because a completion may add requests.
+  for (const auto& each : entries_) {
+    if (each.op.overdue(now) != errc::none && each.op.forbidden_gap(now) == errc::none) {
+      overdue.push_back(each.place.number);
+    } else {
+      earliest = std::min(earliest, each.op.deadline());
+    }
+  }
+  for (const auto number : overdue) {
+    auto& ended = *find(number);
+    const auto outcome = because(out_->verdict(ended.place), error{ended.op.overdue(now)});
+    out_->log().bury(ended.place.position);
+    host_->complete(give_up(ended), failure{outcome});
+  }
+  return earliest;
+}
+
+void requests::abort(const error& cause) {
+  while (open_ != 0) {
+    const auto verdict = out_->verdict(entries_.front().place);
+    if (auto ended = end(entries_.front()); ended.awaited()) {
+      host_->complete(std::move(ended), failure{because(verdict, cause)});
+    }
+  }
+}
+
+void requests::trim() {
+  entries_.trim();
+  without_buffer_.trim();
+}
+
+} // namespace weft::detail

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <optional>
+
+#include "base/fifo.hpp"
+#include "transport/protocol/bulk_in.hpp"
+
+namespace weft::detail {
+
+class outbound;
+
+/// The gets, atomics and calls that wait for their answers, which come in any order. Functions
+/// that take the peer's word give false if it breaks the protocol.
+class requests {
+public:
+  requests(outbound& out, bulk_in& landings, session_host& host) noexcept
+      : out_{&out}, landings_{&landings}, host_{&host} {}
+
+  void add(logged_at place, operation&& waiting) {
+    entries_.push({place, std::move(waiting)});
+    ++open_;
+  }
+
+  /// An answer to a request that was given up is ignored.
+  [[nodiscard]] bool handle_answer(message_number request, errc status, const_bytes payload);
+  [[nodiscard]] bool handle_answer_offer(message_number request, std::uint64_t size);
+  void handle_landed(message_number request);
+
+  /// Finds buffers for the large replies that have waited for one.
+  void resume();
+
+  /// As in outbound.
+  [[nodiscard]] errc forbidden_gap(time_point now) const;
+  [[nodiscard]] time_point expire(time_point now);
+  void abort(const error& cause);
+  void trim();
+
+  [[nodiscard]] std::size_t size() const noexcept { return open_; }
+
+  /// Whether all with lower numbers have ended.
+  [[nodiscard]] bool ended_before(message_number number) const noexcept {
+    return open_ == 0 || entries_.begin()->place.number >= number;
+  }
+
+private:
+  struct entry {
+    logged_at place;
+    operation op;
+    std::uint64_t offered_bytes = 0;
+    bool open = true; ///< One that has ended stays as a hole until those before it have.
+  };
+
+  [[nodiscard]] entry* find(message_number request);
+
+  /// Takes it out, with all that the links hold of its memory.
+  [[nodiscard]] operation end(entry& ended);
+
+  /// The same for one that the peer has not finished with.
+  [[nodiscard]] operation give_up(entry& ended);
+
+  outbound* out_;
+  bulk_in* landings_;
+  session_host* host_;
+  fifo<entry> entries_; ///< By number. The first is open.
+  fifo<message_number> without_buffer_;
+  std::size_t open_ = 0;
+};
+
+} // namespace weft::detail
