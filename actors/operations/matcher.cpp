@@ -89,7 +89,7 @@ result<> matcher::post(const receive_ptr& receive, endpoint_state* source,
 }
 
 void matcher::watch_limits(const receive_ptr& receive, const operation_options& options) {
-  if (!options.timeout && !options.stop.stop_possible()) {
+  if (!options.timeout && !options.stop.token().stop_possible()) {
     return;
   }
   auto& loop = *receive->home->loop;
@@ -99,7 +99,7 @@ void matcher::watch_limits(const receive_ptr& receive, const operation_options& 
     }
   };
   receive->op.limits = std::make_unique<operation_limits>();
-  receive->op.limits->on_stop.emplace(options.stop,
+  receive->op.limits->on_stop.emplace(options.stop.token(),
                                       [&loop, end] { loop.post([end] { end(errc::cancelled); }); });
   if (options.timeout) {
     loop.post([&loop, receive, end, at = after(loop.events().now(), *options.timeout)] {

@@ -31,7 +31,7 @@ failure refuse(endpoint_state& state) {
 }
 
 void set_limits(endpoint_state& state, operation& op, const operation_options& options) {
-  if (!options.timeout && !options.stop.stop_possible()) {
+  if (!options.timeout && !options.stop.token().stop_possible()) {
     return;
   }
   op.limits = std::make_unique<operation_limits>();
@@ -39,7 +39,7 @@ void set_limits(endpoint_state& state, operation& op, const operation_options& o
   if (options.timeout) {
     op.limits->deadline = after(state.loop().events().now(), *options.timeout);
   }
-  op.limits->on_stop.emplace(options.stop,
+  op.limits->on_stop.emplace(options.stop.token(),
                              [limits = op.limits.get(), endpoint = state.weak_from_this()] {
                                limits->cancelled = true;
                                if (const auto alive = endpoint.lock()) {

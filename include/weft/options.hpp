@@ -4,11 +4,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
-#include <stop_token>
 #include <string>
 #include <vector>
 
 #include <weft/nic.hpp>
+#include <weft/stop_option.hpp>
 #include <weft/transport.hpp>
 
 // Fill these structs with designated initialisers. They only ever grow at the end.
@@ -114,7 +114,7 @@ struct operation_options {
   /// From the call to the completion. Without one, the operation lasts as long as its session.
   std::optional<duration> timeout{};
   /// Cancels the operation, from any thread.
-  std::stop_token stop{};
+  stop_option stop{};
   /// If this message times out or is cancelled, end the session, so that no later message is
   /// delivered without it.
   bool reset_on_gap = false;

@@ -59,15 +59,23 @@ void host::set_handlers() {
   });
   runtime_->on_event([this](const endpoint_event& event) { on_event(event); });
   runtime_->on_accept([this](const endpoint& accepted) {
-    peers_.push_back({accepted, model_->add_stream()});
+    if (accepted.info().channel == operator_host::channel) {
+      operations_->add_peer(accepted);
+    } else {
+      peers_.push_back({accepted, model_->add_stream()});
+    }
     return true;
   });
 }
 
 void host::connect(node_index other, const std::string& channel) {
-  const bool carries_on = world_->one_in(3);
+  const bool operates = channel == operator_host::channel;
+  const bool carries_on = operates || world_->one_in(3);
   const auto options = connect_options{.channel = channel, .continue_after_reset = carries_on};
-  if (const auto dialled = runtime_->connect(to_string(address_of(other)), options)) {
+  const auto dialled = runtime_->connect(to_string(address_of(other)), options);
+  if (dialled && operates) {
+    operations_->add_peer(*dialled);
+  } else if (dialled) {
     peers_.push_back({*dialled, model_->add_stream()});
     if (!carries_on) {
       model_->must_acknowledge(peers_.back().stream);
@@ -232,6 +240,7 @@ void host::close_an_endpoint() {
 }
 
 void host::cooperate() {
+  operations_->cooperate();
   cooperative_ = true;
   retained_.clear();
   for (const auto& each : peers_) {

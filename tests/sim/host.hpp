@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "sim/model.hpp"
+#include "sim/operator.hpp"
 #include "sim/world.hpp"
 
 namespace caf {
@@ -29,6 +30,11 @@ public:
   ~host();
 
   [[nodiscard]] const runtime& node() const { return *runtime_; }
+
+  void add_operations(ledger& books, operator_directory& others) {
+    operations_.emplace(*world_, books, others, *runtime_);
+  }
+  [[nodiscard]] operator_host& operations() { return *operations_; }
 
   void connect(node_index other, const std::string& channel);
 
@@ -73,6 +79,7 @@ private:
   std::vector<std::stop_source> stops_;
   std::vector<payload> retained_;
   std::size_t waits_pending_ = 0;
+  std::optional<operator_host> operations_;
   std::optional<runtime> runtime_;
 };
 

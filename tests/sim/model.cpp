@@ -29,6 +29,10 @@ void model::require(bool promise, const std::string& broken) {
   }
 }
 
+void model::mix(std::size_t seen) {
+  boost::hash_combine(trace_, seen);
+}
+
 void model::check(bool promise, message_index message, const char* broken) {
   if (!promise) {
     require(false, "message " + std::to_string(message) + " " + broken);

@@ -57,6 +57,9 @@ public:
   /// The checks that need the whole history.
   void finish();
 
+  /// Adds to the trace.
+  void mix(std::size_t seen);
+
   void require(bool promise, const std::string& broken);
 
   [[nodiscard]] bool was_delivered(message_index message) const {

@@ -12,7 +12,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::size_t node_count = 3;
-constexpr std::size_t actions_per_storm = 160;
+constexpr std::size_t actions_per_storm = 200;
 
 // Shorter than the default session time-out by enough that no outage of a lossless run ends one.
 constexpr auto longest_storm = 12s;
@@ -51,6 +51,7 @@ public:
     recover();
     close();
     model_.finish();
+    books_.finish();
     return {model_.fault(), model_.trace(), world_.happened()};
   }
 
@@ -76,6 +77,7 @@ private:
     if (!slot.service) {
       return;
     }
+    slot.service->add_operations(books_, operators_);
     const auto& node = slot.service->node();
     for (std::size_t number = 0; number < options_.shards; ++number) {
       const auto& loop = *detail::runtime_core::of(node).node().shards[number].loop;
@@ -84,6 +86,7 @@ private:
     slot.service->connect(world_.below(node_count), "");
     if (index < 2) {
       slot.service->connect(1 - index, "pair");
+      slot.service->connect(1 - index, operator_host::channel);
     }
   }
 
@@ -155,7 +158,9 @@ private:
       if (choice < 25) {
         start(index);
       }
-    } else if (choice < 52) {
+    } else if (choice < 24) {
+      service->operations().act();
+    } else if (choice < 56) {
       service->send_some();
     } else if (choice < 72) {
       service->fidget();
@@ -245,7 +250,7 @@ private:
       for (auto& slot : nodes_) {
         slot.service->cooperate();
       }
-      return model_.settled() &&
+      return model_.settled() && books_.settled() &&
              all_hosts([&](host& each) { return each.is_linked(options_.transports.front()); });
     };
     // A link that died in silence looks well until it has been probed, and a close takes its time.
@@ -287,6 +292,8 @@ private:
   world world_;
   caf::actor_system* system_;
   model model_;
+  ledger books_{model_};
+  operator_directory operators_;
   bool kills_;
   runtime_options options_;
   std::size_t turns_ = 0;

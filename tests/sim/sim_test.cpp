@@ -45,6 +45,11 @@ std::vector<std::string> required_happenings() {
       {"shard", "NIC", "resolve", "dial", "accept", "open", "join", "commit"});
   add("outcome ", {"none", "not_sent", "outcome_unknown", "no_handler"});
   add("reset by ", {"timed_out", "cancelled", "peer_restarted", "peer_shutdown", "actor_failed"});
+  for (const std::string type : {"put", "get", "atomic", "call", "tagged"}) {
+    add(type + ": ", {"none", "not_sent", "outcome_unknown", "put_failed"});
+  }
+  add("", {"put: invalid_key", "get: invalid_key", "revoked grant"});
+  add("receive: ", {"none", "cancelled", "timed_out", "closed"});
   return names;
 }
 

@@ -3,10 +3,10 @@ target_link_libraries(stress_peer PRIVATE weft_test_support)
 weft_warnings(stress_peer)
 
 weft_test_program(stress
-  SOURCES closing_test.cpp network_test.cpp peers_test.cpp process.cpp proxy.cpp)
+  SOURCES closing_test.cpp counter_test.cpp network_test.cpp peers_test.cpp process.cpp proxy.cpp)
 add_dependencies(test_stress stress_peer)
 
-foreach(suite IN ITEMS closing peers)
+foreach(suite IN ITEMS closing peers shared_counter)
   weft_test(stress.${suite} COMMAND test_stress --run_test=${suite}
     LABELS stress TRANSPORTS shm tcp verbs)
 endforeach()

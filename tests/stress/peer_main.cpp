@@ -36,7 +36,31 @@ void die_packing(message order) {
   }));
 }
 
+task<> add_every(std::shared_ptr<request> order, region_descriptor counter,
+                 std::span<std::uint64_t> found, std::size_t first, std::size_t step) {
+  const auto& peer = order->endpoint();
+  for (auto index = first; index < found.size(); index += step) {
+    found[index] = must(co_await peer.fetch_atomic<std::uint64_t>(atomic_op::add, counter, 0, 1));
+  }
+}
+
+void add_ones(request order) {
+  constexpr std::size_t in_flight = 32;
+  const auto counter = must(region_descriptor::unpack(order.bytes().subspan(sizeof(label))));
+  const auto found = std::make_shared<std::vector<std::uint64_t>>(label_of(order.bytes()).index);
+  // The last lane to end lets go of it, which replies.
+  const auto pending =
+      std::shared_ptr<request>{new request{std::move(order)}, [found](request* ended) {
+                                 ended->reply(std::as_bytes(std::span{*found}));
+                                 delete ended;
+                               }};
+  for (std::size_t lane = 0; lane < in_flight; ++lane) {
+    spawn(add_every(pending, counter, *found, lane, in_flight));
+  }
+}
+
 void obey(const node& self) {
+  self->on_call(orders::add_ones, add_ones);
   self->on_message(orders::stream, stream);
   self->on_message(orders::die_packing, die_packing);
   self->on_message(orders::pause, [](message order) { order.endpoint().pause_delivery(); });

@@ -20,6 +20,9 @@ inline constexpr auto die_packing = message_id{103};
 /// (port, delay in nanoseconds, index): connect to loopback on `channel`, and send the label of
 /// that index to spare_id.
 inline constexpr auto dial = message_id{104};
+/// A call of (count, a packed region descriptor): add 1 to the caller's counter that many times,
+/// and reply with the values found.
+inline constexpr auto add_ones = message_id{105};
 
 inline constexpr auto channel = "race";
 

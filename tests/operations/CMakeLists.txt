@@ -1,0 +1,19 @@
+weft_test_program(operations
+  SOURCES
+    atomic_test.cpp
+    call_test.cpp
+    completion_matrix_test.cpp
+    completion_test.cpp
+    gateway_test.cpp
+    receive_test.cpp
+    remote_memory_test.cpp
+  LIBRARIES weft_actors CAF::core)
+set_source_files_properties(gateway_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
+set(each_transport TRANSPORTS shm tcp verbs)
+foreach(suite IN ITEMS atomics calls gateways receives remote_memory)
+  weft_suite(operations ${suite} LABELS operations ${each_transport})
+endforeach()
+foreach(suite IN ITEMS completion_matrix completions)
+  weft_suite(operations ${suite} LABELS operations completions ${each_transport})
+endforeach()

@@ -1,0 +1,195 @@
+#include <deque>
+#include <list>
+
+#include <boost/test/data/test_case.hpp>
+#include <boost/test/unit_test.hpp>
+
+#include "actors/operations/match_table.hpp"
+#include "operations/rig.hpp"
+
+namespace weft::test {
+namespace {
+
+const auto message_sizes = boost::unit_test::data::make<std::size_t>({0, 100, 300 * kib});
+
+runtime_options with_budget(std::size_t bytes) {
+  auto options = narrow_options();
+  options.receive_budget_bytes = bytes;
+  return options;
+}
+
+BOOST_FIXTURE_TEST_SUITE(receives, region_pair)
+
+BOOST_DATA_TEST_CASE(a_message_arrives_whether_its_receive_comes_before_or_after, message_sizes,
+                     size) {
+  const auto sent = pattern({1, 1}, size);
+  auto first = byte_vector(size + 9);
+  auto second = byte_vector(size);
+  const auto early = started{server->receive(first)};
+  must(to_server.post(sent, {.data = 7}).wait());
+  must(to_server.send_tagged(5, sent).wait());
+  const auto got = must(early.wait());
+  BOOST_TEST((got.source == to_client && got.size == size && got.data == 7U));
+  BOOST_TEST(!server->probe(std::nullopt));
+  BOOST_TEST(!server->probe(tag_pattern{4}));
+  BOOST_TEST(server->probe(tag_pattern{4, 1}).value().size == size);
+  BOOST_TEST(must(to_client.receive_tagged({5}, second).wait()).tag == 5U);
+  BOOST_TEST(!to_client.probe(tag_pattern{5}));
+  BOOST_TEST((matches(std::span{first}.first(size), {1, 1}) && matches(second, {1, 1})));
+}
+
+BOOST_AUTO_TEST_CASE(the_tables_match_as_two_plain_lists_do) {
+  using namespace detail;
+  auto random = seeded_random();
+  auto posted = posted_table<std::uint64_t>{};
+  auto unexpected = unexpected_table<std::uint64_t>{};
+  auto plain_posted = std::list<std::pair<match_pattern, std::uint64_t>>{};
+  auto plain_unexpected = std::list<std::pair<match_key, std::uint64_t>>{};
+  const auto take_first = [](auto& from, const auto& fits) -> std::optional<std::uint64_t> {
+    const auto found = std::ranges::find_if(from, [&](auto& each) { return fits(each.first); });
+    return found == from.end() ? std::nullopt : std::optional{std::exchange(found->second, 0)};
+  };
+  for (std::uint64_t number = 1; number <= 5000; ++number) {
+    const auto key = match_key{pick(random, 0, 2), pick(random, 0, 3) != 0, pick(random, 0, 7)};
+    if (pick(random, 0, 1) == 0) {
+      const auto wanted = match_pattern{pick(random, 0, 1) == 0 ? key : key.from_anyone(),
+                                        pick(random, 0, 1) * pick(random, 0, 7)};
+      const auto expected =
+          take_first(plain_unexpected, [&](auto sent) { return wanted.accepts(sent); });
+      BOOST_TEST_REQUIRE((unexpected.take_match(wanted) == expected));
+      if (!expected) {
+        posted.add(number, wanted, number);
+        plain_posted.emplace_back(wanted, number);
+      }
+    } else {
+      const auto expected =
+          take_first(plain_posted, [&](auto wanted) { return wanted.accepts(key); });
+      BOOST_TEST_REQUIRE((posted.take_match(key) == expected));
+      if (!expected) {
+        unexpected.add(key, number);
+        plain_unexpected.emplace_back(key, number);
+      }
+    }
+    plain_posted.remove_if([](const auto& each) { return each.second == 0; });
+    plain_unexpected.remove_if([](const auto& each) { return each.second == 0; });
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_receive_for_one_source_ignores_others_and_fails_with_its_session) {
+  const auto other = client.connect(server_address);
+  auto bytes = byte_vector(8);
+  const auto picky = started{to_client.receive(bytes)};
+  must(other.post(pattern({2, 2})).wait());
+  BOOST_TEST(!picky.ready());
+  to_server.close();
+  other.close();
+  BOOST_TEST(error_of(picky.wait()).cause() == errc::peer_closed);
+  BOOST_TEST(code_of(to_client.receive(bytes).submit()) == errc::closed);
+  server.await(event_kind::closed, 2);
+  BOOST_TEST(must(server->receive(bytes).wait()).size == 8U);
+  BOOST_TEST(matches(bytes, {2, 2}));
+}
+
+BOOST_AUTO_TEST_CASE(a_cancelled_or_overdue_receive_takes_no_message) {
+  const auto stop = std::stop_source{};
+  auto bytes = byte_vector(8, untouched);
+  const auto cancelled = started{server->receive(bytes, {.stop = stop.get_token()})};
+  stop.request_stop();
+  BOOST_TEST(cancelled.code() == errc::cancelled);
+  BOOST_TEST(code_of(to_client.receive(bytes, {.timeout = duration{1000}}).wait()) ==
+             errc::timed_out);
+  must(to_server.post(pattern({})).wait());
+  BOOST_TEST(is_untouched(bytes));
+  BOOST_TEST(server->probe(std::nullopt).has_value());
+}
+
+BOOST_AUTO_TEST_CASE(a_receive_cancelled_while_its_message_lands_gives_both_back) {
+  auto options = test_options();
+  options.threads = threading::host_turned;
+  const auto sender = node{options};
+  const auto peer = must(sender->connect(server_address));
+  const auto turn_until = [&](const auto& done) {
+    eventually([&] { return sender->shard().poll(), done(); });
+  };
+  turn_until(
+      [&] { return server.count(event_kind::connected) == 2 && sender.history() == "connected"; });
+  const auto sent = pattern({}, 16 * mib);
+  auto first = byte_vector(sent.size());
+  const auto stop = std::stop_source{};
+  const auto cancelled = started{server->receive(first, {.stop = stop.get_token()})};
+  const auto sending = started{peer.post(sent)};
+  turn_until([&] {
+    auto begun = false;
+    server.on_shard([&] { begun = first[8] != std::byte{}; });
+    return begun;
+  });
+  stop.request_stop();
+  BOOST_TEST(cancelled.code() == errc::cancelled);
+  std::ranges::fill(first, untouched);
+  auto second = byte_vector(sent.size());
+  const auto again = started{server->receive(second)};
+  turn_until([&] { return sending.ready(); });
+  BOOST_TEST((sending.code() == errc::none && again.code() == errc::none));
+  BOOST_TEST((matches(second, {}) && is_untouched(first)));
+}
+
+BOOST_AUTO_TEST_CASE(unexpected_messages_stop_at_the_budget_and_none_is_lost) {
+  const auto pair = region_pair{with_budget(64 * kib)};
+  std::uint32_t sent = 0;
+  eventually([&] {
+    const auto bytes = pattern({0, sent}, 1000);
+    const auto step = pair.to_server.post(bytes, {.inject = true}).submit();
+    sent += step ? 1U : 0U;
+    const auto room = outcome{};
+    return !step &&
+           pair.to_server.when_writable(room, {.timeout = stretched(duration{20'000'000})}) &&
+           room.wait();
+  });
+  BOOST_TEST(sent < 500U);
+  BOOST_TEST(pair.server.metric("weft_received_bytes_total") <= 64 * kib);
+  auto bytes = byte_vector(1000);
+  for (std::uint32_t index = 0; index < sent; ++index) {
+    must(pair.server->receive(bytes).wait());
+    BOOST_TEST_REQUIRE(matches(bytes, {0, index}));
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_message_over_the_budget_can_be_probed_and_waits_for_its_receive) {
+  const auto pair = region_pair{with_budget(64 * kib)};
+  const auto sent = pattern({}, 500 * kib);
+  const auto sending = started{pair.to_server.send_tagged(1, sent)};
+  eventually([&] { return pair.server->probe(tag_pattern{1}).has_value(); });
+  auto bytes = byte_vector(pair.server->probe(tag_pattern{1}).value().size);
+  must(pair.server->receive_tagged({1}, bytes).wait());
+  BOOST_TEST((bytes == sent && sending.code() == errc::none));
+}
+
+BOOST_AUTO_TEST_CASE(messages_of_mixed_sizes_match_in_order_while_receives_and_links_come_and_go) {
+  auto random = seeded_random();
+  auto sources = std::deque<byte_vector>{};
+  auto targets = std::deque<byte_vector>{};
+  auto receipts = std::vector<started<receipt>>{};
+  while (sources.size() < 60 || targets.size() < 60) {
+    const auto step = pick(random, 0, 12);
+    if (step == 0) {
+      to_server.drop_link();
+    } else if (step % 2 == 0 && sources.size() < 60) {
+      const auto name = label{0, static_cast<std::uint32_t>(sources.size())};
+      sources.push_back(pattern(name, pick(random, 0, 2) == 0 ? 50 : 90 * kib));
+      started{to_server.send_tagged(name.index, sources.back())};
+    } else if (targets.size() < 60) {
+      receipts.emplace_back(server->receive_tagged({0, ~0ULL}, targets.emplace_back(90 * kib)));
+    }
+  }
+  for (std::uint32_t index = 0; index < 60; ++index) {
+    const auto got = must(receipts[index].wait());
+    BOOST_TEST(got.tag == index);
+    BOOST_TEST(matches(std::span{targets[index]}.first(got.size), {0, index}));
+  }
+  must(to_server.flush().wait());
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+} // namespace
+} // namespace weft::test

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <map>
+#include <stop_token>
+#include <vector>
+
+#include "sim/ledger.hpp"
+#include "sim/world.hpp"
+
+namespace weft::sim {
+
+class operator_host;
+
+/// The live ones by incarnation, so that a peer can ask for a grant without a protocol.
+using operator_directory = std::map<std::uint64_t, operator_host*>;
+
+/// The part of a host that puts, gets, calls, adds, and sends and receives tagged messages. It has
+/// endpoints of its own, since a put that fails takes messages with it.
+class operator_host {
+public:
+  static constexpr const char* channel = "operations";
+
+  operator_host(world& home, ledger& books, operator_directory& others, const runtime& node);
+  operator_host(const operator_host&) = delete;
+  operator_host& operator=(const operator_host&) = delete;
+  ~operator_host();
+
+  void add_peer(endpoint peer) { peers_.push_back(std::move(peer)); }
+
+  /// Starts, answers, cancels or revokes something.
+  void act();
+
+  /// Stops holding anything back.
+  void cooperate();
+
+private:
+  [[nodiscard]] std::size_t any_size();
+  [[nodiscard]] operation_options any_options(std::size_t index);
+  [[nodiscard]] region_descriptor name_for(const endpoint& peer, std::size_t index,
+                                           std::uint64_t& offset);
+
+  template <class T, class Use>
+  bool start(std::size_t index, const pending<T>& operation, Use use);
+
+  void put_or_get(const endpoint& peer, ledger::node_memory& far, operation_type type);
+  void add_one(const endpoint& peer, const ledger::node_memory& far);
+  void call(const endpoint& peer, std::optional<std::size_t> behind);
+  void send_tagged(const endpoint& peer);
+  void receive(const endpoint& from);
+  void revoke();
+  void answer_all();
+
+  world* world_;
+  ledger* books_;
+  operator_directory* others_;
+  domain domain_;
+  ledger::node_memory* memory_;
+  region region_;
+  std::vector<endpoint> peers_;
+  std::vector<std::pair<grant, block*>> grants_;
+  std::vector<request> unanswered_;
+  std::vector<std::stop_source> stops_;
+  bool cooperative_ = false;
+};
+
+} // namespace weft::sim
