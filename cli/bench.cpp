@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <string_view>
 
 #include <fmt/core.h>
 
@@ -19,21 +20,27 @@ std::uint64_t default_count(std::size_t size) {
 void confirm_all(bench_client& client) {
   const auto tally = client.confirm();
   if (tally.received != tally.sent || tally.wrong != 0) {
-    throw failure{fmt::format("{} messages were sent, {} arrived, and {} were wrong", tally.sent,
+    throw failure{fmt::format("{} operations were sent, {} arrived, and {} were wrong", tally.sent,
                               tally.received, tally.wrong)};
   }
 }
 
 /// Touches the buffers, rings and code of the timed run, for no longer than that run.
-void warm_up(bench_client& client, bench_test test, std::uint64_t count,
-             latency_histogram& round_trips) {
+void warm_up(bench_client& client, std::uint64_t count) {
   constexpr std::uint64_t batch = 16;
   const auto deadline = clock::now() + std::chrono::milliseconds{100};
   for (std::uint64_t done = 0; done < count && clock::now() < deadline; done += batch) {
-    const auto step = std::min(batch, count - done);
-    test == bench_test::latency ? client.ping_pong(step, round_trips) : client.stream(step);
+    client.work().run(std::min(batch, count - done));
   }
   confirm_all(client);
+}
+
+latency_report summarise(const latency_histogram& round_trips, const bench_report& report) {
+  const double parts = report.test == bench_test::latency ? 2 : 1;
+  return {.mean = report.elapsed / static_cast<double>(report.count) / parts,
+          .p50 = seconds{round_trips.quantile(0.5)} / parts,
+          .p99 = seconds{round_trips.quantile(0.99)} / parts,
+          .p999 = seconds{round_trips.quantile(0.999)} / parts};
 }
 
 bench_report measure(const bench_command& request) {
@@ -41,41 +48,52 @@ bench_report measure(const bench_command& request) {
                              .size = request.size,
                              .count = request.count.value_or(default_count(request.size)),
                              .verified = request.verify};
-  auto round_trips = latency_histogram{};
-  auto client = bench_client{request.node, request.address, request.size, request.verify};
-  warm_up(client, request.test, report.count, round_trips);
-  round_trips = {};
-  const auto earlier_pauses = client.pauses().size();
+  auto client =
+      bench_client{request.node, request.address, {request.test, request.size, request.verify}};
+  const auto& session = client.session();
+  warm_up(client, report.count);
+  auto* const round_trips = client.work().round_trips();
+  if (round_trips != nullptr) {
+    *round_trips = {};
+  }
+  const auto earlier_pauses = session.pauses().size();
 
   const auto start = clock::now();
-  if (request.test == bench_test::latency) {
-    client.ping_pong(report.count, round_trips);
-    report.elapsed = clock::now() - start;
-    confirm_all(client);
-    report.latency = {.mean = report.elapsed / static_cast<double>(report.count) / 2,
-                      .p50 = seconds{round_trips.quantile(0.5)} / 2,
-                      .p99 = seconds{round_trips.quantile(0.99)} / 2,
-                      .p999 = seconds{round_trips.quantile(0.999)} / 2};
-  } else {
-    client.stream(report.count);
-    confirm_all(client);
-    report.elapsed = clock::now() - start;
+  client.work().run(report.count);
+  report.elapsed = clock::now() - start;
+  confirm_all(client);
+  if (request.test == bench_test::stream || request.test == bench_test::tagged) {
+    report.elapsed = clock::now() - start; // Only the tally confirms these.
   }
-  report.link = client.server().info().link;
-  if (const auto breaks = client.pauses().size() - earlier_pauses; breaks > 0) {
+  if (round_trips != nullptr) {
+    report.latency = summarise(*round_trips, report);
+  }
+  report.link = session.server().info().link;
+  if (const auto breaks = session.pauses().size() - earlier_pauses; breaks > 0) {
     note(fmt::format("broken links replaced during this run: {}; the last: {}", breaks,
-                     client.server().info().last_error.message()));
+                     session.server().info().last_error.message()));
   }
   return report;
 }
 
+std::string_view counted_in(bench_test test) {
+  switch (test) {
+    case bench_test::latency:
+    case bench_test::call: return "round trips";
+    case bench_test::stream:
+    case bench_test::tagged: return "messages";
+    default: return "operations";
+  }
+}
+
 void print_text(const bench_report& report) {
-  print_line(fmt::format(
-      "{} over {}: {} {} of {} in {}{}", name_of(report.test), to_string(report.link), report.count,
-      report.latency ? "round trips" : "messages", format_bytes(report.size),
-      format_time(report.elapsed), report.verified ? ", every byte checked" : ""));
+  print_line(fmt::format("{} over {}: {} {} of {} in {}{}", name_of(report.test),
+                         to_string(report.link), report.count, counted_in(report.test),
+                         format_bytes(report.size), format_time(report.elapsed),
+                         report.verified ? ", every byte checked" : ""));
   if (const auto& latency = report.latency) {
-    print_line(fmt::format("  half a round trip: mean {}, p50 {}, p99 {}, p99.9 {}",
+    print_line(fmt::format("  {} round trip: mean {}, p50 {}, p99 {}, p99.9 {}",
+                           report.test == bench_test::latency ? "half a" : "a whole",
                            format_time(latency->mean), format_time(latency->p50),
                            format_time(latency->p99), format_time(latency->p999)));
   } else {

@@ -1,17 +1,30 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
+#include <cstdint>
 
 #include <weft/message.hpp>
 
+#include "bench_test.hpp"
+
 // What a benchmark client and its server say to each other:
 //
-//     start ->           with the message size, and 1 to check every byte
+//     start ->           with the plan
 //           <- tally
-//     ping  ->           or data, which gets no answer
-//           <- pong
+//     ...                the test
 //     ask   ->
-//           <- tally     with how many pings and data came, and how many of them were wrong
+//           <- tally     with how many payloads came, and how many of them were wrong
+//
+//     latency   ping, answered by pong
+//     stream    data, which gets no answer
+//     call      calls to echo
+//     tagged    messages whose tags count from 0
+//     put       puts to each slot of the server's memory in turn; to verify, each followed by check
+//     get       gets from the server's memory, which is the block that all payloads lie in
+//     atomic    additions of 1 to the server's memory, whose value the tally gives as its count
+//
+// The last three first call expose, which gives the descriptor of that memory.
 
 namespace weft::cli::bench {
 
@@ -23,7 +36,27 @@ inline constexpr message_id pong{3};
 inline constexpr message_id data{4};
 inline constexpr message_id ask{5};
 inline constexpr message_id tally{6};
+inline constexpr message_id check{7};
+inline constexpr message_id echo{8};
+inline constexpr message_id expose{9};
 
 inline constexpr std::size_t max_size_bytes = std::size_t{1} << 30U;
+
+struct plan {
+  bench_test test = bench_test::latency;
+  std::size_t size = 0;
+  bool verify = false;
+
+  /// How many puts, gets, atomics or receives are under way at once, each with its own buffer.
+  [[nodiscard]] constexpr std::size_t slots() const noexcept {
+    constexpr std::size_t budget_bytes = std::size_t{4} << 20U;
+    return std::clamp<std::size_t>(budget_bytes / std::max<std::size_t>(size, 1), 2, 1024);
+  }
+
+  /// Where the payload with this index lands, among the slots' buffers.
+  [[nodiscard]] constexpr std::size_t slot_offset(std::uint64_t index) const noexcept {
+    return index % slots() * size;
+  }
+};
 
 } // namespace weft::cli::bench

@@ -1,101 +1,52 @@
-#include <algorithm>
-#include <array>
+#include <chrono>
 #include <map>
 #include <memory>
+#include <optional>
+#include <span>
 #include <stop_token>
 #include <tuple>
-#include <utility>
 
 #include "bench_protocol.hpp"
-#include "buffer_pool.hpp"
 #include "busy_poller.hpp"
 #include "commands.hpp"
 #include "failure.hpp"
 #include "node.hpp"
-#include "payload_sequence.hpp"
+#include "served_run.hpp"
 #include "stop_signals.hpp"
 #include "wire_numbers.hpp"
 
 namespace weft::cli {
 namespace {
 
-/// `bytes` must last until the endpoint closes. Any error but `would_block` means that it is
-/// closing.
-void reply(const endpoint& client, message_id id, std::span<const std::byte> bytes) {
-  // A large message is sent in place only if it has a completion.
-  const auto outcome = bytes.size() < large_message_bytes
-                           ? client.send(id, bytes)
-                           : client.send(id, bytes, [](const result<>&) {});
-  if (!outcome && outcome.error().code() == errc::would_block) {
-    std::ignore = client.when_writable([client, id, bytes](const result<>& room) {
-      if (room) {
-        reply(client, id, bytes);
-      }
-    });
+std::optional<bench::plan> read_plan(std::span<const std::byte> bytes) {
+  const auto fields = decode<3>(bytes);
+  if (!fields) {
+    return std::nullopt;
   }
+  const auto [test, size, verify] = *fields;
+  const auto plan = bench::plan{static_cast<bench_test>(test), size, verify != 0};
+  const bool valid = test < bench_test_names.size() && size <= bench::max_size_bytes &&
+                     takes_size(plan.test, size);
+  return valid ? std::optional{plan} : std::nullopt;
 }
 
-/// The server's side of one client's benchmark.
-class client_run {
-public:
-  client_run(shard home, std::size_t size, bool verify)
-      : home_{std::move(home)}, payloads_{size, verify}, pool_{buffers_for(size), size} {
-    pool_.fill();
-  }
-
-  void handle_ping(message ping) {
-    reply(ping.endpoint(), bench::pong, payloads_.current());
-    handle_data(ping);
-  }
-
-  void handle_data(message data) {
-    ++received_;
-    wrong_ += payloads_.matches(data.bytes()) ? 0U : 1U;
-    payloads_.advance();
-    if (out_of_buffers_) {
-      out_of_buffers_ = false;
-      // This message's buffer is free only after its handler.
-      std::ignore = home_.post([client = data.endpoint()] { client.resume_delivery(); });
-    }
-  }
-
-  void handle_ask(message ask) {
-    tally_ = encode<2>({received_, wrong_});
-    reply(ask.endpoint(), bench::tally, tally_);
-  }
-
-  [[nodiscard]] result<receive_buffer> supply(std::size_t size) {
-    auto buffer = pool_.supply(size);
-    out_of_buffers_ = out_of_buffers_ || !buffer;
-    return buffer;
-  }
-
-private:
-  /// More than weft asks for at once, unless that would take too much memory.
-  static std::size_t buffers_for(std::size_t size) noexcept {
-    constexpr std::size_t budget_bytes = std::size_t{256} << 20U;
-    return std::clamp<std::size_t>(budget_bytes / std::max<std::size_t>(size, 1), 1, 10);
-  }
-
-  shard home_;
-  payload_sequence payloads_;
-  buffer_pool pool_;
-  bool out_of_buffers_ = false;
-  std::uint64_t received_ = 0;
-  std::uint64_t wrong_ = 0;
-  std::array<std::byte, 16> tally_{};
-};
-
+/// Keeps a run for each client, and hands it what that client sends.
 class bench_server {
 public:
   void serve(const domain& service, const shard& home) {
-    service.on_message(bench::start, [this, home](message start) { handle_start(home, start); });
-    service.on_message(bench::ping, dispatch<&client_run::handle_ping>, supply);
-    service.on_message(bench::data, dispatch<&client_run::handle_data>, supply);
-    service.on_message(bench::ask, dispatch<&client_run::handle_ask>);
+    service.on_message(
+        bench::start, [this, service, home](message start) { handle_start(service, home, start); });
+    service.on_message(bench::ping, dispatch<&served_run::handle_ping, message>, supply);
+    service.on_message(bench::data, dispatch<&served_run::handle_data, message>, supply);
+    service.on_message(bench::check, dispatch<&served_run::handle_check, message>);
+    service.on_message(bench::ask, dispatch<&served_run::handle_ask, message>);
+    service.on_call(bench::echo, dispatch<&served_run::handle_echo, request&&>);
+    service.on_call(bench::expose, dispatch<&served_run::handle_expose, request&&>);
     service.on_event([this](const endpoint_event& event) {
-      if (event.kind == event_kind::closed) {
-        runs_.erase(run_of(event.endpoint));
+      auto* const run = run_of(event.endpoint);
+      if (event.kind == event_kind::closed && run != nullptr) {
+        run->end();
+        runs_.erase(run);
         event.endpoint.set_context(nullptr);
       }
     });
@@ -104,12 +55,12 @@ public:
   [[nodiscard]] bool idle() const noexcept { return runs_.empty(); }
 
 private:
-  static client_run* run_of(const endpoint& client) noexcept {
-    return static_cast<client_run*>(client.context());
+  static served_run* run_of(const endpoint& client) noexcept {
+    return static_cast<served_run*>(client.context());
   }
 
-  template <void (client_run::*Handler)(message)>
-  static void dispatch(message incoming) {
+  template <auto Handler, class Incoming>
+  static void dispatch(Incoming incoming) {
     if (auto* const run = run_of(incoming.endpoint())) {
       (run->*Handler)(incoming);
     } else {
@@ -122,20 +73,20 @@ private:
     return run != nullptr ? run->supply(size) : tl::unexpected{error{errc::refused}};
   }
 
-  void handle_start(const shard& home, message start) {
-    const auto plan = decode<2>(start.bytes());
-    if (!plan || plan->front() > bench::max_size_bytes || run_of(start.endpoint()) != nullptr) {
-      start.endpoint().close();
+  void handle_start(const domain& service, const shard& home, message start) {
+    const auto& client = start.endpoint();
+    const auto plan = read_plan(start.bytes());
+    if (!plan || run_of(client) != nullptr) {
+      client.close();
       return;
     }
-    auto owner = std::make_unique<client_run>(home, plan->front(), plan->back() != 0);
-    auto* const run = owner.get();
-    runs_.emplace(run, std::move(owner));
-    start.endpoint().set_context(run);
-    run->handle_ask(start);
+    const auto run = std::make_shared<served_run>(service, home, client, *plan);
+    runs_.emplace(run.get(), run);
+    client.set_context(run.get());
+    run->begin();
   }
 
-  std::map<const client_run*, std::unique_ptr<client_run>> runs_;
+  std::map<const served_run*, std::shared_ptr<served_run>> runs_;
 };
 
 } // namespace

@@ -35,12 +35,13 @@ result<std::vector<transport>> parse_transports(std::string_view text) {
 }
 
 result<bench_test> parse_test(std::string_view text) {
-  for (const auto test : {bench_test::latency, bench_test::stream}) {
-    if (text == name_of(test)) {
-      return test;
-    }
+  const auto* const found = std::ranges::find(bench_test_names, text);
+  if (found == bench_test_names.end()) {
+    return tl::unexpected{
+        error{errc::invalid_argument,
+              "the tests are latency, stream, call, tagged, put, get and atomic"}};
   }
-  return tl::unexpected{error{errc::invalid_argument, "the tests are latency and stream"}};
+  return static_cast<bench_test>(found - bench_test_names.begin());
 }
 
 result<std::size_t> parse_message_size(std::string_view text) {
@@ -119,11 +120,12 @@ void add_bench(CLI::App& app, bench_command& bench, command& chosen) {
                                   "Serve clients at this host:port until SIGINT or SIGTERM");
   const auto client_options = std::array{
       add_parsed(sub, "ADDR", "", bench.address, check_address, "The server's host:port"),
-      add_parsed(sub, "--test", "NAME", bench.test, parse_test, "latency (the default) or stream"),
+      add_parsed(sub, "--test", "NAME", bench.test, parse_test,
+                 "latency (the default), stream, call, tagged, put, get or atomic"),
       add_parsed(sub, "--size", "SIZE", bench.size, parse_message_size,
-                 "Of each message, such as 8 (the default), 4KiB or 1MiB"),
+                 "Such as 8 (the default), 4KiB or 1MiB; for atomic, 4 or 8"),
       add_parsed(sub, "--count", "N", bench.count, parse_count,
-                 "Round trips or messages (default 100000, fewer if large)"),
+                 "Round trips or operations (default 100000, fewer if large)"),
       sub.add_flag("--verify", bench.verify, "Check every byte"),
       sub.add_flag("--json", bench.json, "Print one JSON object"),
   };
@@ -139,6 +141,8 @@ void add_bench(CLI::App& app, bench_command& bench, command& chosen) {
       chosen = bench_server_command{.node = bench.node, .address = bench.address};
     } else if (bench.address.empty()) {
       throw CLI::RequiredError{"ADDR or --listen"};
+    } else if (!takes_size(bench.test, bench.size)) {
+      throw CLI::ValidationError{"--size", "an atomic has 4 or 8 bytes"};
     } else {
       chosen = bench;
     }

@@ -4,11 +4,12 @@
 #include <cstdint>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <variant>
 #include <vector>
 
 #include <weft/options.hpp>
+
+#include "bench_test.hpp"
 
 // What the user asked for. Each run() returns on success and throws `failure` otherwise.
 
@@ -37,12 +38,6 @@ struct bench_server_command {
   runtime_options node{};
   std::string address{};
 };
-
-enum class bench_test : std::uint8_t { latency, stream };
-
-[[nodiscard]] constexpr std::string_view name_of(bench_test test) noexcept {
-  return test == bench_test::latency ? "latency" : "stream";
-}
 
 struct bench_command {
   runtime_options node{};

@@ -21,8 +21,8 @@ template <class Condition>
 void stream_until(bench_client& client, Condition done) {
   constexpr std::uint64_t batch = 64;
   while (!done()) {
-    client.stream(batch);
-    client.turn();
+    client.work().run(batch);
+    client.session().turn();
   }
 }
 
@@ -41,26 +41,25 @@ bool show(transport kind) {
   const auto server = server_process{kind};
   auto client = bench_client{{.transports = {kind}, .session_timeout = std::chrono::seconds{10}},
                              server.address(),
-                             message_bytes,
-                             true};
+                             {.test = bench_test::stream, .size = message_bytes, .verify = true}};
   const auto start = clock::now();
   stream_a_while(client);
   for (std::size_t breaks = 0; breaks < break_count; ++breaks) {
-    const auto resumed_before = client.pauses().size();
-    client.server().drop_link();
-    stream_until(client, [&] { return client.pauses().size() > resumed_before; });
+    const auto resumed_before = client.session().pauses().size();
+    client.session().server().drop_link();
+    stream_until(client, [&] { return client.session().pauses().size() > resumed_before; });
     stream_a_while(client);
   }
   const auto tally = client.confirm();
   const auto rate = static_cast<double>(tally.received) / seconds{clock::now() - start}.count();
   const auto lost = tally.sent - std::min(tally.sent, tally.received);
 
-  print_line(
-      fmt::format("\n{}\n  rate   {}, {}\n  pause  {} at the median, over {} broken links\n"
-                  "  loss   {} of {} messages lost; {} repeated, out of order or damaged",
-                  to_string(client.server().info().link), format_byte_rate(rate * message_bytes),
-                  format_message_rate(rate), format_time(median(client.pauses())),
-                  client.pauses().size(), lost, tally.sent, tally.wrong));
+  print_line(fmt::format(
+      "\n{}\n  rate   {}, {}\n  pause  {} at the median, over {} broken links\n"
+      "  loss   {} of {} messages lost; {} repeated, out of order or damaged",
+      to_string(client.session().server().info().link), format_byte_rate(rate * message_bytes),
+      format_message_rate(rate), format_time(median(client.session().pauses())),
+      client.session().pauses().size(), lost, tally.sent, tally.wrong));
   return tally.received == tally.sent && tally.wrong == 0;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <cstring>
 #include <random>
 #include <span>
@@ -30,10 +31,24 @@ public:
     return {noise_.data() + offset_, size_};
   }
 
-  /// Unless payloads are checked, this compares only the length.
+  /// The payload that current() gives after `index` advances.
+  [[nodiscard]] std::span<const std::byte> at(std::uint64_t index) const noexcept {
+    return {noise_.data() + offset_of(index), size_};
+  }
+
+  /// All payloads lie in this. It is writable only so that it can be registered.
+  [[nodiscard]] std::span<std::byte> block() noexcept { return noise_; }
+
+  [[nodiscard]] std::size_t offset_of(std::uint64_t index) const noexcept {
+    return index * step_ % period_bytes;
+  }
+
+  /// Unless payloads are checked, these compare only the length.
   [[nodiscard]] bool matches(std::span<const std::byte> bytes) const noexcept {
-    return bytes.size() == size_ &&
-           (step_ == 0 || size_ == 0 || std::memcmp(bytes.data(), current().data(), size_) == 0);
+    return same(current(), bytes);
+  }
+  [[nodiscard]] bool matches(std::uint64_t index, std::span<const std::byte> bytes) const noexcept {
+    return same(at(index), bytes);
   }
 
   void advance() noexcept {
@@ -44,6 +59,12 @@ public:
   }
 
 private:
+  [[nodiscard]] bool same(std::span<const std::byte> due,
+                          std::span<const std::byte> bytes) const noexcept {
+    return bytes.size() == size_ &&
+           (step_ == 0 || size_ == 0 || std::memcmp(bytes.data(), due.data(), size_) == 0);
+  }
+
   static constexpr std::size_t step_bytes = 8;
   /// A prime number of steps, so that it never keeps time with a ring or a pool.
   static constexpr std::size_t period_bytes = 4093 * step_bytes;

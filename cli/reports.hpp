@@ -15,7 +15,7 @@
 
 namespace weft::cli {
 
-/// Halves of round trips.
+/// Halves of round trips, or for calls whole ones.
 struct latency_report {
   seconds mean{};
   seconds p50{};
@@ -27,7 +27,7 @@ struct bench_report {
   bench_test test = bench_test::latency;
   transport link = transport::none;
   std::size_t size = 0;
-  std::uint64_t count = 0; ///< Of messages, or for latency of round trips.
+  std::uint64_t count = 0; ///< Of operations, or for a ping-pong of round trips.
   bool verified = false;
   seconds elapsed{};
   std::optional<latency_report> latency{};

@@ -10,6 +10,21 @@ from process import PATIENCE_S, Process
 
 ENDLESS = ("--test", "stream", "--count", str(1 << 50))
 
+# Sizes with their counts. With the warm-up, 600 of 8 B and 3 of 1 MiB use a slot a second time.
+MESSAGE_RUNS = ((0, 100), (8, 500), (64 * KIB - 1, 20), (64 * KIB, 20), (MIB, 10))
+OPERATION_RUNS = ((8, 600), (MIB, 3))
+RUNS = {
+    "latency": MESSAGE_RUNS,
+    "stream": MESSAGE_RUNS,
+    "call": ((8, 50), (MIB, 3)),
+    "tagged": OPERATION_RUNS,
+    "put": OPERATION_RUNS,
+    "get": OPERATION_RUNS,
+    "atomic": ((4, 50), (8, 600)),
+}
+SPELLINGS = {64 * KIB: "64KiB", MIB: "1MiB"}
+PARTS_OF_A_ROUND_TRIP = {"latency": 2, "call": 1}
+
 
 class Bench(CommandTest):
     def setUp(self) -> None:
@@ -29,14 +44,9 @@ class Bench(CommandTest):
             self.assertLess(time.monotonic(), deadline)
 
     def test_json_describes_a_verified_run_of_each_test_and_size(self) -> None:
-        for test in ("latency", "stream"):
-            for text, size, count in (
-                ("0", 0, 100),
-                ("8", 8, 500),
-                ("65535", 64 * KIB - 1, 20),
-                ("64KiB", 64 * KIB, 20),
-                ("1MiB", MIB, 10),
-            ):
+        for test, runs in RUNS.items():
+            for size, count in runs:
+                text = SPELLINGS.get(size, str(size))
                 with self.subTest(test=test, size=size):
                     before = self.messages_received()
                     client = self.client(
@@ -44,7 +54,8 @@ class Bench(CommandTest):
                     )
                     output = client.read()
                     client.expect_exit(0)
-                    self.assertGreater(self.messages_received() - before, count)
+                    if test in ("latency", "stream"):
+                        self.assertGreater(self.messages_received() - before, count)
                     self.check_report(output, test, size, count)
         self.server.send_signal(signal.SIGTERM)
         self.server.expect_exit(0)
@@ -57,14 +68,15 @@ class Bench(CommandTest):
         )
         self.assertAlmostEqual(report["messages_per_s"] * report["elapsed_s"], count, 3)
         self.assertAlmostEqual(report["bytes_per_s"] * report["elapsed_s"], count * size, 3)
-        self.assertEqual("latency_ns" in report, test == "latency")
+        self.assertEqual("latency_ns" in report, test in PARTS_OF_A_ROUND_TRIP)
         if latency := report.get("latency_ns"):
             elapsed_ns = report["elapsed_s"] * 1e9
-            self.assertAlmostEqual(latency["mean"], elapsed_ns / count / 2, delta=0.1)
+            parts = PARTS_OF_A_ROUND_TRIP[test]
+            self.assertAlmostEqual(latency["mean"], elapsed_ns / count / parts, delta=0.1)
             self.assertTrue(0 < latency["p50"] <= latency["p99"] <= latency["p999"], latency)
             # No more than half of any samples can exceed twice their mean.
             self.assertLessEqual(latency["p50"], 2 * latency["mean"])
-            self.assertLess(latency["p999"], elapsed_ns / 2)
+            self.assertLess(latency["p999"], elapsed_ns / parts)
 
     def test_the_server_outlives_a_client_that_dies(self) -> None:
         doomed = self.client(*ENDLESS)

@@ -1,0 +1,149 @@
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "payload_sequence.hpp"
+#include "workload.hpp"
+
+namespace weft::cli {
+namespace {
+
+/// Keeps an operation on the server's memory under way in each slot. They may complete in any
+/// order.
+class access_stream : public workload {
+public:
+  access_stream(bench_session& session, const bench::plan& plan)
+      : session_{session}, plan_{plan}, memory_{session.ask_memory()}, busy_(plan.slots()) {}
+
+  void run(std::uint64_t count) final {
+    for (; count > 0; --count) {
+      auto& busy = busy_[started_ % busy_.size()];
+      while (busy != 0) {
+        session_.turn();
+      }
+      busy = 1;
+      start(started_++);
+    }
+    while (finished_ < started_) {
+      session_.turn();
+    }
+  }
+
+  void complete(bench_tally& tally) const override {
+    tally = {.sent = started_, .received = finished_, .wrong = tally.wrong + wrong_};
+  }
+
+protected:
+  /// Returns once the operation is accepted. Its completion calls finish().
+  virtual void start(std::uint64_t index) = 0;
+
+  void finish(std::uint64_t index, bool right) noexcept {
+    busy_[index % busy_.size()] = 0;
+    ++finished_;
+    wrong_ += right ? 0U : 1U;
+  }
+
+  bench_session& session_;
+  bench::plan plan_;
+  region_descriptor memory_;
+
+private:
+  std::vector<std::uint8_t> busy_;
+  std::uint64_t started_ = 0;
+  std::uint64_t finished_ = 0;
+  std::uint64_t wrong_ = 0;
+};
+
+class put_stream final : public access_stream {
+public:
+  put_stream(bench_session& session, const bench::plan& plan)
+      : access_stream{session, plan}, payloads_{plan.size, plan.verify} {}
+
+private:
+  void start(std::uint64_t index) override {
+    const auto& server = session_.server();
+    const auto put = server.put(payloads_.at(index), memory_, plan_.slot_offset(index));
+    const auto done = [this, index](const result<>& outcome) {
+      finish(index, session_.check(outcome));
+    };
+    if (!plan_.verify) {
+      session_.insist([&] { return put.then(done); });
+      return;
+    }
+    // A message waits for the puts before it. The slot is free once the server has looked at it.
+    session_.insist(
+        [&] { return put.then([this](const result<>& outcome) { session_.check(outcome); }); });
+    session_.insist([&] { return server.send(bench::check, {}, done); });
+  }
+
+  payload_sequence payloads_;
+};
+
+class get_stream final : public access_stream {
+public:
+  get_stream(bench_session& session, const bench::plan& plan)
+      : access_stream{session, plan},
+        payloads_{plan.size, plan.verify},
+        buffers_(plan.slots() * plan.size) {}
+
+private:
+  void start(std::uint64_t index) override {
+    const auto get = session_.server().get(buffer_of(index), memory_, payloads_.offset_of(index));
+    session_.insist([&] {
+      return get.then([this, index](const result<>& outcome) {
+        finish(index, session_.check(outcome) && payloads_.matches(index, buffer_of(index)));
+      });
+    });
+  }
+
+  [[nodiscard]] std::span<std::byte> buffer_of(std::uint64_t index) noexcept {
+    return std::span{buffers_}.subspan(plan_.slot_offset(index), plan_.size);
+  }
+
+  payload_sequence payloads_;
+  std::vector<std::byte> buffers_;
+};
+
+/// Adds 1 to a word that starts at 0, so each addition finds its own index.
+template <atomic_word Word>
+class atomic_stream final : public access_stream {
+public:
+  using access_stream::access_stream;
+
+  void complete(bench_tally& tally) const override {
+    const auto total = tally.received;
+    access_stream::complete(tally);
+    tally.wrong += is_right(total, tally.sent) ? 0U : 1U;
+  }
+
+private:
+  void start(std::uint64_t index) override {
+    const auto add = session_.server().template fetch_atomic<Word>(atomic_op::add, memory_, 0, 1);
+    session_.insist([&] {
+      return add.then([this, index](const result<Word>& found) {
+        finish(index, session_.check(found) && is_right(*found, index));
+      });
+    });
+  }
+
+  [[nodiscard]] bool is_right(std::uint64_t value, std::uint64_t additions) const noexcept {
+    return !plan_.verify || value == static_cast<Word>(additions);
+  }
+};
+
+} // namespace
+
+std::unique_ptr<workload> make_access_stream(bench_session& session, const bench::plan& plan) {
+  if (plan.test == bench_test::put) {
+    return std::make_unique<put_stream>(session, plan);
+  }
+  if (plan.test == bench_test::get) {
+    return std::make_unique<get_stream>(session, plan);
+  }
+  if (plan.size == sizeof(std::uint32_t)) {
+    return std::make_unique<atomic_stream<std::uint32_t>>(session, plan);
+  }
+  return std::make_unique<atomic_stream<std::uint64_t>>(session, plan);
+}
+
+} // namespace weft::cli
