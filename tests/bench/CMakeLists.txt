@@ -3,3 +3,7 @@ target_link_libraries(bench_registration PRIVATE weft_actors weft_test_support I
 target_link_options(bench_registration PRIVATE
   LINKER:--wrap=ibv_reg_mr,--wrap=ibv_dereg_mr,--wrap=ioctl,--wrap=msync)
 weft_warnings(bench_registration)
+
+add_executable(bench_actor_completions actor_completions.cpp)
+target_link_libraries(bench_actor_completions PRIVATE weft::weft CAF::core fmt::fmt Threads::Threads)
+weft_warnings(bench_actor_completions)
