@@ -8,6 +8,7 @@
 #include "console.hpp"
 #include "failure.hpp"
 #include "server_process.hpp"
+#include "units.hpp"
 
 namespace weft::cli {
 namespace {

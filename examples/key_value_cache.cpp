@@ -101,6 +101,7 @@ private:
   std::map<std::string, entry> entries_;
 };
 
+// Named, since GCC 12 destroys the members of a braced temporary in a co_await twice.
 const auto in_time = weft::operation_options{.timeout = std::chrono::seconds{30}};
 
 weft::task<> store(weft::endpoint cache, std::string assignment) {
