@@ -235,7 +235,8 @@ private:
       return;
     }
     // At most one ringful, so that a fast reader does not keep this shard from its other work.
-    for (auto left = segment::side_capacity / chunk_bytes; left != 0; --left) {
+    // Counted in bytes: the peer wakes this side only when it has read enough of them.
+    for (const auto start = side_out_.tail(); side_out_.tail() - start < segment::side_capacity;) {
       if (!side_has_room(frame_bytes(sizeof(bulk_place) + chunk_bytes) + control_reserve_bytes)) {
         return;
       }
