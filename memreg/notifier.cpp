@@ -65,7 +65,9 @@ notifier::notifier(userfault kernel, doorbell stop, std::function<void()> before
       stop_{std::move(stop)},
       before_reading_{std::move(before_reading)},
       reader_{start_thread("weft-notifier", [this] { read_until_stopped(); })} {
-  reading_.wait(false); // A thread allocates as it starts, so nothing may be watched until it has.
+  // This waits for the reader, which allocates as it starts: nothing may be watched until it has.
+  kernel_.cause_event();
+  const auto lock = std::scoped_lock{mutex_};
 }
 
 notifier::~notifier() {
@@ -74,8 +76,7 @@ notifier::~notifier() {
 }
 
 void notifier::read_until_stopped() noexcept {
-  reading_ = true;
-  reading_.notify_one();
+  auto first = true;
   auto sources =
       std::array<pollfd, 2>{{{kernel_.handle(), POLLIN, 0}, {stop_.handle(), POLLIN, 0}}};
   while (::poll(sources.data(), sources.size(), -1) < 0 || sources[1].revents == 0) {
@@ -83,6 +84,9 @@ void notifier::read_until_stopped() noexcept {
       before_reading_();
     }
     const auto lock = std::scoped_lock{mutex_};
+    if (sources[0].revents != 0 && std::exchange(first, false)) {
+      kernel_.try_quick_probe();
+    }
     for (int count = 0; count < max_events_per_lock; ++count) {
       const auto changed = kernel_.next_event();
       if (!changed) {

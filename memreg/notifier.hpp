@@ -77,7 +77,6 @@ private:
   std::unique_ptr<coverage> coverage_ = make_coverage(kernel_);
   std::mutex mutex_;
   range_index<watch> armed_;
-  std::atomic<bool> reading_{false};
   std::thread reader_;
 };
 

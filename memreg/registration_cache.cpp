@@ -10,6 +10,8 @@ namespace {
 // Merging registers the whole anew, so this bounds the time for which a miss holds a shard.
 constexpr std::size_t max_merged_bytes = std::size_t{8} << 20U;
 
+constexpr unsigned shortcut_bits = 15;
+
 struct cache_list {
   std::mutex mutex; ///< Taken before any cache's own.
   std::vector<registration_cache*> caches;
@@ -61,9 +63,7 @@ lease registration_cache::acquire(pinner& device, const_bytes bytes) {
     return nullptr;
   }
   drop_invalid();
-  auto* found = by_range_.find({wanted.begin, wanted.begin + 1}, [&](const entry& candidate) {
-    return candidate.device == &device && candidate.range.contains(wanted);
-  });
+  auto* found = find(device, wanted);
   if (found == nullptr) {
     counters_->cache_misses.add();
     return admit(device, wanted.pages());
@@ -71,6 +71,29 @@ lease registration_cache::acquire(pinner& device, const_bytes bytes) {
   counters_->cache_hits.add();
   by_use_.splice(by_use_.end(), by_use_, by_use_.iterator_to(*found));
   return found->held;
+}
+
+registration_cache::entry* registration_cache::find(const pinner& device, address_range wanted) {
+  const auto serves = [&](const entry& candidate) {
+    return candidate.device == &device && candidate.range.contains(wanted);
+  };
+  if (entries_.empty()) {
+    return nullptr;
+  }
+  // Most hits are for a buffer that was sent before, and a walk down a tree misses the processor's
+  // cache at every step.
+  shortcuts_.resize(std::size_t{1} << shortcut_bits);
+  auto*& shortcut =
+      shortcuts_[(wanted.begin >> 12U) * 0x9e37'79b9'7f4a'7c15U >> (64 - shortcut_bits)];
+  if (shortcut != nullptr && serves(*shortcut)) {
+    return shortcut;
+  }
+  auto* found = by_range_.find({wanted.begin, wanted.begin + 1}, serves);
+  if (found != nullptr) {
+    found->forget_shortcut();
+    found->shortcut = &(shortcut = found);
+  }
+  return found;
 }
 
 registration_cache::merger registration_cache::plan_merger(const pinner& device,
@@ -186,6 +209,7 @@ void registration_cache::drop_invalid() {
 
 void registration_cache::drop(watch_id id) {
   if (const auto found = entries_.find(id); found != entries_.end()) {
+    found->second.forget_shortcut();
     by_range_.erase(found->second);
     by_use_.erase(by_use_.iterator_to(found->second));
     entries_.erase(found);

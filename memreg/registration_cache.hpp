@@ -64,9 +64,16 @@ public:
 
 private:
   struct entry : indexed_range, boost::intrusive::list_base_hook<> {
+    void forget_shortcut() const noexcept {
+      if (shortcut != nullptr && *shortcut == this) {
+        *shortcut = nullptr;
+      }
+    }
+
     watch_id watch{};
     const pinner* device = nullptr;
     lease held;
+    entry** shortcut = nullptr;
   };
 
   struct merger {
@@ -76,6 +83,7 @@ private:
 
   [[nodiscard]] static bool evict_anywhere(std::size_t count);
 
+  [[nodiscard]] entry* find(const pinner& device, address_range wanted);
   [[nodiscard]] lease admit(pinner& device, address_range pages);
   [[nodiscard]] merger plan_merger(const pinner& device, address_range pages);
   [[nodiscard]] result<watch_id> add_watch(address_range pages);
@@ -91,6 +99,7 @@ private:
   std::mutex mutex_;
   std::unordered_map<watch_id, entry> entries_;
   range_index<entry> by_range_;
+  std::vector<entry*> shortcuts_; ///< By a hash of the page at which each was last asked for.
   boost::intrusive::list<entry> by_use_; ///< Least recently used first.
 };
 

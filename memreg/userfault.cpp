@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/userfaultfd.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 
 #include <cerrno>
@@ -72,12 +73,24 @@ std::optional<address_range> userfault::next_event() const noexcept {
   return address_range{event.arg.remove.start, event.arg.remove.end};
 }
 
-bool userfault::settled() const noexcept {
+bool userfault::is_pending(std::size_t probed_bytes) const noexcept {
   // Lifts a protection that was never set. While an event is pending, it fails with EAGAIN.
   auto request =
-      uffdio_writeprotect{{reinterpret_cast<std::uintptr_t>(probe_page_.get()), page_bytes()},
+      uffdio_writeprotect{{reinterpret_cast<std::uintptr_t>(probe_page_.get()), probed_bytes},
                           UFFDIO_WRITEPROTECT_MODE_DONTWAKE};
-  return ::ioctl(handle(), UFFDIO_WRITEPROTECT, &request) == 0 || errno != EAGAIN;
+  return ::ioctl(handle(), UFFDIO_WRITEPROTECT, &request) != 0 && errno == EAGAIN;
+}
+
+bool userfault::settled() const noexcept {
+  return !is_pending(quick_probe_works_ ? 0 : page_bytes());
+}
+
+void userfault::cause_event() const noexcept {
+  ::madvise(probe_page_.get(), page_bytes(), MADV_DONTNEED);
+}
+
+void userfault::try_quick_probe() noexcept {
+  quick_probe_works_ = is_pending(0);
 }
 
 } // namespace weft::detail

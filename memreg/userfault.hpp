@@ -29,13 +29,21 @@ public:
   /// another thread may already have mapped that address again.
   [[nodiscard]] bool settled() const noexcept;
 
+  /// A request that is not even valid makes a probe of half the cost, if the kernel looks for a
+  /// pending event first. To find out, one thread causes an event, and the reader tries meanwhile.
+  void cause_event() const noexcept;
+  void try_quick_probe() noexcept;
+
   /// Unregisters everything, and lets go of the threads that sleep on an event.
   void close() noexcept { file_ = {}; }
 
 private:
   userfault() = default;
 
+  [[nodiscard]] bool is_pending(std::size_t probed_bytes) const noexcept;
+
   descriptor file_;
+  bool quick_probe_works_ = false;
   mapping probe_page_;
 };
 
