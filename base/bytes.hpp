@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cstddef>
+#include <cstdint>
 #include <cstring>
 #include <span>
 #include <type_traits>
@@ -31,6 +32,16 @@ void store(std::byte* target, const T& value) noexcept {
 template <class T>
 [[nodiscard]] const_bytes bytes_of(const T& value) noexcept {
   return std::as_bytes(std::span{&value, 1});
+}
+
+/// Starts taking a cache line from other cores, `ahead` bytes past `place`. It need not be mapped.
+inline void prefetch_to_write(const void* place, std::size_t ahead) noexcept {
+  const auto line = reinterpret_cast<std::uintptr_t>(place) + ahead;
+#ifdef __x86_64__
+  asm("prefetchw (%0)" : : "r"(line)); // The builtin asks only to read, unless -mprfchw is given.
+#else
+  __builtin_prefetch(reinterpret_cast<const void*>(line), 1);
+#endif
 }
 
 /// memcpy that allows an empty source with a null pointer, and spares the call for tiny ones.

@@ -141,6 +141,10 @@ void completion_queue_state::serve() {
     items.reserve(std::min(feed_.max_batch, entries_.size() + failures_.size()));
     for (auto* line : {&failures_, &entries_}) {
       for (; !line->empty() && items.size() < feed_.max_batch; line->drop_front()) {
+        // The subscriber's core had this memory last.
+        for (const auto ahead : {4096U, 4096U + 64, 4096U + 128}) {
+          prefetch_to_write(items.data() + items.size(), ahead);
+        }
         items.push_back(std::move(line->front()));
       }
     }

@@ -2,12 +2,13 @@
 //
 //     bench_actor_completions COUNT PEER_CORE SENDER_CORE
 //
-// A sender submits 8-byte puts over shm to a second runtime in this process. Its endpoint is bound
-// to a completion queue, whose subscriber is a typed actor on CAF's own scheduler. The actor looks
-// at every entry: each must be a put that succeeded, and their contexts must add up. The clock runs
-// from the first put until the actor has seen the last entry, after a warm-up of a tenth as many.
+// A sender sends 8-byte messages over shm to a second runtime in this process. Its endpoint is
+// bound to a completion queue, whose subscriber is a typed actor on CAF's own scheduler. The actor
+// looks at every entry: each must be a send that succeeded, and their contexts must add up. The
+// clock runs from the first send until the actor has seen the last entry, after a warm-up of a
+// tenth as many.
 //
-// Three threads share two cores. The sender starts each put, completes it and runs the queue's
+// Three threads share two cores. The sender starts each send, completes it and runs the queue's
 // actor, so it gets a core to itself. The peer and CAF's one worker share the other: the worker
 // sleeps between batches, and the peer yields whenever it has nothing to do.
 
@@ -34,6 +35,8 @@
 #include <weft/actors.hpp>
 
 namespace {
+
+constexpr auto sent_id = weft::message_id{1};
 
 /// Enough that the sender goes on while the actor has a batch.
 constexpr std::size_t queue_capacity = 8192;
@@ -70,7 +73,7 @@ observer::behavior_type observe(observer::pointer /*self*/, sightings* seen) {
   return {[seen](const weft::batch<weft::full_entry>& batch) {
     for (const auto& entry : batch.items()) {
       seen->context_sum += entry.context;
-      seen->wrong += entry.failure || entry.flags != weft::entry_flag::put ? 1U : 0U;
+      seen->wrong += entry.failure || entry.flags != weft::entry_flag::send ? 1U : 0U;
     }
     seen->entries.fetch_add(batch.items().size(), std::memory_order_release);
   }};
@@ -83,13 +86,13 @@ struct one_sleeping_worker : caf::actor_system_config {
   }
 };
 
-/// Does the puts numbered from `first` to before `last`, and returns when the actor has seen them.
-void put_all(const weft::shard& home, const weft::endpoint& peer,
-             const weft::region_descriptor& target, const sightings& seen, std::uint64_t first,
-             std::uint64_t last) {
+/// Sends the messages numbered from `first` to before `last`, and returns when the actor has seen
+/// them.
+void send_all(const weft::shard& home, const weft::endpoint& peer, const sightings& seen,
+              std::uint64_t first, std::uint64_t last) {
   const auto word = std::array<std::byte, 8>{};
   for (auto next = first; next < last;) {
-    const auto started = peer.put(word, target, 0, {.context = next}).submit();
+    const auto started = peer.send(sent_id, word, nullptr, {.context = next});
     if (started) {
       ++next;
     } else if (started.error().code() == weft::errc::would_block) {
@@ -111,7 +114,7 @@ double measure(std::uint64_t count, std::size_t peer_core, std::size_t sender_co
   auto config = one_sleeping_worker{};
   auto system = caf::actor_system{config};
   const auto peer_node = must(weft::start_runtime(system, options));
-  const auto target = must(peer_node.allocate_region(8, {.access = weft::rights::remote_write}));
+  peer_node.on_message(sent_id, [](weft::message /*ignored*/) {});
   const auto where = must(peer_node.listen("127.0.0.1:0"));
   const auto peer_thread = std::jthread{[shard = peer_node.shard()](const std::stop_token& stop) {
     while (!stop.stop_requested()) {
@@ -130,13 +133,13 @@ double measure(std::uint64_t count, std::size_t peer_core, std::size_t sender_co
 
   const auto warm_up = count / 10 + 1;
   const auto total = warm_up + count;
-  put_all(node.shard(), peer, target.descriptor(), seen, 0, warm_up);
+  send_all(node.shard(), peer, seen, 0, warm_up);
   const auto start = std::chrono::steady_clock::now();
-  put_all(node.shard(), peer, target.descriptor(), seen, warm_up, total);
+  send_all(node.shard(), peer, seen, warm_up, total);
   const auto elapsed = std::chrono::duration<double>{std::chrono::steady_clock::now() - start};
 
   if (seen.wrong != 0 || seen.context_sum * 2 != total * (total - 1)) {
-    throw std::runtime_error{"the actor did not see one success for each put"};
+    throw std::runtime_error{"the actor did not see one success for each send"};
   }
   return static_cast<double>(count) / elapsed.count();
 }
