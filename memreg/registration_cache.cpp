@@ -10,7 +10,7 @@ namespace {
 // Merging registers the whole anew, so this bounds the time for which a miss holds a shard.
 constexpr std::size_t max_merged_bytes = std::size_t{8} << 20U;
 
-constexpr unsigned shortcut_bits = 15;
+constexpr std::size_t bucket_count = 32749; // A prime, so that evenly spaced buffers spread out.
 
 struct cache_list {
   std::mutex mutex; ///< Taken before any cache's own.
@@ -26,7 +26,10 @@ cache_list& all_caches() {
 
 registration_cache::registration_cache(std::unique_ptr<watch_queue> queue, cache_limits limits,
                                        std::shared_ptr<memory_counters> counters)
-    : queue_{std::move(queue)}, limits_{limits}, counters_{std::move(counters)} {
+    : queue_{std::move(queue)},
+      limits_{limits},
+      counters_{std::move(counters)},
+      buckets_(queue_ ? bucket_count : 1) {
   const auto lock = std::scoped_lock{all_caches().mutex};
   all_caches().caches.push_back(this);
 }
@@ -54,9 +57,10 @@ bool registration_cache::evict_anywhere(std::size_t count) {
 }
 
 lease registration_cache::acquire(pinner& device, const_bytes bytes) {
+  const auto wanted = address_range::of(bytes);
+  __builtin_prefetch(&buckets_[by_page_.bucket(wanted.pages().begin)]); // During the system call.
   // First, so that whatever it saw being read is routed by the time that drop_invalid() looks.
   const bool trusted = queue_ && queue_->settled();
-  const auto wanted = address_range::of(bytes);
   const auto lock = std::scoped_lock{mutex_};
   if (!trusted) {
     counters_->cache_misses.add();
@@ -69,29 +73,28 @@ lease registration_cache::acquire(pinner& device, const_bytes bytes) {
     return admit(device, wanted.pages());
   }
   counters_->cache_hits.add();
+  auto held = found->held; // Before the list is written, which this locked add would wait for.
   by_use_.splice(by_use_.end(), by_use_, by_use_.iterator_to(*found));
-  return found->held;
+  return held;
 }
 
 registration_cache::entry* registration_cache::find(const pinner& device, address_range wanted) {
   const auto serves = [&](const entry& candidate) {
     return candidate.device == &device && candidate.range.contains(wanted);
   };
-  if (entries_.empty()) {
-    return nullptr;
-  }
   // Most hits are for a buffer that was sent before, and a walk down a tree misses the processor's
   // cache at every step.
-  shortcuts_.resize(std::size_t{1} << shortcut_bits);
-  auto*& shortcut =
-      shortcuts_[(wanted.begin >> 12U) * 0x9e37'79b9'7f4a'7c15U >> (64 - shortcut_bits)];
-  if (shortcut != nullptr && serves(*shortcut)) {
-    return shortcut;
+  const auto page = wanted.pages().begin;
+  const auto bucket = by_page_.bucket(page);
+  if (const auto known = std::find_if(by_page_.begin(bucket), by_page_.end(bucket), serves);
+      known != by_page_.end(bucket)) {
+    return &*known;
   }
   auto* found = by_range_.find({wanted.begin, wanted.begin + 1}, serves);
   if (found != nullptr) {
-    found->forget_shortcut();
-    found->shortcut = &(shortcut = found);
+    found->page_hook::unlink();
+    found->asked_page = page;
+    by_page_.insert(*found);
   }
   return found;
 }
@@ -209,7 +212,6 @@ void registration_cache::drop_invalid() {
 
 void registration_cache::drop(watch_id id) {
   if (const auto found = entries_.find(id); found != entries_.end()) {
-    found->second.forget_shortcut();
     by_range_.erase(found->second);
     by_use_.erase(by_use_.iterator_to(found->second));
     entries_.erase(found);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include <boost/intrusive/list.hpp>
+#include <boost/intrusive/unordered_set.hpp>
 
 #include "memreg/pinner.hpp"
 #include "memreg/range_index.hpp"
@@ -63,18 +64,24 @@ public:
   [[nodiscard]] const watch_queue* queue() const noexcept { return queue_.get(); }
 
 private:
-  struct entry : indexed_range, boost::intrusive::list_base_hook<> {
-    void forget_shortcut() const noexcept {
-      if (shortcut != nullptr && *shortcut == this) {
-        *shortcut = nullptr;
-      }
-    }
+  using page_hook = boost::intrusive::unordered_set_base_hook<
+      boost::intrusive::link_mode<boost::intrusive::auto_unlink>>;
 
-    watch_id watch{};
+  struct entry : indexed_range, boost::intrusive::list_base_hook<>, page_hook {
+    std::uintptr_t asked_page = 0; ///< Where the last lookup that had to search for it began.
     const pinner* device = nullptr;
     lease held;
-    entry** shortcut = nullptr;
+    watch_id watch{};
   };
+
+  struct page_of {
+    using type = std::uintptr_t;
+    type operator()(const entry& each) const noexcept { return each.asked_page; }
+  };
+
+  using page_index =
+      boost::intrusive::unordered_multiset<entry, boost::intrusive::key_of_value<page_of>,
+                                           boost::intrusive::constant_time_size<false>>;
 
   struct merger {
     address_range range;
@@ -97,9 +104,10 @@ private:
   std::shared_ptr<memory_counters> counters_;
 
   std::mutex mutex_;
+  std::vector<page_index::bucket_type> buckets_;
+  page_index by_page_{page_index::bucket_traits{buckets_.data(), buckets_.size()}};
   std::unordered_map<watch_id, entry> entries_;
   range_index<entry> by_range_;
-  std::vector<entry*> shortcuts_; ///< By a hash of the page at which each was last asked for.
   boost::intrusive::list<entry> by_use_; ///< Least recently used first.
 };
 
