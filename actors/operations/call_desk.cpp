@@ -21,7 +21,7 @@ errc call_desk::serve(const arrival& arrived, std::optional<std::uint64_t> timeo
   const auto id = session_base_ + arrived.number;
   next_base_ = id + 1;
   auto asked = request{};
-  asked.from_ = owner_->self();
+  asked.from_.state_ = spare_reference_ ? std::move(spare_reference_) : owner_->shared_from_this();
   asked.bytes_ = std::move(bytes);
   asked.number_ = id;
   asked.id_ = arrived.header.id;
@@ -67,6 +67,20 @@ void call_desk::reply(request& asked, errc status, const_bytes bytes, std::share
   state.loop().post(
       [alive = state.shared_from_this(), id = asked.number_, status, bytes,
        owner = std::move(owner)] { alive->calls().answer(id, status, bytes, owner); });
+}
+
+void call_desk::drop(request& asked) noexcept {
+  if (!asked.from_) {
+    return;
+  }
+  reply(asked, errc::request_dropped, {}, nullptr);
+  auto reference = std::move(asked.from_.state_);
+  // Only inside the handler, where the session has not ended and so end_session() is yet to come.
+  if (auto& desk = reference->calls();
+      reference->loop().is_current() &&
+      desk.in_handler_.load(std::memory_order_relaxed) == asked.number_) {
+    desk.spare_reference_ = std::move(reference);
+  }
 }
 
 void call_desk::answer(call_id id, errc status, const_bytes bytes, std::shared_ptr<void> owner) {
@@ -120,6 +134,7 @@ void call_desk::abandon(message_number number) {
 }
 
 void call_desk::end_session() {
+  spare_reference_.reset();
   auto lock = std::unique_lock{mutex_};
   session_base_ = next_base_;
   any_open_ = false;
@@ -142,7 +157,7 @@ bool call_desk::owes_replies() {
 
 request& request::operator=(request&& other) noexcept {
   if (this != &other) {
-    detail::call_desk::reply(*this, errc::request_dropped, {}, nullptr);
+    detail::call_desk::drop(*this);
     from_ = std::move(other.from_);
     bytes_ = std::move(other.bytes_);
     deadline_ = other.deadline_;
@@ -154,7 +169,7 @@ request& request::operator=(request&& other) noexcept {
 }
 
 request::~request() {
-  detail::call_desk::reply(*this, errc::request_dropped, {}, nullptr);
+  detail::call_desk::drop(*this);
 }
 
 std::stop_token request::stop_token() const {

@@ -28,6 +28,9 @@ public:
   /// Any thread. `owner` may be null.
   static void reply(request& asked, errc status, const_bytes bytes, std::shared_ptr<void> owner);
 
+  /// Fails it if it is unanswered, and lets go of its endpoint. Any thread.
+  static void drop(request& asked) noexcept;
+
   /// Any thread.
   [[nodiscard]] static std::stop_token stop_token(const request& asked);
 
@@ -45,6 +48,9 @@ private:
   void stop(std::map<call_id, std::stop_source> ended);
 
   endpoint_state* owner_;
+  /// The last request's reference, for the next, which then needs no locked instruction.
+  /// A request is not one of its endpoint's holders, since a close waits for its reply anyway.
+  std::shared_ptr<endpoint_state> spare_reference_;
   call_id session_base_ = 0;
   call_id next_base_ = 0;
   errc in_handler_status_ = errc::none; ///< `would_block` until it is answered or dropped.

@@ -69,7 +69,8 @@ pending<void> endpoint::send_tagged(std::uint64_t tag, buffer<const std::byte> s
 
 pending<parcel> endpoint::call(message_id id, buffer<const std::byte> source,
                                const operation_options& options) const {
-  return pending<parcel>{{order::verb::call, 0, id, state_, options, std::move(source)}};
+  return {std::in_place,
+          [&] { return order{order::verb::call, 0, id, state_, options, std::move(source)}; }};
 }
 
 pending<void> endpoint::put(buffer<const std::byte> source, const region_descriptor& region,

@@ -21,6 +21,7 @@
 namespace weft {
 
 namespace detail {
+class call_desk;
 class endpoint_state;
 } // namespace detail
 
@@ -210,6 +211,7 @@ public:
   friend bool operator==(const endpoint& left, const endpoint& right) noexcept;
 
 private:
+  friend class detail::call_desk;
   friend class detail::endpoint_state;
 
   std::shared_ptr<detail::endpoint_state> state_;

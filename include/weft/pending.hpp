@@ -92,6 +92,10 @@ class [[nodiscard]] pending {
 public:
   explicit pending(detail::order wanted) noexcept : order_{std::move(wanted)} {}
 
+  /// Spares the move of the order that `make` gives.
+  template <class Make>
+  pending(std::in_place_t /*unused*/, const Make& make) : order_{make()} {}
+
   /// Says `would_block` if there is no room now. After an error `done` never runs.
   [[nodiscard]] result<> then(callback<T> done) const {
     auto any = done ? erase(std::move(done)) : detail::any_callback{};
