@@ -73,9 +73,8 @@ lease registration_cache::acquire(pinner& device, const_bytes bytes) {
     return admit(device, wanted.pages());
   }
   counters_->cache_hits.add();
-  auto held = found->held; // Before the list is written, which this locked add would wait for.
-  by_use_.splice(by_use_.end(), by_use_, by_use_.iterator_to(*found));
-  return held;
+  found->used_at = ++uses_;
+  return found->held;
 }
 
 registration_cache::entry* registration_cache::find(const pinner& device, address_range wanted) {
@@ -149,6 +148,7 @@ lease registration_cache::admit(pinner& device, address_range pages) {
   added.device = &device;
   added.held = held;
   by_range_.insert(added);
+  added.used_at = added.filed_at = ++uses_;
   by_use_.push_back(added);
   return held;
 }
@@ -178,15 +178,22 @@ lease registration_cache::pin_within_limits(pinner& device, address_range pages)
 }
 
 bool registration_cache::evict() {
-  // Leases are only made under the mutex, so an entry that looks idle here is.
-  const auto oldest =
-      std::ranges::find(by_use_, 1, [](const entry& each) { return each.held.use_count(); });
-  if (oldest == by_use_.end()) {
-    return false;
+  for (auto next = by_use_.begin(); next != by_use_.end();) {
+    auto& oldest = *next;
+    if (const auto filed_at = oldest.filed_at; oldest.used_at != filed_at) {
+      by_use_.erase(next);
+      oldest.filed_at = oldest.used_at;
+      by_use_.insert(oldest);
+      next = by_use_.upper_bound(filed_at);
+    } else if (oldest.held.use_count() == 1) { // Leases are only made under the mutex.
+      counters_->cache_evictions.add();
+      drop(oldest.watch);
+      return true;
+    } else {
+      ++next;
+    }
   }
-  counters_->cache_evictions.add();
-  drop(oldest->watch);
-  return true;
+  return false;
 }
 
 void registration_cache::collect() {

@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include <boost/intrusive/list.hpp>
+#include <boost/intrusive/set.hpp>
 #include <boost/intrusive/unordered_set.hpp>
 
 #include "memreg/pinner.hpp"
@@ -67,12 +67,25 @@ private:
   using page_hook = boost::intrusive::unordered_set_base_hook<
       boost::intrusive::link_mode<boost::intrusive::auto_unlink>>;
 
-  struct entry : indexed_range, boost::intrusive::list_base_hook<>, page_hook {
+  struct entry : indexed_range, page_hook {
     std::uintptr_t asked_page = 0; ///< Where the last lookup that had to search for it began.
     const pinner* device = nullptr;
     lease held;
+    std::uint64_t used_at = 0;
+    std::uint64_t filed_at = 0; ///< Its key in by_use_, which a hit leaves alone.
+    boost::intrusive::set_member_hook<> use_hook;
     watch_id watch{};
   };
+
+  struct filing_of {
+    using type = std::uint64_t;
+    type operator()(const entry& each) const noexcept { return each.filed_at; }
+  };
+
+  using use_index = boost::intrusive::set<
+      entry,
+      boost::intrusive::member_hook<entry, boost::intrusive::set_member_hook<>, &entry::use_hook>,
+      boost::intrusive::key_of_value<filing_of>>;
 
   struct page_of {
     using type = std::uintptr_t;
@@ -108,7 +121,8 @@ private:
   page_index by_page_{page_index::bucket_traits{buckets_.data(), buckets_.size()}};
   std::unordered_map<watch_id, entry> entries_;
   range_index<entry> by_range_;
-  boost::intrusive::list<entry> by_use_; ///< Least recently used first.
+  use_index by_use_;
+  std::uint64_t uses_ = 0;
 };
 
 } // namespace weft::detail
