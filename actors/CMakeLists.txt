@@ -26,6 +26,7 @@ weft_layer(actors
   endpoint/intake.cpp
   endpoint/link_driver.cpp
   endpoint/submissions.cpp
+  nic/device_events.cpp
   nic/nic_actor.cpp
   nic/nic_pool.cpp
   nic/port_set.cpp

@@ -4,7 +4,6 @@
 #include <tuple>
 
 #include "actors/options_check.hpp"
-#include "actors/queues/notifier_queues.hpp"
 #include "base/text.hpp"
 
 namespace weft::detail {
@@ -40,19 +39,19 @@ result<std::shared_ptr<domain_state>> domain_list::open(const domain_options& op
                 "the domain '" + escaped(options.name) + "' is open already");
   }
   const auto pool = pool_for(options);
-  auto ports = pool ? port_set::open(*node_->world, node_->options) : failure{pool.error()};
+  if (!pool) {
+    return failure{pool.error()};
+  }
+  auto survey = node_->world->open_ports(node_->options);
+  if (survey.ports.empty()) {
+    return failure{port_set::why_none(survey)};
+  }
   // Nothing is added to the runtime until all that can fail has been done.
   const auto add = [&] {
-    if (!cache_ && !ports->devices().empty()) {
-      cache_ = start_registration_cache(*node_);
-    }
-    domains_.push_back(
-        std::make_shared<domain_state>(node_, options, std::move(*ports), *pool, cache_));
+    domains_.push_back(std::make_shared<domain_state>(node_, options, *pool));
+    domains_.back()->take_ports(std::move(survey));
     return result<>{};
   };
-  if (!ports) {
-    return failure{ports.error()};
-  }
   return node_->endpoints.while_open(add).map([&] { return domains_.back(); });
 }
 
@@ -73,7 +72,7 @@ void domain_list::close() {
   for (const auto& each : domains_) {
     each->shut_down();
   }
-  cache_.reset();
+  node_->cache.reset();
 }
 
 } // namespace weft::detail

@@ -8,8 +8,8 @@
 
 namespace weft::detail {
 
-/// A runtime's open domains, and what they share: a NIC pool and keys for each auth key, and one
-/// registration cache. Any thread.
+/// A runtime's open domains, and what they share: a NIC pool and keys for each auth key. Any
+/// thread.
 class domain_list {
 public:
   explicit domain_list(std::shared_ptr<node_context> node) noexcept : node_{std::move(node)} {}
@@ -31,7 +31,6 @@ private:
   std::shared_ptr<node_context> node_;
   std::mutex mutex_;
   std::vector<std::shared_ptr<domain_state>> domains_;
-  std::shared_ptr<registration_cache> cache_; ///< Made for the first domain that has to pin.
 };
 
 } // namespace weft::detail

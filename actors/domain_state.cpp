@@ -6,24 +6,74 @@
 
 #include "actors/endpoint/endpoint_actor.hpp"
 #include "actors/endpoint/endpoint_state.hpp"
+#include "actors/nic/device_events.hpp"
+#include "actors/queues/notifier_queues.hpp"
 #include "memreg/registration_cache.hpp"
 
 namespace weft::detail {
 
 domain_state::domain_state(std::shared_ptr<node_context> node, domain_options options,
-                           port_set ports, std::shared_ptr<nic_pool> pool,
-                           std::shared_ptr<registration_cache> cache)
+                           std::shared_ptr<nic_pool> pool)
     : node_{std::move(node)},
       options_{std::move(options)},
       number_{node_->domains_made++},
       connections_{node_->incarnation},
-      ports_{std::move(ports)},
+      ports_{node_->options.transports},
       pool_{std::move(pool)},
       regions_{std::make_shared<region_table>(
-          region_table::setting{node_->incarnation, number_ << 44U, pool_->keys(), ports_.devices(),
+          region_table::setting{node_->incarnation,
+                                number_ << 44U,
+                                pool_->keys(),
+                                {},
                                 memory_counters_of(node_->metrics)})},
-      cache_{std::move(cache)},
       shards_(node_->shards.size()) {}
+
+void domain_state::add_port(const std::shared_ptr<port>& added) {
+  if (const auto device = added->pinning_device()) {
+    if (!node_->cache) {
+      node_->cache = start_registration_cache(*node_);
+    }
+    regions_->add_device(device);
+    const auto lock = std::scoped_lock{mutex_};
+    cache_ = node_->cache;
+  }
+  ports_.add(added);
+}
+
+void domain_state::take_ports(port_survey survey) {
+  ports_.explain(std::move(survey.unusable));
+  for (const auto& each : survey.ports) {
+    add_port(each);
+  }
+  if (survey.monitor) {
+    device_events_ = start_device_events(*node_, std::move(survey.monitor), weak_from_this());
+  }
+}
+
+void domain_state::handle(const port_news& news) {
+  using type = port_event::type;
+  const auto what = news.event.what;
+  pool_->tell(*news.source, news.event);
+  if (what == type::removed && news.device) {
+    regions_->forget_device(*news.device);
+    if (const auto cache = memory().cache) {
+      cache->forget(*news.device);
+    }
+  } else if (what == type::up || what == type::addresses_changed) {
+    std::ignore = node_->endpoints.while_open(
+        [&] { return use().map([&](const auto& /*meanwhile*/) { add_port(news.source); }); });
+    for (const auto& each : node_->endpoints.all()) {
+      if (&each->home() == this) {
+        each->announce(port_gained{});
+      }
+    }
+  }
+}
+
+domain_memory domain_state::memory() {
+  const auto lock = std::scoped_lock{mutex_};
+  return {regions_, cache_};
+}
 
 handshake::hello domain_state::hello() const {
   return {.incarnation = node_->incarnation, .name = node_->options.name, .domain = options_.name};
@@ -152,7 +202,7 @@ result<std::shared_ptr<nic_allocation>> domain_state::allocate_nic(std::shared_p
                                                                    nic_request::sharing share) {
   return use().and_then([&](std::shared_ptr<void> held) {
     return pool_->allocate(
-        {options_.name, std::move(source), {regions_, cache_}, shard, share, std::move(held)});
+        {options_.name, std::move(source), memory(), shard, share, std::move(held)});
   });
 }
 
@@ -203,10 +253,16 @@ void domain_state::release_resources() {
   receives_->close();
   inboxes_.close();
   regions_->close();
-  for (const auto& device : ports_.devices()) {
-    cache_->forget(*device);
+  if (device_events_) {
+    std::exchange(device_events_, nullptr)->retire();
   }
-  ports_ = {};
+  const auto cache = memory().cache;
+  for (const auto& each : ports_.take_all()) {
+    if (const auto device = each->pinning_device(); device && cache) {
+      cache->forget(*device);
+    }
+  }
+  const auto lock = std::scoped_lock{mutex_};
   cache_.reset();
 }
 

@@ -16,6 +16,7 @@
 #include "actors/operations/binding.hpp"
 #include "actors/operations/matcher.hpp"
 #include "actors/queues/inbox.hpp"
+#include "actors/queues/queue_actor.hpp"
 #include "memreg/region_table.hpp"
 #include "transport/control_channel.hpp"
 
@@ -54,8 +55,14 @@ struct handler_table {
 /// What is behind a weft::domain. Any thread, unless said otherwise.
 class domain_state : public std::enable_shared_from_this<domain_state> {
 public:
-  domain_state(std::shared_ptr<node_context> node, domain_options options, port_set ports,
-               std::shared_ptr<nic_pool> pool, std::shared_ptr<registration_cache> cache);
+  domain_state(std::shared_ptr<node_context> node, domain_options options,
+               std::shared_ptr<nic_pool> pool);
+
+  /// Once, while the runtime's gate is open.
+  void take_ports(port_survey survey);
+
+  /// Takes a device into use or out of it, and tells the actors that the news concerns.
+  void handle(const port_news& news);
 
   [[nodiscard]] const std::shared_ptr<node_context>& shared_node() const noexcept { return node_; }
   [[nodiscard]] matcher& receives() const noexcept { return *receives_; }
@@ -114,6 +121,8 @@ private:
   };
 
   [[nodiscard]] result<std::size_t> shard_for(const connect_options& options);
+  void add_port(const std::shared_ptr<port>& added);
+  [[nodiscard]] domain_memory memory();
   void release_resources();
   void refresh(shard_view& local);
   [[nodiscard]] std::size_t next_shard() noexcept;
@@ -129,11 +138,12 @@ private:
   port_set ports_;
   std::shared_ptr<nic_pool> pool_;
   std::shared_ptr<region_table> regions_;
-  std::shared_ptr<registration_cache> cache_;
+  std::shared_ptr<served_queue> device_events_;
   std::vector<shard_view> shards_;
 
   std::mutex mutex_;
   std::shared_ptr<const handler_table> handlers_ = std::make_shared<handler_table>();
+  std::shared_ptr<registration_cache> cache_; ///< Set once it has a device that pins.
   std::atomic<std::uint64_t> version_{1};
   std::shared_ptr<void> use_ = std::make_shared<char>(); ///< Null once it is closed.
 };

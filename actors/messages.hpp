@@ -35,6 +35,7 @@ struct listeners_changed {};
 
 struct open_link { std::shared_ptr<link_order> order; };
 struct nic_released {};
+struct port_changed { port_event event; };
 
 struct queue_changed {};
 
@@ -50,13 +51,14 @@ struct link_revoked { attempt_id attempt; };
 struct link_drop_requested {};
 struct link_down {};
 struct session_changed {};
+struct port_gained {};
 // clang-format on
 
 using supervisor_interface = signatures<child_added, child_started, child_exited>;
 
 using acceptor_interface = signatures<listeners_changed>;
 
-using nic_interface = signatures<open_link, nic_released>;
+using nic_interface = signatures<open_link, nic_released, port_changed>;
 
 /// Of notifier queues and completion queues.
 using queue_interface = signatures<queue_changed>;
@@ -64,6 +66,6 @@ using queue_interface = signatures<queue_changed>;
 using endpoint_interface =
     signatures<work_submitted, operation_cancelled, delivery_changed, close_requested, turn_came,
                connection_offered, address_resolved, link_opened, link_revoked, link_drop_requested,
-               link_down, session_changed>;
+               link_down, session_changed, port_gained>;
 
 } // namespace weft::detail

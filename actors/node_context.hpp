@@ -60,6 +60,8 @@ struct node_context {
   std::unique_ptr<caf_host> actors;  ///< Only while the roster's gate is open, or from an actor.
   supervision_tree tree{[this] { return world->random(); }};
   node_ptr notifier_supervisor;
+  std::shared_ptr<registration_cache>
+      cache; ///< Made for the first device that has to pin, under the roster's gate.
   roster endpoints;
   listener_set listeners;
   std::atomic<std::uint64_t> endpoints_made{0};

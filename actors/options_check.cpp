@@ -62,7 +62,7 @@ result<runtime_options> checked(runtime_options options) {
   const auto rules = std::to_array<rule>({
       {"name", o.name.size() <= max_name_bytes, "at most 255 bytes long"},
       {"transports", known_and_distinct(o.transports),
-       "one or more of shm, verbs and tcp, once each"},
+       "one or more of shm, verbs, ud and tcp, once each"},
       {"shards", o.shards >= 1 && o.shards <= 256, "from 1 to 256"},
       {"threads", o.threads <= threading::host_turned, "own_threads or host_turned"},
       {"spin", o.spin >= 0s && o.spin <= 1h, "from 0 to 1 hour"},

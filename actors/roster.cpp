@@ -31,10 +31,14 @@ void roster::remove(const endpoint_state& endpoint, bool orderly) {
 }
 
 std::vector<std::shared_ptr<endpoint_state>> roster::shut(const error& why) {
+  auto lock = std::unique_lock{mutex_};
+  refusal_ = refusal_ ? refusal_ : why;
+  lock.unlock();
+  return all();
+}
+
+std::vector<std::shared_ptr<endpoint_state>> roster::all() {
   const auto lock = std::scoped_lock{mutex_};
-  if (!refusal_) {
-    refusal_ = why;
-  }
   auto open = std::vector<std::shared_ptr<endpoint_state>>{};
   for (const auto& [serial, endpoint] : endpoints_) {
     open.push_back(endpoint);

@@ -30,6 +30,8 @@ public:
 
   void remove(const endpoint_state& endpoint, bool orderly);
 
+  [[nodiscard]] std::vector<std::shared_ptr<endpoint_state>> all();
+
   /// Shuts the gate with `why`, unless it is shut already. Gives the endpoints, oldest first.
   [[nodiscard]] std::vector<std::shared_ptr<endpoint_state>> shut(const error& why);
 

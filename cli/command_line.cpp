@@ -68,11 +68,20 @@ CLI::Option* add_parsed(CLI::App& app, const std::string& name, const std::strin
 
 void add_node_options(CLI::App& app, runtime_options& node) {
   add_parsed(app, "--transport", "LIST", node.transports, parse_transports,
-             "What may carry data, best first (default shm,verbs,tcp)");
+             "Of shm, verbs, ud and tcp, best first (default shm,verbs,tcp)");
   add_parsed(app, "--metrics", "ADDR", node.metrics_address, check_address,
              "Serve Prometheus's /metrics at this host:port");
   add_parsed(app, "--session-timeout", "TIME", node.session_timeout, parse_time,
              "Give up after this long without the peer (default 30s)");
+  app.add_option("--devices", node.devices,
+                 "Use only these RDMA devices or ports, as in mlx5_0,mlx5_1:1")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->type_name("LIST");
+  app.add_option("--deny-devices", node.denied_devices, "Do not use these RDMA devices or ports")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->type_name("LIST");
   app.add_flag("--allow-unauthenticated", node.allow_unauthenticated,
                "Listen beyond loopback, where anyone may connect");
 }

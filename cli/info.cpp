@@ -1,5 +1,7 @@
 #include <sys/resource.h>
 
+#include <algorithm>
+
 #include <fmt/format.h>
 
 #include <weft/unmap_queue.hpp>
@@ -27,8 +29,16 @@ void print_text(const host_report& report) {
     if (!each.remedy.empty()) {
       print_line(fmt::format("         remedy: {}", each.remedy));
     }
-    if (!each.devices.empty()) {
-      print_line(fmt::format("         devices: {}", fmt::join(each.devices, ", ")));
+  }
+  const auto rdma = std::ranges::find(report.transports, transport::verbs, &transport_report::kind);
+  if (!rdma->ports.empty()) {
+    print_line("\nRDMA ports");
+  }
+  for (const auto& each : rdma->ports) {
+    print_line(fmt::format("  {}  {}, {}, MTU {}", each.name, each.state, each.link_layer,
+                           each.mtu_bytes));
+    for (const auto& gid : each.gids) {
+      print_line("    GID " + gid);
     }
   }
   print_line("\nRegistration cache\n  " +

@@ -45,11 +45,20 @@ std::string as_json(const bench_report& report) {
 std::string as_json(const host_report& report) {
   auto transports = json::array();
   for (const auto& each : report.transports) {
+    auto ports = json::array();
+    for (const auto& port : each.ports) {
+      ports.push_back({{"name", port.name},
+                       {"state", port.state},
+                       {"link_layer", port.link_layer},
+                       {"mtu_bytes", port.mtu_bytes},
+                       {"gids", port.gids}});
+    }
     transports.push_back({{"name", to_string(each.kind)},
                           {"usable", each.usable},
                           {"reason", each.reason},
                           {"remedy", each.remedy},
-                          {"devices", each.devices}});
+                          {"devices", each.devices},
+                          {"ports", ports}});
   }
   return one_line({{"version", WEFT_VERSION},
                    {"transports", transports},

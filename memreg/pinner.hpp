@@ -21,6 +21,9 @@ public:
   /// Says `memlock_limit` if that is what stands in the way.
   [[nodiscard]] virtual result<std::unique_ptr<pin>> pin_memory(address_range range,
                                                                 bool writable) = 0;
+
+  /// It has been removed from the machine, and pins nothing more.
+  [[nodiscard]] virtual bool is_gone() const noexcept { return false; }
 };
 
 /// Has `gauge` count `size` for as long as the pin lasts.

@@ -41,7 +41,8 @@ result<region_descriptor> region_descriptor::unpack(std::span<const std::byte> p
   }
   const auto fields = detail::load<packed_descriptor>(packed.data());
   const auto ours = packed_descriptor{};
-  if (fields.magic != ours.magic || fields.access > static_cast<std::uint32_t>(rights::all)) {
+  if (fields.magic != ours.magic ||
+      fields.access > static_cast<std::uint32_t>(rights::all | rights::nic_atomic)) {
     return detail::fail(errc::invalid_argument, "the bytes are not a region descriptor");
   }
   if (fields.version != ours.version) {

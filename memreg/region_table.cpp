@@ -12,9 +12,26 @@ bool may_write(rights access) noexcept {
   return !includes(rights::remote_read, access);
 }
 
+/// The processor's atomics and a NIC's are not atomic against each other.
+result<> check_rights(rights access, rights of_region) {
+  constexpr auto both_atomics = rights::atomic | rights::nic_atomic;
+  if (!includes(rights::all | rights::nic_atomic, access)) {
+    return fail(errc::invalid_argument, "the rights are not known");
+  }
+  if (includes(access | of_region, both_atomics) ||
+      (includes(access, rights::nic_atomic) && !includes(of_region, rights::nic_atomic))) {
+    return fail(errc::invalid_argument,
+                "rights::nic_atomic is a whole region's choice, and excludes rights::atomic");
+  }
+  return {};
+}
+
 result<memory_traits> check_usable(const_bytes bytes, const region_options& options) {
-  if (options.kind != memory_kind::host || !includes(rights::all, options.access)) {
-    return fail(errc::invalid_argument, "the region's memory kind or rights are not known");
+  if (options.kind != memory_kind::host) {
+    return fail(errc::invalid_argument, "the region's memory kind is not known");
+  }
+  if (const auto allowed = check_rights(options.access, options.access); !allowed) {
+    return failure{allowed.error()};
   }
   return address_range::checked(bytes).and_then([&](address_range range) {
     return traits_of(range).and_then([&](memory_traits traits) -> result<memory_traits> {
@@ -31,21 +48,54 @@ result<memory_traits> check_usable(const_bytes bytes, const region_options& opti
 
 } // namespace
 
-result<> region_table::pin_everywhere(entry& added) {
-  auto lock = std::unique_lock{mutex_};
-  const auto devices = setting_.devices;
-  lock.unlock(); // Pinning takes long, and transfers look regions up meanwhile.
+result<> region_table::pin_on(pinner& device, entry& added) const {
   const auto& counters = setting_.counters;
-  for (const auto& device : devices) {
-    auto made = registration_cache::making_room(
-        [&] { return device->pin_memory(added.range, added.writable); });
-    if (!made) {
-      return failure{made.error()};
+  return registration_cache::making_room(
+             [&] { return device.pin_memory(added.range, added.writable); })
+      .map([&](std::unique_ptr<pin> made) {
+        added.pins.emplace_back(&device, counted(std::move(made), added.range.pages().size(),
+                                                 {counters, &counters->region_pinned_bytes}));
+      });
+}
+
+result<> region_table::pin_everywhere(entry& added) {
+  for (const auto& device : setting_.devices) {
+    if (auto pinned = pin_on(*device, added); !pinned && !device->is_gone()) {
+      return pinned;
     }
-    added.pins.emplace_back(device.get(), counted(std::move(*made), added.range.pages().size(),
-                                                  {counters, &counters->region_pinned_bytes}));
   }
   return {};
+}
+
+void region_table::add_device(const std::shared_ptr<pinner>& device) {
+  const auto locks = std::scoped_lock{devices_mutex_, mutex_};
+  if (closed_ || std::ranges::count(setting_.devices, device) != 0) {
+    return;
+  }
+  setting_.devices.push_back(device);
+  for (const auto& [generation, each] : by_generation_) {
+    std::ignore = pin_on(*device, *each);
+  }
+}
+
+void region_table::forget_device(const pinner& device) {
+  const auto locks = std::scoped_lock{devices_mutex_, mutex_};
+  std::erase_if(setting_.devices, [&](const auto& each) { return each.get() == &device; });
+  for (const auto& [generation, each] : by_generation_) {
+    std::erase_if(each->pins, [&](const auto& held) { return held.first == &device; });
+    each->atomics_device = each->atomics_device == &device ? nullptr : each->atomics_device;
+  }
+}
+
+bool region_table::does_atomics(std::uint64_t region, const pinner& device) {
+  const auto lock = std::scoped_lock{mutex_};
+  const auto found = by_generation_.find(region);
+  if (found == by_generation_.end() || device.is_gone()) {
+    return false;
+  }
+  auto*& chosen = found->second->atomics_device;
+  chosen = chosen == nullptr ? &device : chosen;
+  return chosen == &device;
 }
 
 result<region_descriptor> region_table::add(std::shared_ptr<const region_memory> memory,
@@ -56,6 +106,7 @@ result<region_descriptor> region_table::add(std::shared_ptr<const region_memory>
   whole.bytes = memory->bytes;
   whole.memory = std::move(memory);
   added->domain_use = std::move(domain_use);
+  const auto same_devices = std::shared_lock{devices_mutex_};
   return check_usable(whole.bytes, options)
       .and_then([&](memory_traits traits) {
         added->range = address_range::of(whole.bytes);
@@ -91,10 +142,11 @@ result<region_descriptor> region_table::add_grant(std::uint64_t region, mutable_
     return fail(errc::closed, "the region is closed");
   }
   auto& home = *found->second;
-  if (!includes(rights::all, access) || (may_write(access) && !home.writable)) {
-    return includes(rights::all, access)
-               ? fail(errc::read_only_memory)
-               : fail(errc::invalid_argument, "the grant's rights are not known");
+  if (const auto allowed = check_rights(access, home.whole->named.access); !allowed) {
+    return failure{allowed.error()};
+  }
+  if (may_write(access) && !home.writable) {
+    return fail(errc::read_only_memory);
   }
   const auto added = std::make_shared<permit>();
   const bool basic = setting_.keys->mode() == key_mode::basic;
@@ -135,9 +187,11 @@ void region_table::remove(std::uint64_t generation) {
 }
 
 void region_table::close() {
+  auto devices_lock = std::unique_lock{devices_mutex_};
   auto lock = std::unique_lock{mutex_};
   closed_ = true;
   setting_.devices.clear();
+  devices_lock.unlock();
   while (!by_generation_.empty()) {
     const auto generation = by_generation_.begin()->first;
     lock.unlock();

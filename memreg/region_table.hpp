@@ -4,6 +4,7 @@
 #include <memory>
 #include <mutex>
 #include <set>
+#include <shared_mutex>
 #include <unordered_map>
 #include <vector>
 
@@ -62,6 +63,15 @@ public:
   [[nodiscard]] result<region_descriptor> add_grant(std::uint64_t region, mutable_bytes part,
                                                     rights access, std::weak_ptr<void> holder);
 
+  /// Pins every region there, now and from now on. One that cannot be pinned is left as it is.
+  void add_device(const std::shared_ptr<pinner>& device);
+
+  void forget_device(const pinner& device);
+
+  /// Whether `device` is the one that carries out a region's NIC atomics. The first to be asked
+  /// about is, for as long as it is there.
+  [[nodiscard]] bool does_atomics(std::uint64_t region, const pinner& device);
+
   /// Removes a grant, or a region with its grants.
   void remove(std::uint64_t generation);
 
@@ -88,11 +98,15 @@ private:
     bool writable = false; ///< The mapping is, and so its pins are.
     held_key key;
     std::vector<std::pair<const pinner*, lease>> pins;
+    const pinner* atomics_device = nullptr;
   };
 
+  [[nodiscard]] result<> pin_on(pinner& device, entry& added) const;
   [[nodiscard]] result<> pin_everywhere(entry& added);
 
   setting setting_;
+  /// Of setting_.devices, and taken first. Transfers never wait for it.
+  std::shared_mutex devices_mutex_;
   std::mutex mutex_;
   bool closed_ = false;
   std::unordered_map<std::uint64_t, std::unique_ptr<entry>> by_generation_;

@@ -34,12 +34,14 @@ struct traffic_counters {
   counter duplicate_bytes;
   counter links_opened;
   counter links_lost;
+  counter one_sided_operations;
+  counter retransmitted_datagrams;
 };
 
 /// All that one shard counts. It outlives the shard's actors, and shares no cache line with
 /// another shard's.
 struct alignas(128) shard_counters {
-  std::array<traffic_counters, 4> traffic; ///< Indexed by transport.
+  std::array<traffic_counters, 5> traffic; ///< Indexed by transport.
   counter back_pressure;
   counter undelivered_messages;
   counter callback_exceptions;

@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "base/transports.hpp"
+
 namespace weft::detail {
 namespace {
 
@@ -27,6 +29,11 @@ constexpr auto by_transport = std::to_array<definition<traffic_counters>>({
     {"weft_links_opened_total", "Links that were attached to a session.",
      &traffic_counters::links_opened},
     {"weft_links_lost_total", "Links that broke or fell silent.", &traffic_counters::links_lost},
+    {"weft_one_sided_operations_total",
+     "Puts, gets and atomics that the NIC carried out without the target.",
+     &traffic_counters::one_sided_operations},
+    {"weft_retransmitted_datagrams_total", "Datagrams that were taken for lost and sent again.",
+     &traffic_counters::retransmitted_datagrams},
 });
 
 constexpr auto plain = std::to_array<definition<shard_counters>>({
@@ -80,7 +87,7 @@ std::vector<metric_family> metric_registry::collect() const {
   auto families = std::vector<metric_family>{};
   for (const auto& metric : by_transport) {
     auto& family = families.emplace_back(metric_family{metric.name, metric.help, {}});
-    for (const auto kind : {transport::shm, transport::verbs, transport::tcp}) {
+    for (const auto kind : all_transports) {
       const auto total = sum([&](const shard_counters& shard) {
         return (shard.traffic.at(static_cast<std::size_t>(kind)).*metric.member).value();
       });

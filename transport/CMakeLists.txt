@@ -2,11 +2,13 @@ find_package(IBVerbs REQUIRED)
 
 weft_layer(transport
   control_channel.cpp
+  datagram_link.cpp
   epoll_reactor.cpp
   system_environment.cpp
   protocol/bulk_in.cpp
   protocol/bulk_out.cpp
   protocol/connection_table.cpp
+  protocol/datagram_stream.cpp
   protocol/frame_log.cpp
   protocol/handshake.cpp
   protocol/inbound.cpp
@@ -23,11 +25,21 @@ weft_layer(transport
   tcp/resolver.cpp
   tcp/socket_network.cpp
   tcp/stream_port.cpp
+  verbs/completions.cpp
   verbs/device.cpp
+  verbs/device_set.cpp
+  verbs/direct_access.cpp
+  verbs/key_lender.cpp
+  verbs/packet_lane.cpp
   verbs/piece_exposer.cpp
   verbs/piece_reader.cpp
+  verbs/queue_group.cpp
   verbs/queue_pair.cpp
   verbs/rdma_address.cpp
+  verbs/route.cpp
+  verbs/ud_nic.cpp
+  verbs/ud_queue.cpp
   verbs/verbs_link.cpp
-  verbs/verbs_port.cpp)
+  verbs/verbs_nic.cpp
+  verbs/verbs_setup.cpp)
 target_link_libraries(weft_transport PUBLIC weft_memreg weft_metrics PRIVATE IBVerbs::ibverbs)

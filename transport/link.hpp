@@ -17,6 +17,9 @@ class region_table;
 class registration_cache;
 class session;
 
+/// The most ports that one link uses.
+inline constexpr std::size_t max_rails = 4;
+
 /// Where a domain's links find memory that is ready for a transfer.
 struct domain_memory {
   std::shared_ptr<region_table> regions;
@@ -53,12 +56,16 @@ public:
 
   /// Gives back memory that an idle link does not need.
   virtual void trim() {}
+
+  /// The host has revoked memory that the peer's NIC may have a key to.
+  virtual void take_back() {}
 };
 
 struct link_context {
   session& carried;
   reactor& events;
-  io_watcher& watcher;
+  waker& watcher;
+  duration link_timeout;
 };
 
 /// One side's half of a link that is being agreed on. Destroying it undoes all that it did.
@@ -76,9 +83,24 @@ public:
   [[nodiscard]] virtual result<bool> advance() { return true; }
   [[nodiscard]] virtual std::optional<io_handle> handle() const { return std::nullopt; }
 
+  /// Comes before the first advance(), for a set-up that tells by itself when to call that again.
+  virtual void attend(waker& /*owner*/) {}
+
+  /// Before describe() or join(): takes in the set-up from another port of a striped transport.
+  virtual void add_rail(std::unique_ptr<link_setup> /*other*/) {}
+
+  /// How many rails are ready. With one, the dialler need not wait for the rest.
+  [[nodiscard]] virtual std::size_t rails() const noexcept { return 0; }
+
+  /// Whether a rail that both sides have is not ready.
+  [[nodiscard]] virtual bool lacks_a_rail() const noexcept { return false; }
+
+  /// What the dialler has settled on, for both sides' commit().
+  [[nodiscard]] virtual std::string choice() const { return {}; }
+
   /// The last step that can fail, taken while the session still has its old link. Gives the memory
   /// that the log has to move to, or null.
-  [[nodiscard]] virtual result<mapping> commit() = 0;
+  [[nodiscard]] virtual result<mapping> commit(std::string_view chosen) = 0;
 
   /// Once the session is attached. `connection` is the one that the handshake used.
   [[nodiscard]] virtual std::unique_ptr<link> start(std::unique_ptr<stream> connection,
@@ -91,12 +113,46 @@ struct link_request {
   role side = role::dialler;
   address local{}; ///< The source address of the route to the peer.
   std::size_t window_bytes = 0;
+  std::shared_ptr<void> loan{}; ///< A rail holds it for as long as it is part of its link.
+};
+
+/// What a device says about one of its ports.
+struct port_event {
+  enum class type : std::uint8_t {
+    up, ///< Also for a port that is new.
+    down,
+    removed,
+    addresses_changed,
+    queue_pair_failed,
+  };
+
+  type what = type::up;
+  std::uint32_t queue_pair = 0;
+};
+
+/// The actor behind a link_source that has input of its own.
+class nic_host : public io_watcher {
+public:
+  [[nodiscard]] virtual reactor& events() const noexcept = 0;
+
+  /// Input is likely, so the source is polled until its next arm().
+  virtual void expect_input() = 0;
 };
 
 /// What the links of one domain on one port and one shard share. A NIC actor owns it.
 class link_source : public interface {
 public:
   [[nodiscard]] virtual result<std::unique_ptr<link_setup>> open(const link_request& request) = 0;
+
+  /// Comes first. `host` outlasts the source.
+  virtual void serve(nic_host& /*host*/) {}
+
+  // As in link. An error ends this life of the NIC, and with it the links that it has lent.
+
+  virtual void on_ready() {}
+  [[nodiscard]] virtual result<bool> poll() { return false; }
+  [[nodiscard]] virtual result<> arm() { return {}; }
+  [[nodiscard]] virtual result<> handle(const port_event& /*news*/) { return {}; }
 };
 
 /// A domain's way out of the node: shared memory, TCP, or a port of an RDMA device. Any thread.
@@ -107,6 +163,9 @@ public:
 
   /// Whether it can reach the peers that are routed from `local`, and if not, why.
   [[nodiscard]] virtual result<> serves(const address& /*local*/) const { return {}; }
+
+  /// Whether a link uses all the ports of this kind that serve, each as a rail.
+  [[nodiscard]] virtual bool is_striped() const noexcept { return false; }
 
   /// What memory has to be pinned on for it, if anything.
   [[nodiscard]] virtual std::shared_ptr<pinner> pinning_device() const { return nullptr; }

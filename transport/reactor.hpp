@@ -22,6 +22,16 @@ public:
   virtual void on_ready() = 0;
 };
 
+/// A watcher that may also be told of input directly, and can be had to look at a set time.
+class waker : public io_watcher {
+public:
+  /// on_ready() is called by then, and not from inside this call.
+  virtual void wake_by(time_point deadline) = 0;
+
+  /// The time at the start of this turn.
+  [[nodiscard]] virtual time_point now() const noexcept = 0;
+};
+
 /// A shard's clock and its one place of waiting. Shard thread only, unless said otherwise.
 class reactor : public interface {
 public:

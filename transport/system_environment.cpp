@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <mutex>
 #include <random>
 
@@ -6,18 +7,14 @@
 #include "transport/shm/shm_port.hpp"
 #include "transport/tcp/socket_network.hpp"
 #include "transport/tcp/stream_port.hpp"
-#include "transport/verbs/verbs_port.hpp"
+#include "transport/verbs/device_set.hpp"
 
 namespace weft {
 namespace detail {
 namespace {
 
-transport_report probe(transport kind) {
-  switch (kind) {
-    case transport::shm: return probe_shm();
-    case transport::verbs: return probe_verbs();
-    default: return {.kind = kind, .usable = true};
-  }
+error obstacle_in(const transport_report& report) {
+  return {errc::transport_unavailable, report.reason + "; " + report.remedy};
 }
 
 class system_environment final : public environment {
@@ -26,16 +23,19 @@ public:
 
   network& net() override { return *network_; }
 
-  result<std::vector<std::shared_ptr<port>>> open_ports(transport kind,
-                                                        const runtime_options& options) override {
-    if (const auto report = probe(kind); !report.usable) {
-      return fail(errc::transport_unavailable, report.reason + "; " + report.remedy);
+  port_survey open_ports(const runtime_options& options) override {
+    auto found = open_rdma_ports(options);
+    if (std::ranges::count(options.transports, transport::tcp) != 0) {
+      found.ports.push_back(make_stream_port(transport::tcp));
     }
-    if (kind == transport::verbs) {
-      return open_verbs_ports();
+    if (std::ranges::count(options.transports, transport::shm) != 0) {
+      if (const auto report = probe_shm(); report.usable) {
+        found.ports.push_back(make_shm_port(options.cross_process_copy));
+      } else {
+        found.unusable.emplace(transport::shm, obstacle_in(report));
+      }
     }
-    return std::vector{kind == transport::shm ? make_shm_port(options.cross_process_copy)
-                                              : make_stream_port(kind)};
+    return found;
   }
 
   result<std::unique_ptr<watch_queue>> open_watch_queue() override {
@@ -62,8 +62,10 @@ std::shared_ptr<environment> make_system_environment() {
 } // namespace detail
 
 std::vector<transport_report> probe_transports() {
-  return {detail::probe(transport::shm), detail::probe(transport::verbs),
-          detail::probe(transport::tcp)};
+  const auto verbs = detail::probe_rdma();
+  auto datagrams = verbs;
+  datagrams.kind = transport::ud;
+  return {detail::probe_shm(), verbs, datagrams, {.kind = transport::tcp, .usable = true}};
 }
 
 } // namespace weft

@@ -24,8 +24,9 @@ private:
     auto* proposal = std::get_if<handshake::proposal>(&message);
     if (proposal != nullptr && !opening_ && ++proposals_ <= max_proposals) {
       handle_proposal(*proposal);
-    } else if (std::holds_alternative<handshake::commit>(message) && lent_.setup) {
-      agree(false, false);
+    } else if (const auto* commit = std::get_if<handshake::commit>(&message);
+               commit != nullptr && lent_.setup && !opening_) {
+      agree(commit->details, false, false);
     } else if (const auto* refusal = std::get_if<handshake::refusal>(&message)) {
       // The dialler will not be back. If it was the only reason for this endpoint, that ends.
       const bool unused = !resuming_ && !state().record().established && !state().target();

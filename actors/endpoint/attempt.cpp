@@ -62,15 +62,28 @@ void attempt::order_link(transport kind, role side) {
     return;
   }
   const auto request = link_request{side, local, state().node().options.window_bytes};
-  (*found)->place(std::make_shared<link_order>(request, context_.self, id_));
+  orders_open_ = found->size();
+  striped_ = found->front()->source->is_striped();
+  for (auto* source : *found) {
+    source->place(std::make_shared<link_order>(request, context_.self, id_));
+  }
 }
 
 void attempt::on_opened(result<lent_setup>& opened) {
-  handle_opened(std::move(opened).map([&](lent_setup&& lent) { lent_ = std::move(lent); }));
+  if (opened && lent_.setup) {
+    lent_.setup->add_rail(std::move(opened->setup));
+  } else if (opened) {
+    // Rails hold their own loans, so that the NIC of one that is left out cannot revoke the link.
+    lent_ = {std::move(opened->setup), striped_ ? nullptr : std::move(opened->loan)};
+  }
+  if (--orders_open_ == 0) {
+    handle_opened(lent_.setup ? result<>{} : failure{opened.error()});
+  }
 }
 
 void attempt::await_setup() {
   awaiting_setup_ = true;
+  lent_.setup->attend(context_.watcher);
   if (const auto handle = lent_.setup->handle()) {
     setup_watch_ = {state().loop().events(), *handle, context_.watcher};
   }
@@ -80,6 +93,9 @@ void attempt::await_setup() {
 void attempt::advance_setup() {
   const auto ready = lent_.setup->advance();
   if (ready && !*ready) {
+    if (lent_.setup->rails() != 0) {
+      handle_partly_ready();
+    }
     return;
   }
   awaiting_setup_ = false;
@@ -93,16 +109,17 @@ void attempt::drop_setup() {
   lent_ = {};
 }
 
-void attempt::agree(bool announce, bool better_later) {
-  auto memory = lent_.setup->commit();
+void attempt::agree(const std::string& choice, bool announce, bool better_later) {
+  const auto rails = lent_.setup->rails();
+  auto memory = lent_.setup->commit(choice);
   if (!memory) {
     give_up(memory.error());
-  } else if (!announce || send(handshake::commit{})) {
+  } else if (!announce || send(handshake::commit{choice})) {
     channel_watch_ = {};
     setup_watch_ = {};
     outcome_ = agreement{
-        kind_,       epoch_, id_, std::move(lent_), std::move(*memory), channel_->release(),
-        better_later};
+        kind_,        epoch_, id_, std::move(lent_), std::move(*memory), channel_->release(),
+        better_later, rails};
   }
 }
 

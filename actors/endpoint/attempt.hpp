@@ -19,7 +19,9 @@ struct agreement {
   lent_setup lent{};
   mapping log_memory{};
   std::unique_ptr<stream> connection{};
-  bool better_later = false; ///< A preferred transport failed for a reason that may pass.
+  /// A preferred transport, or a rail, failed for a reason that may pass.
+  bool better_later = false;
+  std::size_t rails = 0;
 };
 
 /// Why an attempt gave no link, and what follows from that.
@@ -40,8 +42,8 @@ struct setback {
 struct attempt_context {
   endpoint_state& state;
   actor_ref<endpoint_interface> self;
-  io_watcher& watcher; ///< Leads to on_ready().
-  timer& deadline;     ///< Leads to on_deadline().
+  waker& watcher;  ///< Leads to on_ready().
+  timer& deadline; ///< Leads to on_deadline().
 };
 
 /// One handshake, from either side. Until it ends in an agreement it has not touched the session or
@@ -80,6 +82,9 @@ protected:
   /// After await_setup(): it is ready, or has failed.
   virtual void handle_setup(const result<>& ready) = 0;
 
+  /// After await_setup(): it has rails that are ready, and others that are not yet.
+  virtual void handle_partly_ready() {}
+
   [[nodiscard]] bool over() const noexcept { return outcome_.index() != 0; }
   [[nodiscard]] endpoint_state& state() const noexcept { return context_.state; }
 
@@ -94,8 +99,8 @@ protected:
   void await_setup();
   void drop_setup();
 
-  /// Commits the set-up, and if `announce`, tells the peer to.
-  void agree(bool announce, bool better_later);
+  /// Commits the set-up to the dialler's choice, and if `announce`, tells the peer to.
+  void agree(const std::string& choice, bool announce, bool better_later);
 
   attempt_context context_;
   std::uint64_t epoch_ = 0;
@@ -110,6 +115,8 @@ private:
 
   attempt_id id_;
   io_watch setup_watch_;
+  std::size_t orders_open_ = 0;
+  bool striped_ = false;
   bool awaiting_setup_ = false;
 };
 

@@ -25,6 +25,7 @@ connector::connector(endpoint_state& state, actor_ref<endpoint_interface> self, 
       self_{std::move(self)},
       owner_{&owner},
       deadline_{self_->make_timer([this] { drive([](attempt& it) { it.on_deadline(); }); })},
+      alarm_{self_->make_timer([this] { on_ready(); })},
       next_dial_{self_->make_timer([this] { dial(); })},
       redial_delay_{5ms, 1s},
       upgrade_delay_{500ms, 30s} {}
@@ -90,8 +91,17 @@ void connector::seek_link() {
   }
 }
 
+void connector::try_for_better() {
+  port_gained_ = true;
+  redial_delay_.reset();
+  upgrade_delay_.reset();
+  if (!attempt_ && current_ != transport::none) {
+    schedule_upgrade();
+  }
+}
+
 void connector::schedule_upgrade() {
-  if (upgrade_wanted_) {
+  if (upgrade_wanted_ || port_gained_) {
     next_dial_.set(self_->loop().now() + min_upgrade_delay +
                    upgrade_delay_.next(state_->node().world->random()));
   }
@@ -103,12 +113,20 @@ void connector::dial() {
     return;
   }
   upgrading_ = current_ != transport::none;
-  auto plan = dial_plan{state_->node().options.transports, upgrading_, failed_dials_};
+  port_gained_ = false;
+  auto plan =
+      dial_plan{state_->node().options.transports, upgrading_, failed_dials_, current_, rails_};
   auto& kinds = plan.candidates;
-  kinds.erase(std::ranges::find(kinds, current_), kinds.end());
+  kinds.erase(std::ranges::find(kinds, current_) + (upgrading_ && rails_ != 0 ? 1 : 0),
+              kinds.end());
+  if (kinds.empty()) {
+    upgrading_ = false;
+    return;
+  }
   // Last, and not left out: it may be the only one that the peer has.
   std::ranges::stable_partition(kinds, [&](transport kind) { return kind != shunned(); });
-  if (upgrading_ && !kinds.empty() && kinds.back() == shunned()) {
+  if (upgrading_ && kinds.back() == shunned()) {
+    upgrade_wanted_ = true;
     next_dial_.set(shunned_until_);
     return;
   }
@@ -117,6 +135,7 @@ void connector::dial() {
 
 void connector::succeed(agreement agreed) {
   current_ = agreed.kind;
+  rails_ = agreed.rails;
   upgrading_ = false;
   upgrade_wanted_ = agreed.better_later || (shunned() != transport::none && shunned() != current_);
   next_dial_.cancel();
@@ -126,8 +145,8 @@ void connector::succeed(agreement agreed) {
 
 void connector::retry(const setback& what) {
   ++failed_dials_;
-  upgrading_ = false;
-  upgrade_wanted_ = upgrade_wanted_ && what.next != setback::action::settle;
+  const bool was_upgrading = std::exchange(upgrading_, false);
+  upgrade_wanted_ = (upgrade_wanted_ || was_upgrading) && what.next != setback::action::settle;
   if (current_ == transport::none) {
     state_->note_error(what.why);
     seek_link();

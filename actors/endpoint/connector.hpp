@@ -11,7 +11,7 @@ struct incoming_connection;
 
 /// Gets an endpoint its links. It decides when to dial, which of two crossing dials goes on, and
 /// when to try for a better transport. It runs one attempt at a time.
-class connector final : io_watcher {
+class connector final : waker {
 public:
   /// Called last of all, with the attempt gone, so they may call back.
   class client : public interface {
@@ -29,6 +29,9 @@ public:
 
   void link_lost(const link_driver::loss& lost);
 
+  /// A port has come up, here or at the peer, so a better link may be had.
+  void try_for_better();
+
   /// The session is over. If it has `worked`, the next one is dialled for at once.
   void abandon(bool worked);
 
@@ -39,6 +42,8 @@ public:
 
 private:
   void on_ready() override;
+  void wake_by(time_point deadline) override { alarm_.set(std::min(alarm_.at(), deadline)); }
+  [[nodiscard]] time_point now() const noexcept override { return self_->loop().now(); }
 
   /// Runs `step` on the attempt, if there is one, and acts on its outcome.
   template <class Step>
@@ -57,6 +62,7 @@ private:
   actor_ref<endpoint_interface> self_;
   client* owner_;
   timer deadline_;
+  timer alarm_;     ///< For the set-up of a link.
   timer next_dial_; ///< A redial while there is no link, and otherwise a try for a better one.
   std::unique_ptr<attempt> attempt_;
   backoff redial_delay_;
@@ -65,6 +71,8 @@ private:
   transport shunned_ = transport::none;
   time_point shunned_until_;
   std::size_t failed_dials_ = 0;
+  std::size_t rails_ = 0;       ///< Of the present link; 0 if it is not of a striped transport.
+  bool port_gained_ = false;    ///< Since the last dial began.
   bool upgrading_ = false;      ///< The attempt is this side's, for a better link.
   bool upgrade_wanted_ = false; ///< A better transport may yet work.
 };

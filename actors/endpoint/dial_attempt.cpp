@@ -12,6 +12,9 @@ namespace {
 
 using action = setback::action;
 
+// How long the other rails get once one is ready. A later dial picks up any that are left out.
+constexpr int rail_wait_divisor = 8;
+
 class dial_attempt final : public attempt {
 public:
   dial_attempt(attempt_context context, dial_target target, dial_plan plan)
@@ -46,7 +49,11 @@ public:
 
   void on_deadline() override {
     if (stage_ == stage::probing) {
-      propose_next({errc::timed_out, "a packet did not cross it in time"});
+      handle_setup(
+          lent_.setup->rails() != 0
+              ? result<>{}
+              : fail(errc::timed_out,
+                     "a full-size packet did not cross it in time; check the route and the MTU"));
     } else if (stage_ <= stage::dialling) {
       give_up({errc::unreachable, "cannot reach " + to_string(target_.where) + ": no answer"});
     } else {
@@ -248,11 +255,20 @@ private:
   }
 
   void handle_setup(const result<>& ready) override {
-    if (ready) {
-      agree(true, hope_);
-    } else {
-      propose_next(ready.error());
+    if (!ready) {
+      return propose_next(ready.error());
     }
+    const auto& setup = *lent_.setup;
+    if (kind_ == plan_.current && setup.rails() <= plan_.current_rails) {
+      return propose_next({setup.lacks_a_rail() ? errc::timed_out : errc::unreachable,
+                           "it has no more rails than the present link"});
+    }
+    agree(setup.choice(), true, hope_ || setup.lacks_a_rail());
+  }
+
+  void handle_partly_ready() override {
+    const auto wait = state().node().options.link_timeout / rail_wait_divisor;
+    context_.deadline.set(std::min(context_.deadline.at(), after(state().loop().now(), wait)));
   }
 
   dial_target target_;

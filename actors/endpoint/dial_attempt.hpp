@@ -10,9 +10,11 @@ namespace weft::detail {
 struct dial_target;
 
 struct dial_plan {
-  std::vector<transport> candidates; ///< To propose, best first.
-  bool upgrade = false;              ///< The session has a link, and these are the better ones.
-  std::size_t rotation = 0;          ///< Which of a name's addresses to try first.
+  std::vector<transport> candidates;   ///< To propose, best first.
+  bool upgrade = false;                ///< The session has a link, and these are the better ones.
+  std::size_t rotation = 0;            ///< Which of a name's addresses to try first.
+  transport current = transport::none; ///< As a candidate, it is better only with more rails.
+  std::size_t current_rails = 0;
 };
 
 /// Resolves, dials, greets, asks for the session, and proposes transports until one works.

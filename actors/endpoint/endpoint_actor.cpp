@@ -92,6 +92,15 @@ public:
 
   void handle(session_changed& /*unused*/) override { review(); }
 
+  void handle(port_gained& /*unused*/) override {
+    if (state_->target()) {
+      connector_.try_for_better();
+    } else {
+      state_->conversation().announce_new_port();
+      driver_.flush();
+    }
+  }
+
 private:
   /// Lends the state to this life for as long as its members exist.
   struct lease {

@@ -213,6 +213,9 @@ void endpoint_state::take_back() {
   if (session_) {
     session_->in().take_back();
     session_->out().take_back();
+    if (driver_ != nullptr) {
+      driver_->take_back();
+    }
     announce(delivery_changed{});
   }
 }
@@ -248,6 +251,7 @@ void endpoint_state::note_link(transport kind, std::uint64_t epoch) {
     info_.link = kind;
     info_.epoch = epoch;
   }
+  session_->out().asked().fail_unrepeatable();
   serve_queue();
   delivery_.emit(std::move(event));
 }
@@ -266,6 +270,7 @@ void endpoint_state::note_link_lost(const error& why, bool it_worked) {
     counters_->on(info_.link).links_lost.add();
   }
   counters_->protocol_errors.add(why.code() == errc::protocol_error ? 1 : 0);
+  session_->out().asked().fail_unrepeatable();
   delivery_.emit({.kind = event_kind::degraded, .cause = why});
 }
 

@@ -14,7 +14,8 @@ constexpr auto healthy_life = std::chrono::seconds{1};
 link_driver::link_driver(endpoint_state& state, actor_ref<endpoint_interface> self)
     : state_{&state},
       self_{std::move(self)},
-      tick_{self_->make_timer([this] { guarded([this] { check_liveness(); }); })} {}
+      tick_{self_->make_timer([this] { guarded([this] { check_liveness(); }); })},
+      alarm_{self_->make_timer([this] { on_ready(); })} {}
 
 link_driver::~link_driver() {
   close();
@@ -39,7 +40,8 @@ void link_driver::start(agreement agreed) {
   const auto& options = state_->node().options;
   carried.attach(agreed.epoch, std::move(agreed.log_memory), state_->counters().on(agreed.kind));
   try {
-    link_ = agreed.lent.setup->start(std::move(agreed.connection), {carried, loop.events(), *this});
+    link_ = agreed.lent.setup->start(std::move(agreed.connection),
+                                     {carried, loop.events(), *this, options.link_timeout});
   } catch (...) {
     carried.detach();
     throw;
@@ -117,10 +119,25 @@ bool link_driver::park() {
 }
 
 void link_driver::on_ready() {
+  if (!live_) {
+    return;
+  }
   guarded([this] {
     link_->on_ready();
     after_input();
   });
+}
+
+void link_driver::wake_by(time_point deadline) {
+  if (deadline < alarm_.at()) {
+    alarm_.set(deadline);
+  }
+}
+
+void link_driver::take_back() {
+  if (live_) {
+    guarded([this] { link_->take_back(); });
+  }
 }
 
 void link_driver::after_input() {
@@ -133,6 +150,9 @@ void link_driver::after_input() {
     state_->serve_queue();
   }
   flush();
+  if (carried.take_new_port()) [[unlikely]] {
+    self_->send(port_gained{});
+  }
   if (watching_ || carried.ending()) [[unlikely]] {
     self_->send(session_changed{});
   }
@@ -169,6 +189,7 @@ void link_driver::halt() noexcept {
   self_->loop().stop_polling(*this);
   unlink();
   tick_.cancel();
+  alarm_.cancel();
 }
 
 void link_driver::drop(const error& why) {

@@ -14,7 +14,7 @@ namespace weft::detail {
 ///
 /// The first send of a turn is flushed at once, so a lone message never waits. Those after it
 /// gather until the turn ends or a batch is full.
-class link_driver final : poller, io_watcher, public deferred {
+class link_driver final : poller, waker, public deferred {
 public:
   /// What is known of a link that has gone.
   struct loss {
@@ -53,6 +53,9 @@ public:
   /// Halts the link, even from inside it, and tells the actor, which then calls reap().
   void drop(const error& why);
 
+  /// Has the link recall the keys to memory that the host has revoked.
+  void take_back();
+
   /// Destroys a link that was dropped.
   [[nodiscard]] std::optional<loss> reap();
 
@@ -70,6 +73,8 @@ private:
   bool poll() override;
   bool park() override;
   void on_ready() override;
+  void wake_by(time_point deadline) override;
+  [[nodiscard]] time_point now() const noexcept override { return self_->loop().now(); }
   void run_deferred() override;
 
   template <class Work>
@@ -93,6 +98,7 @@ private:
   std::uint64_t heard_count_ = 0;
   std::optional<liveness> liveness_;
   timer tick_;
+  timer alarm_; ///< For the link.
 
   std::shared_ptr<nic_loan> loan_;
   attempt_id attempt_{};

@@ -16,33 +16,44 @@ public:
   }
 
   /// Takes one that the host allocated, if it is not empty.
-  void adopt(const nic& given) {
-    if (given) {
-      held_.push_back(nic_allocation::of(given));
-    }
-  }
+  void adopt(const nic& given) { given_ = nic_allocation::of(given); }
 
-  /// The NIC for links of `kind` to peers routed from `local`. `unreachable` means that there will
-  /// be none.
-  [[nodiscard]] result<nic_state*> find(domain_state& home, std::size_t shard, transport kind,
-                                        const address& local) {
-    for (const auto& each : held_) {
-      if (const auto& source = *each->state().source;
-          source.kind() == kind && source.serves(local)) {
-        return &each->state();
+  /// The NICs for a link of `kind` to peers routed from `local`: one, unless it is striped.
+  /// `unreachable` means that there will be none.
+  [[nodiscard]] result<std::vector<nic_state*>> find(domain_state& home, std::size_t shard,
+                                                     transport kind, const address& local) {
+    if (given_ && given_->state().source->kind() == kind && given_->state().source->serves(local)) {
+      return std::vector{&given_->state()};
+    }
+    const auto ports = home.ports().find(kind, local);
+    auto last = result<nic_state*>{};
+    auto found = std::vector<nic_state*>{};
+    for (const auto& source : ports.value_or(port_set::list{})) {
+      last = nic_on(home, shard, source);
+      if (last) {
+        found.push_back(*last);
       }
     }
-    return home.ports()
-        .find(kind, local)
-        .and_then([&](std::shared_ptr<port> source) {
-          return home.allocate_nic(std::move(source), shard,
-                                   nic_request::sharing::rather_than_fail);
-        })
-        .map([&](auto made) { return &held_.emplace_back(std::move(made))->state(); });
+    if (found.empty()) {
+      return failure{ports ? last.error() : ports.error()};
+    }
+    return found;
   }
 
 private:
+  [[nodiscard]] result<nic_state*> nic_on(domain_state& home, std::size_t shard,
+                                          const std::shared_ptr<port>& source) {
+    for (const auto& each : held_) {
+      if (each->state().source == source) {
+        return &each->state();
+      }
+    }
+    return home.allocate_nic(source, shard, nic_request::sharing::rather_than_fail)
+        .map([&](auto made) { return &held_.emplace_back(std::move(made))->state(); });
+  }
+
   std::shared_ptr<void> use_;
+  std::shared_ptr<nic_allocation> given_;
   std::vector<std::shared_ptr<nic_allocation>> held_;
 };
 

@@ -105,6 +105,11 @@ bool submissions::enter(outbound& out, frame_header header, extra* more) {
     return false;
   }
   copy_bytes(place, body);
+  if (more != nullptr && more->expired_put) {
+    out.note_failed_put();
+  } else if (more != nullptr && more->absolved) {
+    out.note_absolution(*more->absolved);
+  }
   const auto logged =
       out.commit(header, envelope::read({header, 0, body}).value_or(envelope{}).payload.size());
   if (more != nullptr) {

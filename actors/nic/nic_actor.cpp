@@ -5,7 +5,7 @@
 namespace weft::detail {
 namespace {
 
-class nic_actor final : public behaviour<nic_interface> {
+class nic_actor final : public behaviour<nic_interface>, nic_host, poller {
 public:
   nic_actor(actor_ref<nic_interface> self, std::shared_ptr<nic_state> state)
       : self_{std::move(self)}, state_{std::move(state)} {
@@ -15,6 +15,8 @@ public:
     state_->actor.hold(self_);
     if (state_->released) {
       self_->quit();
+    } else {
+      links_->serve(*this);
     }
     for (auto& order : orders) {
       self_->send(open_link{std::move(order)});
@@ -22,6 +24,7 @@ public:
   }
 
   ~nic_actor() override {
+    self_->loop().stop_polling(*this);
     state_->serving = false;
     state_->actor.hold(nullptr);
     for (const auto& lent : loans_) {
@@ -40,8 +43,39 @@ public:
   }
 
   void handle(nic_released& /*unused*/) override { self_->quit(); }
+  void handle(port_changed& news) override { require(links_->handle(news.event)); }
 
 private:
+  [[nodiscard]] reactor& events() const noexcept override { return self_->loop().events(); }
+
+  void expect_input() override {
+    if (!std::exchange(polled_, true)) {
+      self_->loop().start_polling(*this);
+    }
+  }
+
+  void on_ready() override {
+    self_->activate([this] { links_->on_ready(); });
+    expect_input();
+  }
+
+  bool poll() override {
+    auto active = false;
+    self_->activate([&] { require(links_->poll().map([&](bool any) { active = any; })); });
+    return active;
+  }
+
+  bool park() override {
+    self_->activate([this] { require(links_->arm()); });
+    return !(polled_ = poll());
+  }
+
+  /// The fault is the device's and not the actor's, which the code tells the supervisor.
+  void require(const result<>& step) {
+    if (!step) {
+      self_->quit({errc::link_lost, step.error().message()});
+    }
+  }
   [[nodiscard]] std::unique_ptr<link_source> reopen() const {
     auto opened = state_->source->open_nic(state_->memory);
     if (!opened) {
@@ -54,6 +88,7 @@ private:
   std::shared_ptr<nic_state> state_;
   std::unique_ptr<link_source> links_;
   std::vector<std::weak_ptr<nic_loan>> loans_;
+  bool polled_ = false;
 };
 
 } // namespace
@@ -67,7 +102,9 @@ link_order::~link_order() {
 std::shared_ptr<nic_loan> link_order::fill(link_source& source) {
   auto loan = std::make_shared<nic_loan>(nic_loan{
       [customer = customer_, attempt = attempt_] { customer->send(link_revoked{attempt}); }});
-  answer(source.open(request_).map([&](std::unique_ptr<link_setup> setup) {
+  auto request = request_;
+  request.loan = loan;
+  answer(source.open(request).map([&](std::unique_ptr<link_setup> setup) {
     return lent_setup{std::move(setup), loan};
   }));
   return loan;

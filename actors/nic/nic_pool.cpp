@@ -87,6 +87,15 @@ void nic_pool::release(member_list::iterator place) {
   }
 }
 
+void nic_pool::tell(const port& source, const port_event& event) {
+  const auto lock = std::scoped_lock{mutex_};
+  for (const auto& each : members_) {
+    if (each.state->source.get() == &source) {
+      each.state->actor.send(port_changed{event});
+    }
+  }
+}
+
 void nic_pool::close() {
   const auto lock = std::scoped_lock{mutex_};
   node_ = nullptr;

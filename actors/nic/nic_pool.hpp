@@ -41,6 +41,9 @@ public:
   /// From an actor, or while the runtime's gate is open.
   [[nodiscard]] result<std::shared_ptr<nic_allocation>> allocate(nic_request request);
 
+  /// Sends `event` to the actors of the NICs on that port.
+  void tell(const port& source, const port_event& event);
+
   /// Lets go of the ports, though handles may remain. The shards have stopped.
   void close();
 

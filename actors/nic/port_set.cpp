@@ -10,62 +10,77 @@
 
 namespace weft::detail {
 
-result<port_set> port_set::open(environment& world, const runtime_options& options) {
-  auto opened = port_set{};
+error port_set::why_none(const port_survey& survey) {
   auto reasons = std::string{};
-  for (const auto kind : options.transports) {
-    if (const auto ports = world.open_ports(kind, options)) {
-      opened.usable_ |= handshake::bit_of(kind);
-      opened.ports_.insert(opened.ports_.end(), ports->begin(), ports->end());
-    } else {
-      opened.unusable_.emplace(kind, ports.error());
-      reasons += fmt::format("{}transport {} cannot be used: {}", reasons.empty() ? "" : ". And ",
-                             to_string(kind), ports.error().message());
-    }
+  for (const auto& [kind, why] : survey.unusable) {
+    reasons += fmt::format("{}transport {} cannot be used: {}", reasons.empty() ? "" : ". And ",
+                           to_string(kind), why.message());
   }
-  if (opened.usable_ == 0) {
-    return fail(errc::transport_unavailable, reasons);
-  }
-  return opened;
+  return {errc::transport_unavailable, reasons};
 }
 
-std::vector<std::shared_ptr<pinner>> port_set::devices() const {
-  auto found = std::vector<std::shared_ptr<pinner>>{};
-  for (const auto& each : ports_) {
-    if (auto device = each->pinning_device(); device && std::ranges::count(found, device) == 0) {
-      found.push_back(std::move(device));
-    }
+void port_set::explain(std::map<transport, error> unusable) {
+  const auto lock = std::scoped_lock{mutex_};
+  unusable_ = std::move(unusable);
+}
+
+void port_set::add(const std::shared_ptr<port>& added) {
+  const auto lock = std::scoped_lock{mutex_};
+  if (std::ranges::count(ports_, added) == 0) {
+    ports_.push_back(added);
   }
+}
+
+port_set::list port_set::take_all() {
+  const auto lock = std::scoped_lock{mutex_};
+  return std::exchange(ports_, {});
+}
+
+std::uint32_t port_set::usable() const {
+  const auto lock = std::scoped_lock{mutex_};
+  std::uint32_t kinds = 0;
+  for (const auto& each : ports_) {
+    kinds |= handshake::bit_of(each->kind());
+  }
+  return kinds;
+}
+
+port_set::list port_set::of_kind(transport kind) const {
+  const auto lock = std::scoped_lock{mutex_};
+  auto found = list{};
+  std::ranges::copy_if(ports_, std::back_inserter(found),
+                       [kind](const auto& each) { return each->kind() == kind; });
   return found;
 }
 
 std::string port_set::why_not(transport kind) const {
+  const auto lock = std::scoped_lock{mutex_};
   const auto reason = unusable_.find(kind);
   return reason == unusable_.end() ? "it is not allowed" : reason->second.message();
 }
 
-result<std::shared_ptr<port>> port_set::find(transport kind, const address& local) const {
+result<port_set::list> port_set::find(transport kind, const address& local) const {
   auto why = error{errc::unreachable, why_not(kind)};
-  for (const auto& each : ports_) {
-    if (each->kind() != kind) {
-      continue;
-    }
-    const auto served = each->serves(local);
-    if (served) {
-      return each;
-    }
-    if (why.code() == errc::unreachable) { // One port that may yet recover is reason to hope.
-      why = served.error();
+  auto found = list{};
+  for (const auto& each : of_kind(kind)) {
+    if (const auto served = each->serves(local)) {
+      found.push_back(each);
+      if (!each->is_striped()) {
+        break;
+      }
+    } else if (why.code() == errc::unreachable) {
+      why = served.error(); // One port that may yet recover is reason to hope.
     }
   }
-  return failure{why};
+  return found.empty() ? failure{why} : result<list>{found};
 }
 
 result<std::shared_ptr<port>> port_set::find(const nic_options& wanted) const {
-  for (const auto& each : ports_) {
-    if ((wanted.kind == transport::none || wanted.kind == each->kind()) &&
-        (wanted.device.empty() || wanted.device == each->name())) {
-      return each;
+  for (const auto kind : wanted.kind == transport::none ? order_ : std::vector{wanted.kind}) {
+    for (const auto& each : of_kind(kind)) {
+      if (wanted.device.empty() || wanted.device == each->name()) {
+        return each;
+      }
     }
   }
   if (wanted.device.empty()) {

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <mutex>
 #include <vector>
 
 #include <weft/nic.hpp>
@@ -10,29 +11,41 @@
 
 namespace weft::detail {
 
-/// A domain's ports, best transport first, and why it has none of the other kinds.
+/// A domain's ports, and why it has none of the other kinds. It only grows, since a port outlasts
+/// its device. Any thread.
 class port_set {
 public:
-  /// Fails only if no transport can be used.
-  [[nodiscard]] static result<port_set> open(environment& world, const runtime_options& options);
+  using list = std::vector<std::shared_ptr<port>>;
+
+  explicit port_set(std::vector<transport> best_first) noexcept : order_{std::move(best_first)} {}
+
+  /// For a survey that found no port.
+  [[nodiscard]] static error why_none(const port_survey& survey);
+
+  void explain(std::map<transport, error> unusable);
+
+  /// Does nothing if it is there.
+  void add(const std::shared_ptr<port>& added);
+
+  [[nodiscard]] list take_all();
 
   /// A bit for each transport that is allowed and has a port.
-  [[nodiscard]] std::uint32_t usable() const noexcept { return usable_; }
+  [[nodiscard]] std::uint32_t usable() const;
 
-  /// The ports' devices that memory has to be pinned on, once each.
-  [[nodiscard]] std::vector<std::shared_ptr<pinner>> devices() const;
-
-  /// The port that reaches peers routed from `local`. `unreachable` means that there will be none.
-  [[nodiscard]] result<std::shared_ptr<port>> find(transport kind, const address& local) const;
+  /// The ports for a link to peers routed from `local`: one, unless they are striped. `unreachable`
+  /// means that there will be none.
+  [[nodiscard]] result<list> find(transport kind, const address& local) const;
 
   [[nodiscard]] result<std::shared_ptr<port>> find(const nic_options& wanted) const;
 
 private:
+  [[nodiscard]] list of_kind(transport kind) const;
   [[nodiscard]] std::string why_not(transport kind) const;
 
-  std::vector<std::shared_ptr<port>> ports_;
+  std::vector<transport> order_;
+  mutable std::mutex mutex_;
+  list ports_;
   std::map<transport, error> unusable_;
-  std::uint32_t usable_ = 0;
 };
 
 } // namespace weft::detail

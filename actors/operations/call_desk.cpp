@@ -130,7 +130,7 @@ void call_desk::abandon(message_number number) {
   ended.insert(open_.extract(session_base_ + number));
   any_open_ = !open_.empty();
   lock.unlock();
-  stop(std::move(ended));
+  stop(ended);
 }
 
 void call_desk::end_session() {
@@ -140,11 +140,11 @@ void call_desk::end_session() {
   any_open_ = false;
   auto ended = std::exchange(open_, {});
   lock.unlock();
-  stop(std::move(ended));
+  stop(ended);
 }
 
-void call_desk::stop(std::map<call_id, std::stop_source> ended) {
-  for (auto& [id, source] : ended) {
+void call_desk::stop(const std::map<call_id, std::stop_source>& ended) {
+  for (const auto& [id, source] : ended) {
     source.request_stop();
   }
 }

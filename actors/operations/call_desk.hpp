@@ -45,7 +45,7 @@ private:
   static constexpr call_id no_call = ~call_id{0};
 
   void answer(call_id id, errc status, const_bytes bytes, std::shared_ptr<void> owner);
-  void stop(std::map<call_id, std::stop_source> ended);
+  void stop(const std::map<call_id, std::stop_source>& ended);
 
   endpoint_state* owner_;
   /// The last request's reference, for the next, which then needs no locked instruction.

@@ -22,19 +22,25 @@ public:
 
   [[nodiscard]] endpoint_state& peer() const noexcept { return *peer_; }
 
+  /// Holds `token` until this claim has ended.
+  void delay(std::shared_ptr<void> token) { delayed_.push_back(std::move(token)); }
+
 private:
   endpoint_state* peer_;
   decltype(region_access::permits) permits_;
   std::list<region_claim*>* list_;
   std::list<region_claim*>::iterator place_;
+  std::vector<std::shared_ptr<void>> delayed_;
 };
 
 namespace {
 
-void end_revoked_transfers(const shard_context& shard) {
+/// A transfer ends at once. A key that a peer's NIC holds has to be recalled, so `token` lasts.
+void end_revoked_claims(const shard_context& shard, const std::shared_ptr<void>& token) {
   auto peers = std::vector<std::shared_ptr<endpoint_state>>{};
-  for (const auto* each : *shard.claims) {
+  for (auto* each : *shard.claims) {
     if (each->withdrawn()) {
+      each->delay(token);
       peers.push_back(each->peer().shared_from_this());
     }
   }
@@ -45,11 +51,19 @@ void end_revoked_transfers(const shard_context& shard) {
 
 bool visit_shard(const std::shared_ptr<node_context>& node, std::size_t index,
                  const completion& done) {
-  return index < node->shards.size() && node->shards[index].loop->post([node, index, done] {
-    end_revoked_transfers(node->shards[index]);
+  const auto go_on = [node, index, done] {
     if (!visit_shard(node, index + 1, done) && done) {
       call_host(*node->shards[index].counters, [&] { done({}); });
     }
+  };
+  return index < node->shards.size() && node->shards[index].loop->post([node, index, go_on] {
+    // In a task of its own, since the last claim ends in the middle of a link's work.
+    const auto when_all_have_ended = [loop = node->shards[index].loop, go_on](void* /*none*/) {
+      if (!loop->post(go_on)) {
+        go_on();
+      }
+    };
+    end_revoked_claims(node->shards[index], {nullptr, when_all_have_ended});
   });
 }
 
@@ -79,7 +93,7 @@ std::shared_ptr<claim> region_access::hold(endpoint_state& peer) const {
   return std::make_shared<region_claim>(peer, *this);
 }
 
-result<> finish_revocation(const std::shared_ptr<node_context>& node, completion done) {
+result<> finish_revocation(const std::shared_ptr<node_context>& node, const completion& done) {
   return visit_shard(node, 0, done) ? result<>{} : fail(errc::closed, "the runtime is gone");
 }
 

@@ -26,8 +26,8 @@ struct region_access {
 };
 
 /// After a region or a grant has left its table: visits each shard in turn, where it ends the
-/// transfers that still use it, and then calls `done`. It needs nothing of any peer.
+/// transfers that still use it, and then calls `done`. It waits for no peer beyond a deadline.
 [[nodiscard]] result<> finish_revocation(const std::shared_ptr<node_context>& node,
-                                         completion done);
+                                         const completion& done);
 
 } // namespace weft::detail

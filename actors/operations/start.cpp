@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "actors/operations/atomics.hpp"
 #include "actors/operations/region_access.hpp"
 #include "actors/operations/send_path.hpp"
 
@@ -58,6 +59,13 @@ result<> start_on_peer(endpoint_state& state, const order& wanted, operation& op
     listed = list_ranges(get_part{writable(bytes), wanted.region, wanted.offset}, wanted.get_parts,
                          envelope, op.targets);
   } else if (wanted.what == verb::atomic) {
+    if (includes(wanted.region.access, rights::nic_atomic)) {
+      const auto code = static_cast<atomic_op>(static_cast<std::uint8_t>(wanted.id));
+      if (wanted.width != 8 || (code != atomic_op::add && code != compare_swap_op)) {
+        return fail(errc::unsupported, "a NIC's atomics are add and compare-and-swap, on 64 bits");
+      }
+      frame.id = static_cast<message_id>(static_cast<std::uint16_t>(wanted.id) | nic_atomic);
+    }
     envelope.add(std::array{wanted.first, wanted.second});
     envelope.add(remote_range::of(wanted.region, wanted.offset, wanted.width));
   } else {

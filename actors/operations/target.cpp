@@ -67,7 +67,8 @@ errc target::dispatch(const arrival& small, const envelope& opened) {
       return match(label_of(small, opened, opened.payload.size()), opened.payload);
     case operation_kind::put: {
       const auto access = check_put(*owner_, opened, opened.payload.size());
-      return access ? finish_put(opened, access->bytes, opened.payload) : access.error().code();
+      return access ? finish_put(opened, access->bytes, opened.payload.size(), opened.payload)
+                    : access.error().code();
     }
     case operation_kind::get: return get(small, opened);
     case operation_kind::atomic: return apply(small, opened);
@@ -100,7 +101,7 @@ errc target::serve_landed(const arrival& large, landing& landed) {
   const auto bytes = landed.bytes.from(0);
   auto outcome = errc::none;
   if (large.header.kind() == operation_kind::put) {
-    outcome = finish_put(opened, landed.bytes, std::nullopt);
+    outcome = finish_put(opened, landed.bytes, landed.bytes.size(), std::nullopt);
   } else if (large.header.kind() == operation_kind::call) {
     outcome = calls_.serve(large, opened.word, owner_->host().make_parcel(bytes, landed.owner));
   } else if (landed.guard) {
@@ -114,6 +115,36 @@ errc target::serve_landed(const arrival& large, landing& landed) {
     owner_->host().count_received(landed.bytes.size());
   }
   return outcome;
+}
+
+errc target::take_notice(const arrival& done) {
+  const auto opened = envelope::read(done).value_or(envelope{});
+  if (done.header.kind() != operation_kind::put) {
+    owner_->host().count_received(0);
+    count_remote_access();
+    return errc::none;
+  }
+  std::size_t size = 0;
+  for (std::size_t index = 0; index < opened.range_count(); ++index) {
+    size += opened.range(index).length;
+  }
+  // Only to say where it landed. The region may have gone since.
+  const auto access = opened.word
+                          ? region_access::check(*owner_, opened.ranges, rights::remote_write)
+                                .value_or(region_access{})
+                          : region_access{};
+  const auto outcome = finish_put(opened, access.bytes, size, std::nullopt);
+  if (outcome == errc::none) {
+    owner_->host().count_received(size);
+  }
+  return outcome;
+}
+
+result<lent_region> target::lend(const remote_range& named) {
+  return region_access::check(*owner_, bytes_of(named), rights::none)
+      .map([&](const region_access& access) {
+        return lent_region{access.permits.front(), access.hold(*owner_)};
+      });
 }
 
 message_label target::label_of(const arrival& arrived, const envelope& opened,
@@ -155,13 +186,13 @@ result<landing> target::find_receive(const message_label& label) {
 }
 
 errc target::finish_put(const envelope& opened, const scattered<mutable_bytes>& bytes,
-                        std::optional<const_bytes> payload) {
+                        std::size_t size, std::optional<const_bytes> payload) {
   const auto* bound = owner_->bound().get();
   const bool tells = opened.word && bound != nullptr;
   auto label = message_label{};
   auto spent = receive_ptr{};
   if (tells) {
-    label = {owner_->shared_from_this(), false, 0, opened.word, bytes.size(), bytes.from(0).data()};
+    label = {owner_->shared_from_this(), false, 0, opened.word, size, bytes.from(0).data()};
     spent = bound->put_spends_receive ? owner_->home().receives().take(label) : nullptr;
     if (bound->put_spends_receive
             ? !spent
@@ -180,7 +211,7 @@ errc target::finish_put(const envelope& opened, const scattered<mutable_bytes>& 
   if (tells && bound->receive) {
     auto entry = full_entry{};
     entry.flags = entry_flag::remote_put | entry_flag::remote_data;
-    entry.length = bytes.size();
+    entry.length = size;
     entry.buffer = bytes.from(0).data();
     entry.data = opened.word.value_or(0);
     entry.source = owner_->handle();
@@ -212,7 +243,9 @@ errc target::get(const arrival& small, const envelope& opened) {
 }
 
 errc target::apply(const arrival& small, const envelope& opened) {
-  const auto access = region_access::check(*owner_, opened.ranges, rights::atomic);
+  const bool for_the_nic = (static_cast<std::uint16_t>(small.header.id) & nic_atomic) != 0;
+  const auto access = region_access::check(*owner_, opened.ranges,
+                                           for_the_nic ? rights::nic_atomic : rights::atomic);
   if (!access) {
     return access.error().code();
   }
@@ -223,6 +256,9 @@ errc target::apply(const arrival& small, const envelope& opened) {
   }
   if (address_range::of(word).begin % word.size() != 0) {
     return errc::misaligned;
+  }
+  if (for_the_nic) {
+    return errc::unsupported;
   }
   const auto found = word.size() == 4
                          ? apply_as<std::int32_t>(small.header.id, word.data(), opened)

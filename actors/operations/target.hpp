@@ -14,6 +14,8 @@ public:
   errc serve(const arrival& small) override;
   result<landing> find_landing(const arrival& large, std::size_t size) override;
   errc serve_landed(const arrival& large, landing& landed) override;
+  errc take_notice(const arrival& done) override;
+  result<lent_region> lend(const remote_range& named) override;
   void abandon(message_number request) override { calls_.abandon(request); }
   bool owes_replies() override { return calls_.owes_replies(); }
 
@@ -30,7 +32,7 @@ private:
 
   /// Makes sure that the put can be reported, then writes `payload`, if given, and reports.
   [[nodiscard]] errc finish_put(const envelope& opened, const scattered<mutable_bytes>& bytes,
-                                std::optional<const_bytes> payload);
+                                std::size_t size, std::optional<const_bytes> payload);
   void count_remote_access();
 
   endpoint_state* owner_;

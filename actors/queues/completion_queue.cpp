@@ -76,8 +76,8 @@ void completion_queue_state::add(full_entry&& entry) {
 void completion_queue_state::take_back_unseen() {
   auto unseen = feed_.take_all_returned();
   taken_ += unseen.size(); // It may pass the capacity by a batch, until they are read.
-  for (auto entry = unseen.rbegin(); entry != unseen.rend(); ++entry) {
-    (entry->failure ? failures_ : entries_).push_front(std::move(*entry));
+  for (; !unseen.empty(); unseen.pop_back()) {
+    (unseen.back().failure ? failures_ : entries_).push_front(std::move(unseen.back()));
     announce_news();
   }
 }
@@ -138,9 +138,9 @@ void completion_queue_state::serve() {
   }
   feed_.push(shared_from_this(), *counters_, [this](std::vector<full_entry>& items) {
     auto lock = std::unique_lock{mutex_};
-    items.reserve(std::min(feed_.max_batch, entries_.size() + failures_.size()));
+    items.reserve(std::min(max_feed_batch, entries_.size() + failures_.size()));
     for (auto* line : {&failures_, &entries_}) {
-      for (; !line->empty() && items.size() < feed_.max_batch; line->drop_front()) {
+      for (; !line->empty() && items.size() < max_feed_batch; line->drop_front()) {
         // The subscriber's core had this memory last.
         for (const auto ahead : {4096U, 4096U + 64, 4096U + 128}) {
           prefetch_to_write(items.data() + items.size(), ahead);

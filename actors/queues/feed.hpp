@@ -12,13 +12,13 @@
 
 namespace weft::detail {
 
+inline constexpr std::size_t max_feed_batch = 4096;
+
 /// Pushes a queue's items to a subscriber. CAF's mailboxes have no bound, so there is one credit:
 /// the next batch goes when the last has been destroyed. Any thread, except where said.
 template <class T>
 class feed {
 public:
-  static constexpr std::size_t max_batch = 4096;
-
   void subscribe(subscriber<T> target) {
     auto next = target ? std::make_shared<subscriber<T>>(std::move(target)) : nullptr;
     const auto lock = std::scoped_lock{mutex_};
@@ -47,8 +47,8 @@ public:
     returned_.remove_if(test);
   }
 
-  /// On the shard of `owner`, of which this is a member. `fill` adds up to max_batch items to a
-  /// vector, and is called only if they can go.
+  /// On the shard of `owner`, of which this is a member. `fill` adds up to max_feed_batch items to
+  /// a vector, and is called only if they can go.
   template <class Fill>
   void push(const std::shared_ptr<served_queue>& owner, shard_counters& counters, Fill fill) {
     auto made = std::make_unique<contents>();

@@ -34,7 +34,7 @@ public:
   void serve() override {
     feed_.push(this->shared_from_this(), *counters_, [this](std::vector<T>& batch) {
       const auto lock = std::scoped_lock{mutex_};
-      for (; !items_.empty() && batch.size() < feed_.max_batch; items_.pop_front()) {
+      for (; !items_.empty() && batch.size() < max_feed_batch; items_.pop_front()) {
         batch.push_back(std::move(items_.front()));
       }
     });

@@ -45,12 +45,16 @@ public:
     announce();
   }
 
-  [[nodiscard]] const doorbell* bell() const noexcept override { return &watches_->bell(); }
+  [[nodiscard]] std::optional<io_handle> bell() const noexcept override {
+    return io_handle{watches_->bell().handle()};
+  }
+
+  void quiet() noexcept override { watches_->bell().clear(); }
 
   void serve() override {
     feed_.push(shared_from_this(), *counters_, [this](std::vector<unmap_event>& events) {
       for (auto next = poll(); next;
-           next = events.size() < feed_.max_batch ? poll() : std::nullopt) {
+           next = events.size() < max_feed_batch ? poll() : std::nullopt) {
         events.push_back(*next);
       }
     });
@@ -75,7 +79,11 @@ class cache_queue final : public served_queue {
 public:
   explicit cache_queue(std::shared_ptr<registration_cache> cache) : cache_{std::move(cache)} {}
 
-  [[nodiscard]] const doorbell* bell() const noexcept override { return &cache_->queue()->bell(); }
+  [[nodiscard]] std::optional<io_handle> bell() const noexcept override {
+    return io_handle{cache_->queue()->bell().handle()};
+  }
+
+  void quiet() noexcept override { cache_->queue()->bell().clear(); }
   void serve() override { cache_->collect(); }
   void shut_down() override { cache_.reset(); }
 

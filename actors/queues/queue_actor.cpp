@@ -10,8 +10,8 @@ class queue_actor final : public behaviour<queue_interface>, io_watcher {
 public:
   queue_actor(actor_ref<queue_interface> self, std::shared_ptr<served_queue> queue)
       : self_{std::move(self)}, queue_{std::move(queue)} {
-    if (const auto* bell = queue_->bell()) {
-      watch_ = {self_->loop().events(), io_handle{bell->handle()}, *this};
+    if (const auto bell = queue_->bell()) {
+      watch_ = {self_->loop().events(), *bell, *this};
     }
     queue_->actor_.hold(self_);
     self_->send(queue_changed{}); // For whatever was announced to an earlier life, or to none.
@@ -30,7 +30,7 @@ public:
 private:
   void on_ready() override {
     self_->activate([this] {
-      queue_->bell()->clear();
+      queue_->quiet();
       queue_->serve();
     });
   }

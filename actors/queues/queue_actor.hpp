@@ -6,7 +6,6 @@
 
 #include "actors/messages.hpp"
 #include "actors/supervision/tree.hpp"
-#include "base/doorbell.hpp"
 
 namespace weft::detail {
 
@@ -16,8 +15,10 @@ struct node_context;
 /// survives a restart. Any thread, except where said.
 class served_queue : public interface {
 public:
-  /// For a queue that is filled where no message can be sent: the actor also serves when it rings.
-  [[nodiscard]] virtual const doorbell* bell() const noexcept { return nullptr; }
+  /// For a queue that is filled where no message can be sent: the actor also serves when this is
+  /// readable, after quiet() has made it stop.
+  [[nodiscard]] virtual std::optional<io_handle> bell() const noexcept { return std::nullopt; }
+  virtual void quiet() noexcept {}
 
   /// Does whatever is due. The actor calls it, on its shard.
   virtual void serve() = 0;

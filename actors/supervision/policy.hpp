@@ -21,6 +21,11 @@ enum class restart_kind : std::uint8_t { permanent, transient, temporary };
   return false;
 }
 
+/// An exit because the network or a device has failed is no fault of the actor's, and is free.
+[[nodiscard]] inline bool spends_budget(const error& reason) noexcept {
+  return reason.code() != errc::link_lost;
+}
+
 enum class strategy : std::uint8_t {
   one_for_one,
   one_for_all,

@@ -123,7 +123,7 @@ private:
   }
 
   void restart(child& failed, const error& reason) {
-    if (!budget_.try_spend(now())) {
+    if (spends_budget(reason) && !budget_.try_spend(now())) {
       wind_down({errc::actor_failed, node_->spec.name + " gave up restarting " +
                                          failed.node->spec.name + ": " + reason.message()});
       return;

@@ -95,6 +95,11 @@ struct runtime_options {
   /// Lets large transfers on one host take one copy, by process_vm_readv. Where that is forbidden
   /// weft copies twice, so turn it off only for a sandbox that kills the caller.
   bool cross_process_copy = true;
+
+  /// The RDMA devices (`mlx5_0`) or ports (`mlx5_0:1`) to use. Empty means all.
+  std::vector<std::string> devices{};
+  /// Those not to use, even if they are in `devices`.
+  std::vector<std::string> denied_devices{};
 };
 
 struct connect_options {

@@ -28,7 +28,11 @@ enum class rights : std::uint8_t {
   remote_read = 2,
   remote_write = 4,
   atomic = 8,
-  all = 15,
+  all = 15, ///< All of the above.
+  /// In place of `atomic`: the NIC's own 64-bit add and compare-and-swap, on `verbs` only. They
+  /// need nothing of the target's processor, and are not atomic against it. One that is under way
+  /// when its link fails ends as `outcome_unknown`.
+  nic_atomic = 16,
 };
 
 [[nodiscard]] constexpr rights operator|(rights left, rights right) noexcept {
@@ -130,8 +134,9 @@ public:
   [[nodiscard]] result<weft::grant> grant(const endpoint& holder, std::size_t offset,
                                           std::size_t length, rights access) const;
 
-  /// Closes it. Once that completes, which takes one turn of each shard and nothing of any peer, no
-  /// peer's operation reads or writes it: those under way fail with `invalid_key`.
+  /// Closes it. Once that completes, no peer's operation reads or writes it: those under way fail
+  /// with `invalid_key`. A peer whose NIC has a key to it gets half of `link_timeout` to give that
+  /// back, and then loses its link.
   [[nodiscard]] pending<void> revoke() const;
 
   /// Frees the key and unregisters, without waiting for peers' operations to stop. Memory that weft

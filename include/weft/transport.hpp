@@ -10,19 +10,29 @@
 namespace weft {
 
 /// A kind of link. The values are fixed and the list is open.
-enum class transport : std::uint8_t { none = 0, shm = 1, verbs = 2, tcp = 3 };
+enum class transport : std::uint8_t { none = 0, shm = 1, verbs = 2, tcp = 3, ud = 4 };
 
 [[nodiscard]] std::string_view to_string(transport kind) noexcept;
 
-/// Reads "shm", "verbs" or "tcp".
+/// Reads "shm", "verbs", "ud" or "tcp".
 [[nodiscard]] result<transport> parse_transport(std::string_view name);
+
+/// A port of an RDMA device.
+struct port_report {
+  std::string name{};       ///< As `device:port`.
+  std::string state{};      ///< Such as "active" or "down".
+  std::string link_layer{}; ///< "InfiniBand" or "Ethernet".
+  std::size_t mtu_bytes = 0;
+  std::vector<std::string> gids{}; ///< Each with its type, as in "::ffff:192.0.2.1 (RoCE v2)".
+};
 
 struct transport_report {
   transport kind = transport::none;
   bool usable = false;
   std::string reason{};               ///< Why it is not usable.
   std::string remedy{};               ///< What would make it so.
-  std::vector<std::string> devices{}; ///< For verbs: the ports, as `device:port`.
+  std::vector<std::string> devices{}; ///< For verbs and ud: the ports, as `device:port`.
+  std::vector<port_report> ports{};   ///< The same, in detail.
 };
 
 /// Tries each transport on this machine. Any thread; needs no runtime.

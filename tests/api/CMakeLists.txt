@@ -9,12 +9,12 @@ weft_test_program(api
     resilience_test.cpp
     runtime_test.cpp
     shard_test.cpp
-  LIBRARIES CAF::core)
+  LIBRARIES weft_strict_verbs CAF::core)
 set_source_files_properties(host_actor_system_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 set(each_transport TRANSPORTS shm tcp verbs)
-weft_suite(api many_to_one LABELS api many-to-one ${each_transport})
-weft_suite(api connection_table LABELS api connection-table ${each_transport})
+weft_suite(api many_to_one LABELS api many-to-one ${each_transport} ud)
+weft_suite(api connection_table LABELS api connection-table ${each_transport} ud)
 foreach(suite IN ITEMS endpoints flow_control large_messages resilience shards sizes sleeping)
   weft_suite(api ${suite} LABELS api ${each_transport})
 endforeach()

@@ -123,7 +123,7 @@ BOOST_AUTO_TEST_CASE(a_runtime_starts_exactly_when_its_transport_probes_as_usabl
       BOOST_TEST(mentions(failure, report.remedy));
     }
   }
-  BOOST_TEST((kinds == std::set{transport::shm, transport::verbs, transport::tcp}));
+  BOOST_TEST((kinds == std::set{transport::shm, transport::verbs, transport::ud, transport::tcp}));
   BOOST_TEST(code_of(parse_transport("pigeon")) == errc::invalid_argument);
 }
 

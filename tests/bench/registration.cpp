@@ -146,12 +146,15 @@ bool count_calls() {
 int main() try {
   using namespace weft::test;
   fmt::print("| | Figure | Target |\n|---|---|---|\n");
-  const auto devices = weft::detail::device::open_all();
-  const bool emulated = devices && devices->front()->port_name(1).starts_with("rxe");
+  const auto listed = weft::detail::device_list{};
+  const auto device = listed.devices().empty()
+                          ? nullptr
+                          : must(weft::detail::device::open(listed.devices().front()));
+  const bool emulated = device && device->port_name(1).starts_with("rxe");
   auto met = emulated || measure_hits(); // A time means nothing on an emulated processor.
-  if (devices) {
+  if (device) {
     setenv("WEFT_TEST_TRANSPORT", "verbs", 1); // NOLINT(concurrency-mt-unsafe): no thread yet.
-    met = compare_with_registering(*devices->front()) && met;
+    met = compare_with_registering(*device) && met;
     met = count_calls() && met;
   }
   return met ? 0 : 1;

@@ -20,3 +20,6 @@ weft_cli_test(transfer LABELS cli TRANSPORTS shm tcp verbs)
 weft_cli_test(bench LABELS cli TRANSPORTS shm tcp verbs)
 weft_cli_test(killed_peer LABELS cli stress TRANSPORTS shm tcp verbs)
 weft_cli_test(broken_link LABELS cli stress)
+
+# These change devices and addresses, and so run only in a guest of their own.
+weft_cli_test(devices LABELS cli rdma wired)

@@ -37,15 +37,15 @@ def unusable(transport: str) -> tuple[str, str] | None:
     return None if report["usable"] else (report["reason"], report["remedy"])
 
 
-def scrape(node: Process) -> dict[str, float]:
-    """Sums each metric over the series of the transport under test and those of no transport."""
+def scrape(node: Process, transport: str = TRANSPORT) -> dict[str, float]:
+    """Sums each metric over the series of one transport and those of no transport."""
     url = node.await_message(r"metrics at (\S+)\n")[1]
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with direct.open(url, timeout=PATIENCE_S) as page:
         series = re.findall(r"^(weft_\w+)(\{.*\})? (\S+)$", page.read().decode(), re.MULTILINE)
     totals: dict[str, float] = {}
     for name, labels, value in series:
-        if "transport=" not in labels or f'transport="{TRANSPORT}"' in labels:
+        if "transport=" not in labels or f'transport="{transport}"' in labels:
             totals[name] = totals.get(name, 0) + float(value)
     return totals
 

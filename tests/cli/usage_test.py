@@ -95,7 +95,7 @@ class Info(CommandTest):
         info = json.loads(run.read())
         run.expect_exit(0)
         usable = {each["name"]: each["usable"] for each in info["transports"]}
-        self.assertEqual(set(usable), {"shm", "verbs", "tcp"})
+        self.assertEqual(set(usable), {"shm", "verbs", "ud", "tcp"})
         self.assertTrue(usable["shm"] and usable["tcp"])
         self.assertEqual(info["limits"], {"memlock_bytes": 65536, "descriptors": 200})
 

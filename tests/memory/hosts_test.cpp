@@ -171,8 +171,8 @@ BOOST_AUTO_TEST_CASE(exhausted_memlock, *alone) {
   auto options = test_options();
   options.session_timeout = std::chrono::seconds{3};
   const auto pair = connected_pair{options};
+  const auto device = must(detail::device::open(detail::device_list{}.devices().front()));
   auto hoard = std::vector<detail::registration>{};
-  const auto device = must(detail::device::open_all()).front();
   const auto filler = pages{page};
   const auto use_up_the_limit = [&] {
     while (auto taken = device->register_memory(filler.bytes(), 0)) {

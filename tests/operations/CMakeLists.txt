@@ -7,10 +7,10 @@ weft_test_program(operations
     gateway_test.cpp
     receive_test.cpp
     remote_memory_test.cpp
-  LIBRARIES weft_actors CAF::core)
+  LIBRARIES weft_actors weft_strict_verbs CAF::core)
 set_source_files_properties(gateway_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
-set(each_transport TRANSPORTS shm tcp verbs)
+set(each_transport TRANSPORTS shm tcp verbs ud)
 foreach(suite IN ITEMS atomics calls gateways receives remote_memory)
   weft_suite(operations ${suite} LABELS operations ${each_transport})
 endforeach()

@@ -80,7 +80,7 @@ struct reported_end {
   }
 
   template <class Entry>
-  std::vector<Entry> collect(std::size_t count) const {
+  [[nodiscard]] std::vector<Entry> collect(std::size_t count) const {
     auto all = std::vector<Entry>{};
     eventually([&] {
       if (all.size() < count && wait == wait_object::descriptor) {

@@ -182,8 +182,8 @@ BOOST_AUTO_TEST_CASE(a_message_finds_its_put_landed_and_never_written_again_thou
   auto blocks = std::vector<byte_vector>(rounds);
   for (std::uint32_t index = 0; index < rounds; ++index) {
     blocks[index] = pattern({0, index}, 200 * kib);
-    started{to_server.put(blocks[index], remote, index % 4 * 200 * kib)};
-    started{to_server.deliver(spare_id, pattern({0, index}))};
+    std::ignore = started{to_server.put(blocks[index], remote, index % 4 * 200 * kib)};
+    std::ignore = started{to_server.deliver(spare_id, pattern({0, index}))};
     if (index % 8 == 3) {
       to_server.drop_link();
       client.await(event_kind::resumed, index / 8 + 1);
@@ -198,7 +198,7 @@ BOOST_AUTO_TEST_CASE(a_fence_waits_for_a_get_and_so_does_a_flush) {
   auto before = byte_vector(mib);
   const auto word = pattern({7, 7});
   const auto reading = started{to_server.get(before, remote, 0)};
-  started{to_server.put(word, remote, mib - 8, {.fence = true})};
+  std::ignore = started{to_server.put(word, remote, mib - 8, {.fence = true})};
   must(to_server.flush().wait());
   BOOST_TEST(reading.ready());
   BOOST_TEST((is_untouched(before) && matches(at(mib - 8, 8), {7, 7})));

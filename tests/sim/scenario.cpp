@@ -28,8 +28,10 @@ class scenario {
 public:
   scenario(std::uint64_t seed, caf::actor_system& system)
       : world_{seed}, system_{&system}, model_{world_.one_in(2)}, kills_{world_.one_in(2)} {
-    options_.transports = world_.one_in(3) ? std::vector{transport::tcp}
-                                           : std::vector{transport::verbs, transport::tcp};
+    const auto best =
+        std::array{transport::tcp, transport::verbs, transport::ud}.at(world_.below(3));
+    options_.transports =
+        best == transport::tcp ? std::vector{best} : std::vector{best, transport::tcp};
     options_.threads = threading::host_turned;
     options_.spin = 0s;
     options_.window_bytes = std::size_t{128} << 10U;
@@ -39,6 +41,7 @@ public:
   }
 
   run_report run() {
+    world_.spoil_datagrams();
     for (node_index index = 0; index < node_count; ++index) {
       start(index);
     }
@@ -270,6 +273,7 @@ private:
   /// Closes with messages in flight and links being cut, which must lose none of them.
   void close() {
     model_.expect_closes();
+    world_.spoil_datagrams();
     for (auto& slot : nodes_) {
       slot.service->send_some();
       for (const auto& actor : slot.service->node().actors()) {

@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "base/failure.hpp"
+#include "sim/sim_mailbox.hpp"
 #include "transport/protocol/frame_log.hpp"
 #include "transport/tcp/stream_port.hpp"
 
@@ -84,7 +85,7 @@ public:
     });
   }
 
-  result<mapping> commit() override {
+  result<mapping> commit(std::string_view /*chosen*/) override {
     if (!probed_ || world_->fails("commit")) {
       return injected();
     }
@@ -112,11 +113,18 @@ private:
 
 class fabric_nic final : public link_source {
 public:
-  fabric_nic(world& home, node_index node) : world_{&home}, node_{node} {}
+  fabric_nic(world& home, node_index node, transport kind)
+      : world_{&home}, node_{node}, kind_{kind} {}
+
+  void serve(nic_host& host) override { events_ = &host.events(); }
 
   result<std::unique_ptr<link_setup>> open(const link_request& request) override {
     if (world_->fails("open")) {
       return injected();
+    }
+    if (kind_ == transport::ud) {
+      return make_datagram_setup(make_mailbox(*world_, node_, request.side, *events_),
+                                 request.side);
     }
     return std::make_unique<fabric_setup>(*world_, node_, request, input_);
   }
@@ -124,25 +132,29 @@ public:
 private:
   world* world_;
   node_index node_;
+  transport kind_;
+  reactor* events_ = nullptr;
   std::shared_ptr<stream_input> input_ = std::make_shared<stream_input>();
 };
 
 class fabric_port final : public port {
 public:
-  fabric_port(world& home, node_index node) noexcept : world_{&home}, node_{node} {}
+  fabric_port(world& home, node_index node, transport kind) noexcept
+      : world_{&home}, node_{node}, kind_{kind} {}
 
-  [[nodiscard]] transport kind() const noexcept override { return transport::verbs; }
+  [[nodiscard]] transport kind() const noexcept override { return kind_; }
 
   result<std::unique_ptr<link_source>> open_nic(const domain_memory& /*memory*/) override {
     if (world_->fails("NIC")) {
       return injected();
     }
-    return std::make_unique<fabric_nic>(*world_, node_);
+    return std::make_unique<fabric_nic>(*world_, node_, kind_);
   }
 
 private:
   world* world_;
   node_index node_;
+  transport kind_;
 };
 
 class sim_environment final : public environment, network {
@@ -163,10 +175,14 @@ public:
   network& net() override { return *this; }
   std::uint64_t random() override { return world_->random(); }
 
-  result<std::vector<std::shared_ptr<port>>> open_ports(
-      transport kind, const runtime_options& /*options*/) override {
-    return std::vector{kind == transport::tcp ? make_stream_port(kind)
-                                              : std::make_shared<fabric_port>(*world_, node_)};
+  port_survey open_ports(const runtime_options& options) override {
+    auto survey = port_survey{};
+    for (const auto kind : options.transports) {
+      survey.ports.push_back(kind == transport::tcp
+                                 ? make_stream_port(kind)
+                                 : std::make_shared<fabric_port>(*world_, node_, kind));
+    }
+    return survey;
   }
 
   resolution resolve(const address& where) override { return std::vector{where}; }

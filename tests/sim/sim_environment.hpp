@@ -41,7 +41,8 @@ private:
 };
 
 /// One node's machine. Its `tcp` is the production link over simulated sockets. Its `verbs` is a
-/// second network that, like RDMA, lends the log's memory and has to be probed.
+/// second network that, like RDMA, lends the log's memory and has to be probed. Its `ud` is the
+/// production link over datagrams on that network.
 [[nodiscard]] std::shared_ptr<detail::environment> make_environment(world& home, node_index node);
 
 } // namespace weft::sim

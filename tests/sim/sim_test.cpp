@@ -32,6 +32,8 @@ std::vector<std::string> required_happenings() {
                                         "closed endpoint",
                                         "resumed on tcp",
                                         "resumed on verbs",
+                                        "resumed on ud",
+                                        "weft_retransmitted_datagrams_total",
                                         "weft_duplicate_bytes_total",
                                         "weft_back_pressure_total"};
   const auto add = [&](const std::string& prefix, std::initializer_list<const char*> endings) {
@@ -40,6 +42,7 @@ std::vector<std::string> required_happenings() {
     }
   };
   add("trap at handshake step ", {"0", "1", "2", "3", "4", "5", "6", "7"});
+  add("datagram ", {"lost", "repeated", "overtaken"});
   add("killed ", {"acceptor", "nic", "endpoint", "endpoints", "shard"});
   add("failed set-up step: ",
       {"shard", "NIC", "resolve", "dial", "accept", "open", "join", "commit"});

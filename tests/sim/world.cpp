@@ -102,7 +102,8 @@ public:
                                            std::min(part.size(), budget - total), front.taken);
         part = part.subspan(size);
         total += size;
-        if ((front.taken += size) == front.bytes.size()) {
+        front.taken += size;
+        if (front.taken == front.bytes.size()) {
           in().segments.pop_front();
         }
       }
@@ -361,6 +362,7 @@ void world::pull_the_plug(node_index node, bool silently) {
 void world::heal() {
   partitions_.clear();
   traps_.clear();
+  spoils_datagrams_ = false;
   failing_steps_ = 0;
   for (const auto& known : connections_) {
     if (const auto link = known.lock()) {

@@ -72,7 +72,12 @@ public:
   /// Whether this set-up step is to fail.
   [[nodiscard]] bool fails(const std::string& step);
 
+  /// Whether datagrams are being lost, repeated and reordered.
+  [[nodiscard]] bool spoils_datagrams() const noexcept { return spoils_datagrams_; }
+
   // Faults.
+
+  void spoil_datagrams() noexcept { spoils_datagrams_ = true; }
 
   /// Does nothing if there is no connection to hurt.
   void hurt_a_connection(pipe_fault fault);
@@ -121,6 +126,7 @@ private:
   std::set<node_index> unplugged_;
   std::vector<recording> recordings_;
   std::size_t failing_steps_ = 0;
+  bool spoils_datagrams_ = false;
 };
 
 [[nodiscard]] address address_of(node_index node);

@@ -24,6 +24,9 @@ inline constexpr auto dial = message_id{104};
 /// and reply with the values found.
 inline constexpr auto add_ones = message_id{105};
 
+/// A call: reply with the packed descriptor of a readable mebibyte that holds pattern({}).
+inline constexpr auto lend_region = message_id{106};
+
 inline constexpr auto channel = "race";
 
 } // namespace weft::test::orders

@@ -6,3 +6,12 @@ target_compile_definitions(weft_test_support PUBLIC BOOST_TEST_DYN_LINK)
 target_link_libraries(weft_test_support
   PUBLIC weft::weft Boost::unit_test_framework Threads::Threads)
 weft_warnings(weft_test_support)
+
+# A program that links this has its verbs calls checked as a card would check them.
+add_library(weft_strict_verbs STATIC strict_verbs.cpp)
+target_link_libraries(weft_strict_verbs PUBLIC weft_test_support IBVerbs::ibverbs)
+foreach(call IN ITEMS open_device create_cq create_srq create_qp destroy_qp)
+  target_link_options(weft_strict_verbs INTERFACE
+    LINKER:--wrap=ibv_${call},--undefined=__wrap_ibv_${call})
+endforeach()
+weft_warnings(weft_strict_verbs)

@@ -34,7 +34,7 @@ transport_report probe(transport kind) {
 
 bool on_emulated_rdma() {
   static const auto emulated =
-      transport_under_test() == transport::verbs &&
+      (transport_under_test() == transport::verbs || transport_under_test() == transport::ud) &&
       std::ranges::all_of(probe(transport::verbs).devices,
                           [](const std::string& device) { return device.starts_with("rxe"); });
   return emulated;

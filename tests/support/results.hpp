@@ -1,7 +1,6 @@
 #pragma once
 
 #include <ostream>
-#include <source_location>
 #include <stdexcept>
 #include <string>
 #include <type_traits>
@@ -37,12 +36,20 @@ inline std::ostream& operator<<(std::ostream& out, message_id id) {
 
 namespace weft::test {
 
-using place = std::source_location;
+/// In place of std::source_location, which Clang 16 refuses as a template's default argument.
+struct place {
+  static place current(const char* file = __builtin_FILE(), int line = __builtin_LINE()) noexcept {
+    return {file, line};
+  }
+
+  const char* file;
+  int line;
+};
 
 /// Ends the test. It throws, because Boost's assertions belong to the test's own thread.
 [[noreturn]] inline void fail(const std::string& what, place where = place::current()) {
-  throw std::runtime_error{std::string{where.file_name()} + ":" + std::to_string(where.line()) +
-                           ": " + what};
+  throw std::runtime_error{std::string{where.file} + ":" + std::to_string(where.line) + ": " +
+                           what};
 }
 
 /// The value of a step that has to succeed.

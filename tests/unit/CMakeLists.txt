@@ -2,19 +2,18 @@ weft_test_program(unit
   SOURCES
     actor_loss_test.cpp
     connection_table_test.cpp
+    datagram_stream_test.cpp
     frame_log_test.cpp
     handshake_test.cpp
-    queue_pair_test.cpp
     rollback_test.cpp
     session_test.cpp
     supervisor_test.cpp
     timing_test.cpp
-  LIBRARIES weft_actors IBVerbs::ibverbs)
+  LIBRARIES weft_actors)
 
-foreach(suite IN ITEMS frame_logs handshakes sessions supervisors timing)
+foreach(suite IN ITEMS datagram_streams frame_logs handshakes sessions supervisors timing)
   weft_suite(unit ${suite} LABELS unit)
 endforeach()
 weft_suite(unit connection_ids LABELS unit connection-table)
-weft_suite(unit queue_pairs LABELS unit connection-table TRANSPORTS verbs)
-weft_suite(unit actor_loss LABELS unit TRANSPORTS shm tcp verbs)
+weft_suite(unit actor_loss LABELS unit TRANSPORTS shm tcp verbs ud)
 weft_suite(unit rollback LABELS unit TRANSPORTS shm tcp verbs)

@@ -51,16 +51,17 @@ public:
     return allowed.and_then([&] { return real_->make_reactor(); });
   }
 
-  result<std::vector<std::shared_ptr<port>>> open_ports(transport kind,
-                                                        const runtime_options& options) override {
-    auto ports = real_->open_ports(kind, options);
-    if (!ports || kind != victim_) {
-      return ports;
+  port_survey open_ports(const runtime_options& options) override {
+    auto survey = real_->open_ports(options);
+    survey.monitor.reset(); // Its news would be of the real ports.
+    for (auto& each : survey.ports) {
+      each = each->kind() == victim_ ? std::make_shared<faulty_port>(each, *plan_) : each;
     }
-    for (auto& each : *ports) {
-      each = std::make_shared<faulty_port>(each, *plan_);
+    if (const auto allowed = plan_->pass(setup_step::ports); !allowed) {
+      survey.ports.clear();
+      survey.unusable.emplace(victim_, allowed.error());
     }
-    return plan_->pass(setup_step::ports).and_then([&] { return ports; });
+    return survey;
   }
 
   result<std::unique_ptr<watch_queue>> open_watch_queue() override { return plan_->open_watches(); }
@@ -76,7 +77,18 @@ private:
     [[nodiscard]] std::string describe() const override { return real->describe(); }
     [[nodiscard]] std::optional<io_handle> handle() const override { return real->handle(); }
     result<bool> advance() override { return spoil(real->advance(), setup_step::advance); }
-    result<mapping> commit() override { return spoil(real->commit(), setup_step::commit); }
+    void attend(waker& owner) override { real->attend(owner); }
+    [[nodiscard]] std::size_t rails() const noexcept override { return real->rails(); }
+    [[nodiscard]] bool lacks_a_rail() const noexcept override { return real->lacks_a_rail(); }
+    [[nodiscard]] std::string choice() const override { return real->choice(); }
+
+    void add_rail(std::unique_ptr<link_setup> other) override {
+      real->add_rail(std::move(dynamic_cast<faulty_setup&>(*other).real));
+    }
+
+    result<mapping> commit(std::string_view chosen) override {
+      return spoil(real->commit(chosen), setup_step::commit);
+    }
 
     result<> join(std::string_view description) override {
       return spoil(real->join(description), setup_step::join);
@@ -108,6 +120,11 @@ private:
       });
     }
 
+    void serve(nic_host& host) override { real->serve(host); }
+    void on_ready() override { real->on_ready(); }
+    result<bool> poll() override { return real->poll(); }
+    result<> arm() override { return real->arm(); }
+
     std::unique_ptr<link_source> real;
     fault_plan* plan;
   };
@@ -118,6 +135,7 @@ private:
 
     [[nodiscard]] transport kind() const noexcept override { return real->kind(); }
     [[nodiscard]] std::string name() const override { return real->name(); }
+    [[nodiscard]] bool is_striped() const noexcept override { return real->is_striped(); }
     [[nodiscard]] result<> serves(const address& local) const override {
       return real->serves(local);
     }

@@ -38,6 +38,10 @@ struct session_end final : session_host, operation_target {
   errc serve_landed(const arrival& /*large*/, landing& /*landed*/) override {
     return errc::no_handler;
   }
+  errc take_notice(const arrival& /*done*/) override { return errc::none; }
+  result<lent_region> lend(const remote_range& /*named*/) override {
+    return fail(errc::invalid_key);
+  }
   void abandon(message_number /*request*/) override {}
   bool owes_replies() override { return false; }
   void answered(operation& /*ended*/, const answer& given) override {

@@ -20,6 +20,12 @@ public:
   bool remove(transfer_id id);
   void clear();
 
+  /// Null if there is no such transfer. Valid until the next add() or remove().
+  [[nodiscard]] const large_source* find(transfer_id id) const noexcept {
+    const auto found = open_.find(id);
+    return found != open_.end() ? &found->second.source : nullptr;
+  }
+
   /// One for what is no longer here is ignored. False if it breaks the protocol.
   [[nodiscard]] bool handle_pull(const bulk_place& place);
 

@@ -15,6 +15,9 @@ namespace weft::detail {
 /// An atomic's id field is its atomic_op, with this bit for signed operands.
 inline constexpr std::uint16_t signed_atomic = 0x100;
 
+/// With this bit it is for the NIC, and a target that gets it refuses it.
+inline constexpr std::uint16_t nic_atomic = 0x200;
+
 /// An operation as the target sees it. `body` is the envelope and, unless it is large, the payload.
 struct arrival {
   frame_header header;
@@ -44,6 +47,14 @@ struct envelope {
                     operands >= 2 ? take() : 0,
                     arrived.body.subspan(words_bytes, size - words_bytes),
                     arrived.body.subspan(size)};
+  }
+
+  [[nodiscard]] std::size_t range_count() const noexcept {
+    return ranges.size() / sizeof(remote_range);
+  }
+
+  [[nodiscard]] remote_range range(std::size_t index) const noexcept {
+    return load<remote_range>(ranges.data() + index * sizeof(remote_range));
   }
 
   std::optional<std::uint64_t> word; ///< Remote data, or a call's time-out in nanoseconds.

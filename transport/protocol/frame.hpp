@@ -60,6 +60,7 @@ enum class frame_type : std::uint8_t {
   offer = 2,
   tombstone = 3,
   finish = 4,
+  notice = 5, ///< In place of an operation that the NIC has carried out.
 
   // Numbered too. The reply lane: acted on at arrival, so these overtake waiting messages.
   rejection = 8,
@@ -79,13 +80,14 @@ enum class frame_type : std::uint8_t {
 }
 
 namespace frame_flag {
-inline constexpr std::uint8_t confirm = 1;  ///< Message lane: report its delivery at once.
-inline constexpr std::uint8_t fenced = 2;   ///< Message lane: it waits for earlier puts and gets.
-inline constexpr std::uint8_t has_word = 4; ///< Message lane: see envelope.
-inline constexpr std::uint8_t probe = 1;    ///< status: answer with one.
-inline constexpr std::uint8_t settled = 2;  ///< status: the sender needs nothing more.
-inline constexpr std::uint8_t aborted = 4;  ///< status: the sender has given the session up.
-inline constexpr std::uint8_t leaving = 8;  ///< finish, or aborted: its runtime is shutting down.
+inline constexpr std::uint8_t confirm = 1;   ///< Message lane: report its delivery at once.
+inline constexpr std::uint8_t fenced = 2;    ///< Message lane: it waits for earlier puts and gets.
+inline constexpr std::uint8_t has_word = 4;  ///< Message lane: see envelope.
+inline constexpr std::uint8_t probe = 1;     ///< status: answer with one.
+inline constexpr std::uint8_t settled = 2;   ///< status: the sender needs nothing more.
+inline constexpr std::uint8_t aborted = 4;   ///< status: the sender has given the session up.
+inline constexpr std::uint8_t leaving = 8;   ///< finish, or aborted: its runtime is shutting down.
+inline constexpr std::uint8_t new_port = 16; ///< status: a better link may be had now.
 } // namespace frame_flag
 
 struct frame_header {
@@ -156,6 +158,7 @@ inline constexpr std::size_t max_open_offers = 64;
 [[nodiscard]] constexpr bool is_well_formed(frame_header header) noexcept {
   switch (header.type) {
     case frame_type::message:
+    case frame_type::notice:
     case frame_type::tombstone: return header.size < large_message_bytes;
     case frame_type::offer:
     case frame_type::answer:

@@ -80,11 +80,18 @@ public:
   /// The longest contiguous stretch of whole published frames that starts at `from`.
   [[nodiscard]] const_bytes run(log_position from) const noexcept { return run(from, published_); }
 
+  [[nodiscard]] const_bytes run(log_position from, log_position to) const noexcept {
+    return {at(from), (from < lap_end_ ? std::min(to, lap_end_) : to) - from};
+  }
+
   /// Frees all before `position`, which is at most published().
   void release(log_position position) noexcept { head_ = std::max(head_, position); }
 
   /// Turns the frame at `position` into a tombstone of the same length, unless it is freed.
   void bury(log_position position) noexcept;
+
+  /// The published frame at `position`, to be rewritten by a link that has yet to send it.
+  [[nodiscard]] std::byte* frame_at(log_position position) const noexcept { return at(position); }
 
   /// Carries the frames over to zeroed memory of memory_bytes(), or to private memory if null.
   void move_to(mapping memory);
@@ -103,10 +110,6 @@ private:
 
   void write_header(log_position position, frame_header header) noexcept {
     word(at(position)).store(std::bit_cast<std::uint64_t>(header), std::memory_order_release);
-  }
-
-  [[nodiscard]] const_bytes run(log_position from, log_position to) const noexcept {
-    return {at(from), (from < lap_end_ ? std::min(to, lap_end_) : to) - from};
   }
 
   mapping memory_;

@@ -88,7 +88,9 @@ struct answer {
 
 /// The last proposal is the link. Both sides retire the old one.
 struct commit {
-  void fields(auto& /*archive*/) {}
+  std::string details{};
+
+  void fields(auto& archive) { archive(details); }
 };
 
 /// A message's type on the wire is its index here, plus one.

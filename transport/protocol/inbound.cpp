@@ -35,6 +35,11 @@ bool inbound::park(frame_header header, const std::byte* body) {
     --arrived_;
     return false;
   }
+  if (header.type == frame_type::notice && !held_ && backlog_.empty() &&
+      target_->take_notice({header, delivered_, {body, header.size}}) == errc::none) {
+    conclude(header, errc::none);
+    return true;
+  }
   if (header.type == frame_type::offer) {
     auto added = offer{arrived_ - 1, header, size};
     added.envelope.add_bytes(const_bytes{body, header.size}.subspan(sizeof(offer_body)));
@@ -94,6 +99,8 @@ errc inbound::serve(frame_header header, const std::byte* body) {
 errc inbound::serve_parked(frame_header header, const std::byte* body) {
   if (abandoned_.erase(delivered_) != 0 || header.type == frame_type::tombstone) {
     skip(header);
+  } else if (header.type == frame_type::notice) {
+    return target_->take_notice({header, delivered_, {body, header.size}});
   } else if (header.type == frame_type::message) {
     return serve(header, body);
   } else if (header.type == frame_type::offer) {

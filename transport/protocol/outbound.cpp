@@ -14,10 +14,10 @@ constexpr std::size_t reply_reserve_bytes = 4096;
 } // namespace
 
 errc peer_verdict(std::uint64_t code) noexcept {
-  for (const auto known :
-       {errc::none, errc::no_handler, errc::handler_failed, errc::message_too_large,
-        errc::invalid_key, errc::access_denied, errc::out_of_bounds, errc::misaligned,
-        errc::truncated, errc::put_failed, errc::remote_error, errc::request_dropped}) {
+  for (const auto known : {errc::none, errc::no_handler, errc::handler_failed,
+                           errc::message_too_large, errc::invalid_key, errc::access_denied,
+                           errc::out_of_bounds, errc::misaligned, errc::truncated, errc::put_failed,
+                           errc::remote_error, errc::request_dropped, errc::unsupported}) {
     if (code == static_cast<std::uint64_t>(known)) {
       return known;
     }
@@ -149,7 +149,7 @@ bool outbound::handle_rejection(frame_header header, const notice_body& notice) 
   auto rejected = awaited ? waiting_.pop().op : operation{.id = header.id};
   if (!awaited || rejected.tracked()) { // Otherwise it has expired, and had its one completion.
     if (header.kind() == operation_kind::put) {
-      host_->put_failed(std::make_shared<message_number>(notice.message));
+      fail_put(notice.message);
     }
     host_->complete(std::move(rejected), fail(peer_verdict(notice.code)));
   }
@@ -205,6 +205,8 @@ void outbound::attach(mapping memory, traffic_counters& counters) {
 }
 
 void outbound::detach() {
+  unsent_from_ =
+      carrier_ != nullptr ? std::exchange(carrier_, nullptr)->held_from() : log_.published();
   log_.release(reported_.received);
   bulk_.detach();
 }
@@ -214,10 +216,61 @@ errc outbound::verdict(logged_at place) const noexcept {
   return place.position >= log_.published() ? errc::not_sent : errc::outcome_unknown;
 }
 
+void outbound::reclaim(message_number operation) {
+  if (carrier_ != nullptr && carrier_->holds(operation)) {
+    host_->drop_link({errc::link_lost, "the link was dropped to take a buffer back"});
+  }
+}
+
+void outbound::fail_put(message_number put) {
+  failed_puts_.push_back({put});
+  host_->put_failed(std::make_shared<message_number>(put));
+}
+
+void outbound::note_absolution(message_number put) {
+  std::erase_if(failed_puts_, [&](const failed_put& each) { return each.absolution < delivered_; });
+  if (const auto found = std::ranges::find(failed_puts_, put, &failed_put::put);
+      found != failed_puts_.end()) {
+    found->absolution = sent_;
+  }
+}
+
+bool outbound::follows_failed_put(message_number operation) const noexcept {
+  return std::ranges::any_of(failed_puts_, [&](const failed_put& each) {
+    return each.put < operation && operation < each.absolution;
+  });
+}
+
+operation* outbound::find_waiting(message_number number) {
+  const auto found =
+      std::partition_point(waiting_.begin(), waiting_.end(),
+                           [=](const waiter& each) { return each.place.number < number; });
+  return found != waiting_.end() && found->place.number == number ? &found->op : nullptr;
+}
+
+void outbound::put_landed(message_number put, bool completes) {
+  if (bulk_.remove(put)) {
+    offers_.erase_if([put](message_number each) { return each == put; });
+  }
+  if (auto* op = completes ? find_waiting(put) : nullptr; op != nullptr && op->tracked()) {
+    host_->complete(std::exchange(*op, {}), {});
+  }
+}
+
+void outbound::refuse_put(logged_at put, const error& why) {
+  auto* op = find_waiting(put.number);
+  auto refused = waiter{op != nullptr ? std::exchange(*op, {})
+                                      : operation{.id = message_id{}, .kind = operation_kind::put},
+                        put};
+  withdraw(refused);
+  host_->complete(std::move(refused.op), failure{why});
+}
+
 void outbound::withdraw(const waiter& entry) {
+  reclaim(entry.place.number);
   log_.bury(entry.place.position);
   if (entry.op.kind == operation_kind::put) {
-    host_->put_failed(std::make_shared<message_number>(entry.place.number));
+    fail_put(entry.place.number);
   }
   if (bulk_.remove(entry.place.number)) {
     reply(control_frame::of(frame_type::withdrawal, notice_body{entry.place.number, 0}));
@@ -235,7 +288,7 @@ errc outbound::forbidden_gap(time_point now) const {
 
 time_point outbound::expire_among(fifo<waiter>& waiters, time_point now) {
   auto earliest = never;
-  // By index, because a completion may send and so grow the queue.
+  // NOLINTNEXTLINE(modernize-loop-convert): a completion may send, and so grow the queue.
   for (std::size_t index = 0, count = waiters.size(); index < count; ++index) {
     auto& entry = waiters[index];
     const auto why = entry.op.overdue(now);

@@ -104,7 +104,35 @@ public:
   void attach(mapping memory, traffic_counters& counters);
   void detach();
 
+  // For a link that carries operations out by itself.
+
+  /// Until detach().
+  void set_carrier(const carrier& link) noexcept { carrier_ = &link; }
+
+  /// No link has sent any of the log from here on.
+  [[nodiscard]] log_position unsent_from() const noexcept { return unsent_from_; }
+
+  /// Whether a put before `operation` has failed, and takes that along.
+  [[nodiscard]] bool follows_failed_put(message_number operation) const noexcept;
+
+  /// Has the peer report as soon as it has delivered this many.
+  void await(message_number count) noexcept { awaited_ = std::max(awaited_, count); }
+
+  /// A put's bytes have landed. It completes, unless the peer has yet to report it to its host.
+  void put_landed(message_number put, bool completes);
+
+  /// The peer's NIC has refused a put. The link is gone.
+  void refuse_put(logged_at put, const error& why);
+
   // Ending operations.
+
+  /// Drops the link if that is carrying the operation out.
+  void reclaim(message_number operation);
+
+  /// For a put that failed before it had a number, and for the absolution of any, each as it is
+  /// about to be logged.
+  void note_failed_put() { failed_puts_.push_back({sent_}); }
+  void note_absolution(message_number put);
 
   [[nodiscard]] requests& asked() noexcept { return requests_; }
 
@@ -130,6 +158,7 @@ public:
   void trim();
 
   [[nodiscard]] message_number sent() const noexcept { return sent_; }
+  [[nodiscard]] message_number delivered() const noexcept { return delivered_; }
   [[nodiscard]] message_number awaited() const noexcept { return awaited_; }
   [[nodiscard]] std::uint64_t unconfirmed() const noexcept;
   [[nodiscard]] std::uint64_t progress() const noexcept {
@@ -148,6 +177,11 @@ private:
   struct waiter {
     operation op;    ///< Empty once it has expired.
     logged_at place; ///< For a flush: the number of the first operation after it.
+  };
+
+  struct failed_put {
+    message_number put;
+    message_number absolution = ~message_number{0};
   };
 
   struct unlogged_reply {
@@ -173,6 +207,8 @@ private:
   [[nodiscard]] bool refresh_room(std::size_t needed);
   [[nodiscard]] bool has_room_for_offer(bool copied) const noexcept;
   [[nodiscard]] time_point expire_among(fifo<waiter>& waiters, time_point now);
+  [[nodiscard]] operation* find_waiting(message_number number);
+  void fail_put(message_number put);
   void release_log();
   void retire_offers(message_number delivered);
   void withdraw(const waiter& entry);
@@ -191,12 +227,15 @@ private:
   message_number awaited_ = 0;
   std::uint64_t rejections_ = 0;
   log_position link_floor_ = 0;
+  log_position unsent_from_ = 0;
+  const carrier* carrier_ = nullptr;
   bool finished_ = false;
 
   fifo<waiter> waiting_;
   fifo<waiter> flushes_;
   fifo<message_number> offers_; ///< Not yet delivered, withdrawn ones included.
   fifo<unlogged_reply> unlogged_;
+  std::vector<failed_put> failed_puts_; ///< Until their absolutions are delivered.
   bulk_out bulk_;
   requests requests_;
 };

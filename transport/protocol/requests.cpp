@@ -85,6 +85,44 @@ bool requests::handle_answer_offer(message_number request, std::uint64_t size) {
   return true;
 }
 
+const scattered<mutable_bytes>* requests::targets_of(message_number get) {
+  const auto* open = find(get);
+  return open != nullptr ? &open->op.targets : nullptr;
+}
+
+void requests::make_unrepeatable(message_number atomic) {
+  if (auto* open = find(atomic)) {
+    open->unrepeatable = true;
+    out_->log().bury(open->place.position);
+  }
+}
+
+void requests::carried_out(message_number request, const result<std::uint64_t>& found) {
+  auto* open = find(request);
+  if (open == nullptr) {
+    return;
+  }
+  if (found) {
+    auto ended = end(*open);
+    host_->answered(ended, {errc::none, bytes_of(*found)});
+  } else {
+    out_->log().bury(open->place.position);
+    host_->complete(end(*open), failure{found.error()});
+  }
+}
+
+void requests::fail_unrepeatable() {
+  auto lost = std::vector<message_number>{}; // First, because a completion may add requests.
+  for (const auto& each : entries_) {
+    if (each.open && each.unrepeatable) {
+      lost.push_back(each.place.number);
+    }
+  }
+  for (const auto number : lost) {
+    carried_out(number, failure{because(errc::outcome_unknown, error{errc::link_lost})});
+  }
+}
+
 void requests::resume() {
   while (!without_buffer_.empty()) {
     auto* open = find(without_buffer_.front());
@@ -133,6 +171,7 @@ time_point requests::expire(time_point now) {
   for (const auto number : overdue) {
     auto& ended = *find(number);
     const auto outcome = because(out_->verdict(ended.place), error{ended.op.overdue(now)});
+    out_->reclaim(number);
     out_->log().bury(ended.place.position);
     host_->complete(give_up(ended), failure{outcome});
   }

@@ -26,6 +26,20 @@ public:
   [[nodiscard]] bool handle_answer_offer(message_number request, std::uint64_t size);
   void handle_landed(message_number request);
 
+  // For a link that carries requests out by itself.
+
+  /// Where a get's data goes. Null if it has ended.
+  [[nodiscard]] const scattered<mutable_bytes>* targets_of(message_number get);
+
+  /// It is under way and must not be done twice, so no later link gets it.
+  void make_unrepeatable(message_number atomic);
+
+  /// Ends it without the peer. A get's data is in place, and `found` is an atomic's.
+  void carried_out(message_number request, const result<std::uint64_t>& found);
+
+  /// After a link has gone: ends those that were unrepeatable as `outcome_unknown`.
+  void fail_unrepeatable();
+
   /// Finds buffers for the large replies that have waited for one.
   void resume();
 
@@ -47,6 +61,7 @@ private:
     logged_at place;
     operation op;
     std::uint64_t offered_bytes = 0;
+    bool unrepeatable = false;
     bool open = true; ///< One that has ended stays as a hole until those before it have.
   };
 

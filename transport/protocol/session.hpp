@@ -31,6 +31,9 @@ public:
   [[nodiscard]] outbound& out() noexcept { return out_; }
   [[nodiscard]] inbound& in() noexcept { return in_; }
 
+  [[nodiscard]] operation_target& target() noexcept { return *target_; }
+  [[nodiscard]] traffic_counters& counters() noexcept { return *counters_; }
+
   /// Starts on a new link. The log moves into `log_memory` if the link lends some.
   void attach(std::uint64_t epoch, mapping log_memory, traffic_counters& counters);
 
@@ -78,6 +81,16 @@ public:
 
   /// Has a status sent that asks for one back.
   void probe() noexcept { owe_status(frame_flag::probe); }
+
+  /// Has the peer, who does the dialling, told that a better link may be had now.
+  void announce_new_port() noexcept { owe_status(frame_flag::new_port); }
+
+  /// Whether the peer has said that since the last call.
+  [[nodiscard]] bool take_new_port() noexcept {
+    const bool said = peer_said(frame_flag::new_port);
+    peer_flags_ &= static_cast<std::uint8_t>(~frame_flag::new_port);
+    return said;
+  }
 
   /// Has the peer told that this side gives the session up.
   void announce_abort(bool leaving) noexcept {

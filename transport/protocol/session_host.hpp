@@ -11,6 +11,8 @@
 
 namespace weft::detail {
 
+struct permit;
+
 /// A large transfer's right to memory that its host can ask back at any time.
 class claim : public interface {
 public:
@@ -41,6 +43,12 @@ struct answer {
   std::shared_ptr<void> owner{}; ///< If null, the bytes are gone after the call.
 };
 
+/// A region or a grant that the peer's NIC may use by itself, for as long as `guard` lasts.
+struct lent_region {
+  std::shared_ptr<const permit> basis;
+  std::shared_ptr<claim> guard;
+};
+
 /// Carries out the peer's operations, other than plain messages. An error fails that operation at
 /// its sender, but `would_block` means: ask again at inbound::resume.
 class operation_target : public interface {
@@ -49,11 +57,27 @@ public:
   [[nodiscard]] virtual result<landing> find_landing(const arrival& large, std::size_t size) = 0;
   [[nodiscard]] virtual errc serve_landed(const arrival& large, landing& landed) = 0;
 
+  /// The peer's NIC has carried this out. It can only wait, never fail.
+  [[nodiscard]] virtual errc take_notice(const arrival& done) = 0;
+
+  /// All of the region or grant that `named` is in.
+  [[nodiscard]] virtual result<lent_region> lend(const remote_range& named) = 0;
+
   /// The caller has given up a request that was served.
   virtual void abandon(message_number request) = 0;
 
   /// Whether a call that was served still waits for its reply.
   [[nodiscard]] virtual bool owes_replies() = 0;
+};
+
+/// A link that carries some operations out by itself, and holds their frames back meanwhile.
+class carrier : public interface {
+public:
+  /// Whether it may yet touch that operation's memory, here or at the peer.
+  [[nodiscard]] virtual bool holds(message_number operation) const noexcept = 0;
+
+  /// No link has sent any of the log from here on.
+  [[nodiscard]] virtual log_position held_from() const noexcept = 0;
 };
 
 class session_host : public interface {

@@ -35,6 +35,17 @@ bool stream_decoder::feed(const_bytes input) {
   return alive;
 }
 
+bool stream_decoder::feed_gap(std::size_t size) {
+  const auto header =
+      split_.size() >= header_bytes ? load<frame_header>(split_.data()) : frame_header{};
+  if (header.type != frame_type::notice || split_.size() + size != frame_bytes(header.size)) {
+    return session_->violation("a gap that is not the end of a notice");
+  }
+  split_.resize(split_.size() + size);
+  auto nothing = const_bytes{};
+  return feed_split_frame(nothing);
+}
+
 bool stream_decoder::feed_whole_frames(const_bytes& input) {
   while (input.size() >= header_bytes) {
     const auto header = load<frame_header>(input.data());

@@ -16,6 +16,9 @@ public:
   /// For payloads to be aligned, `input` lies at alignment() past a multiple of 8.
   [[nodiscard]] bool feed(const_bytes input);
 
+  /// The last `size` bytes of a notice were left out, since the NIC has put them in place.
+  [[nodiscard]] bool feed_gap(std::size_t size);
+
   /// The stream's length so far, modulo 8.
   [[nodiscard]] std::size_t alignment() const noexcept { return fed_bytes_ % 8; }
 

@@ -7,9 +7,9 @@ constexpr std::array<std::byte, 8> padding{};
 
 } // namespace
 
-std::span<const const_bytes> stream_encoder::pending() {
+std::span<const const_bytes> stream_encoder::pending(log_position limit) {
   if (!backed_up()) {
-    begin_round();
+    begin_round(limit);
   }
   return std::span{parts_}.subspan(first_, count_ - first_);
 }
@@ -20,7 +20,7 @@ void stream_encoder::add(const_bytes part) noexcept {
   }
 }
 
-void stream_encoder::begin_round() {
+void stream_encoder::begin_round(log_position limit) {
   first_ = 0;
   count_ = 0;
 
@@ -36,8 +36,9 @@ void stream_encoder::begin_round() {
 
   auto& log = session_->out().log();
   log.publish();
-  for (round_end_ = position_; round_end_ < log.published();) { // Twice at most: it is a ring.
-    const auto run = log.run(round_end_);
+  limit = std::min(limit, log.published());
+  for (round_end_ = position_; round_end_ < limit;) { // Twice at most: it is a ring.
+    const auto run = log.run(round_end_, limit);
     add(run);
     round_end_ += run.size();
   }

@@ -23,8 +23,8 @@ public:
   stream_encoder(session& source, std::size_t chunk_bytes) noexcept
       : session_{&source}, chunk_bytes_{chunk_bytes}, position_{source.out().log().head()} {}
 
-  /// What to write next, with no empty part; empty if there is nothing.
-  [[nodiscard]] std::span<const const_bytes> pending();
+  /// What to write next, with no empty part; empty if there is nothing. It stops short of `limit`.
+  [[nodiscard]] std::span<const const_bytes> pending(log_position limit = ~log_position{0});
 
   /// The first `size` bytes of pending() have been taken.
   void consume(std::size_t size);
@@ -36,7 +36,7 @@ public:
   [[nodiscard]] bool backed_up() const noexcept { return first_ != count_; }
 
 private:
-  void begin_round();
+  void begin_round(log_position limit);
   void add(const_bytes part) noexcept;
 
   session* session_;

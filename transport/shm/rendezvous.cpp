@@ -35,11 +35,11 @@ result<descriptor> open_socket(const rendezvous_ticket& ticket, decltype(::conne
 }
 
 /// Some bytes, with room for one descriptor.
-struct envelope {
-  explicit envelope(mutable_bytes contents) : vector{contents.data(), contents.size()} {}
-  envelope(const envelope&) = delete;
-  envelope& operator=(const envelope&) = delete;
-  ~envelope() = default;
+struct descriptor_message {
+  explicit descriptor_message(mutable_bytes contents) : vector{contents.data(), contents.size()} {}
+  descriptor_message(const descriptor_message&) = delete;
+  descriptor_message& operator=(const descriptor_message&) = delete;
+  ~descriptor_message() = default;
 
   [[nodiscard]] bool send(const descriptor& socket, const descriptor& file) {
     auto* passed = CMSG_FIRSTHDR(&header);
@@ -91,7 +91,7 @@ result<descriptor> call_at(const rendezvous_ticket& ticket) {
 result<> send_memory(const descriptor& socket, const rendezvous_ticket& ticket,
                      const descriptor& file) {
   auto token = ticket.token;
-  if (!envelope{std::as_writable_bytes(std::span{token})}.send(socket, file)) {
+  if (!descriptor_message{std::as_writable_bytes(std::span{token})}.send(socket, file)) {
     return fail_system(errc::link_lost, "passing a memfd", errno);
   }
   return {};
@@ -100,7 +100,8 @@ result<> send_memory(const descriptor& socket, const rendezvous_ticket& ticket,
 result<descriptor> receive_memory(const descriptor& socket, const rendezvous_ticket& ticket) {
   auto token = secret{};
   auto file = descriptor{};
-  const auto size = envelope{std::as_writable_bytes(std::span{token})}.receive(socket, file);
+  const auto size =
+      descriptor_message{std::as_writable_bytes(std::span{token})}.receive(socket, file);
   if (!file || size != sizeof token || token != ticket.token) {
     return fail(errc::link_lost, "the peer's shared memory did not arrive");
   }
@@ -123,12 +124,12 @@ result<caller> accept_caller(const descriptor& listening, const rendezvous_ticke
 
 bool pass_file(const descriptor& socket, const descriptor& file) {
   auto ring = std::array<std::byte, 1>{};
-  return envelope{ring}.send(socket, file);
+  return descriptor_message{ring}.send(socket, file);
 }
 
 result<rings> read_rings(const descriptor& socket) {
   auto bytes = std::array<std::byte, 64>{};
-  auto letter = envelope{bytes};
+  auto letter = descriptor_message{bytes};
   auto heard = rings{};
   const auto size = letter.receive(socket, heard.file);
   if (size == 0 || (size < 0 && errno != EAGAIN && errno != EINTR)) {

@@ -60,7 +60,7 @@ public:
     });
   }
 
-  result<mapping> commit() override {
+  result<mapping> commit(std::string_view /*chosen*/) override {
     auto mapped = result<>{};
     if (side_ == role::acceptor) {
       mapped = receive_memory(socket_, ticket_).and_then([&](const descriptor& file) {

@@ -105,7 +105,7 @@ public:
 
   [[nodiscard]] std::string describe() const override { return {}; }
   result<> join(std::string_view /*description*/) override { return {}; }
-  result<mapping> commit() override { return nullptr; }
+  result<mapping> commit(std::string_view /*chosen*/) override { return nullptr; }
 
   std::unique_ptr<link> start(std::unique_ptr<stream> connection,
                               const link_context& context) override {

@@ -1,8 +1,8 @@
 #include "transport/verbs/device.hpp"
 
-#include <algorithm>
+#include <fcntl.h>
+
 #include <cerrno>
-#include <span>
 
 #include <fmt/core.h>
 
@@ -11,25 +11,6 @@
 
 namespace weft::detail {
 namespace {
-
-constexpr int max_gid_index = 255; // ibv_global_route has 8 bits for it.
-
-bool is_ipv4(const gid& value) {
-  constexpr auto mapped = std::array<std::uint8_t, 12>{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff};
-  return std::equal(mapped.begin(), mapped.end(), value.begin());
-}
-
-/// How well a GID suits traffic from `local`; zero if not at all. Loopback has no GID, and there
-/// any will do: two processes that choose alike reach each other.
-int rank(const ibv_gid_entry& entry, const gid& value, const address& local) {
-  if (entry.gid_type == IBV_GID_TYPE_IB) {
-    return 1;
-  }
-  if (!is_loopback(local) && gid_of(local.host) != value) {
-    return 0;
-  }
-  return 1 + (entry.gid_type == IBV_GID_TYPE_ROCE_V2 ? 2 : 0) + (is_ipv4(value) ? 1 : 0);
-}
 
 struct device_pin final : pin {
   device_pin(std::shared_ptr<device> home, registration made) noexcept
@@ -41,26 +22,6 @@ struct device_pin final : pin {
 
 } // namespace
 
-result<std::vector<std::shared_ptr<device>>> device::open_all() {
-  int count = 0;
-  const auto list = std::unique_ptr<ibv_device*, verbs_deleter<ibv_free_device_list>>{
-      ::ibv_get_device_list(&count)};
-  auto why = error{errc::transport_unavailable, "this machine has no RDMA device"};
-  auto opened = std::vector<std::shared_ptr<device>>{};
-  for (auto* listed : std::span{list.get(), list ? static_cast<std::size_t>(count) : 0}) {
-    if (auto one = open(listed)) {
-      opened.push_back(std::move(*one));
-    } else {
-      why = one.error();
-    }
-  }
-  if (opened.empty()) {
-    return failure{why};
-  }
-  std::ranges::sort(opened, {}, [](const auto& one) { return one->port_name(1); });
-  return opened;
-}
-
 result<std::shared_ptr<device>> device::open(ibv_device* listed) {
   const auto failed = [&](std::string_view call, int number) {
     return fail_system(errc::transport_unavailable,
@@ -70,6 +31,9 @@ result<std::shared_ptr<device>> device::open(ibv_device* listed) {
   opened->context_.reset(::ibv_open_device(listed));
   if (!opened->context_) {
     return failed("ibv_open_device", errno);
+  }
+  if (::fcntl(opened->context()->async_fd, F_SETFL, O_NONBLOCK) != 0) {
+    return failed("fcntl", errno);
   }
   if (const int status = ::ibv_query_device(opened->context(), &opened->limits_); status != 0) {
     return failed("ibv_query_device", status);
@@ -81,39 +45,25 @@ result<std::shared_ptr<device>> device::open(ibv_device* listed) {
   return opened;
 }
 
+ibv_qp* create_queue_pair(const device& owner, ibv_qp_init_attr& wanted) noexcept {
+  // No attribute gives a device's limit, so the only way is to ask for less and less.
+  for (const auto inline_bytes : {256U, 64U, 0U}) {
+    wanted.cap.max_inline_data = inline_bytes;
+    if (auto* made = ::ibv_create_qp(owner.protection_domain(), &wanted)) {
+      return made;
+    }
+  }
+  return nullptr;
+}
+
 std::string device::port_name(std::uint8_t port) const {
   return fmt::format("{}:{}", ::ibv_get_device_name(context_->device), port);
 }
 
-result<route> device::find_route(std::uint8_t port, const address& local) const {
-  auto best = route{.port = port};
-  if (::ibv_query_port(context(), port, &best.attributes) != 0 ||
-      best.attributes.state != IBV_PORT_ACTIVE) {
-    return fail(errc::transport_unavailable, "RDMA port " + port_name(port) + " is not active");
-  }
-  int best_rank = 0;
-  for (int index = 0; index < std::min(best.attributes.gid_tbl_len, max_gid_index + 1); ++index) {
-    auto entry = ibv_gid_entry{};
-    if (::ibv_query_gid_ex(context(), port, static_cast<std::uint32_t>(index), &entry, 0) != 0) {
-      continue; // An empty slot.
-    }
-    const auto value = std::bit_cast<gid>(entry.gid);
-    if (const int suits = rank(entry, value, local); suits > best_rank) {
-      best_rank = suits;
-      best.gid_index = static_cast<std::uint8_t>(index);
-      best.global_id = value;
-    }
-  }
-  if (best_rank == 0) {
-    return fail(errc::unreachable,
-                fmt::format("RDMA port {} has no GID for {}, the source address of the route to "
-                            "the peer; dial the peer's address on the RDMA network",
-                            port_name(port), local.host));
-  }
-  return best;
-}
-
 result<registration> device::try_register(address_range range, unsigned access) const {
+  if (gone_) {
+    return fail(errc::link_lost, "the RDMA device has been removed");
+  }
   // In parentheses to get the function, not the macro that wants constant flags.
   auto region = registration{
       (::ibv_reg_mr)(protection_domain(), range.data(), range.size(), static_cast<int>(access))};
@@ -152,8 +102,7 @@ ibv_mr& device::region_of(const pin& pinned) noexcept {
 
 bool device::has_windows() const noexcept {
   const auto flags = limits_.device_cap_flags;
-  return (flags & IBV_DEVICE_MEM_MGT_EXTENSIONS) != 0 &&
-         (flags & (IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B)) != 0;
+  return (flags & (IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B)) != 0;
 }
 
 memory_window device::allocate_window() const noexcept {

@@ -2,14 +2,15 @@
 
 #include <infiniband/verbs.h>
 
+#include <atomic>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include <weft/address.hpp>
 
+#include "base/failure.hpp"
 #include "memreg/pinner.hpp"
-#include "transport/verbs/rdma_address.hpp"
 
 namespace weft::detail {
 
@@ -28,20 +29,40 @@ struct window_deleter {
 
 using memory_window = std::unique_ptr<ibv_mw, window_deleter>;
 
-/// How one port reaches a peer. GID indices move as addresses come and go, so it is looked up for
-/// each link and never kept.
-struct route {
-  std::uint8_t port = 0;
-  std::uint8_t gid_index = 0;
-  gid global_id{};
-  ibv_port_attr attributes{};
+/// `status` is what a verbs call returned.
+[[nodiscard]] inline result<> check_verb(int status, std::string_view call,
+                                         errc code = errc::transport_unavailable) {
+  return status == 0 ? result<>{} : fail_system(code, call, status);
+}
+
+[[nodiscard]] inline ibv_sge element_of(const_bytes range, const ibv_mr& region) noexcept {
+  return {address_range::of(range).begin, static_cast<std::uint32_t>(range.size()), region.lkey};
+}
+
+/// The machine's RDMA devices at one moment.
+class device_list {
+public:
+  device_list() noexcept { list_.reset(::ibv_get_device_list(&count_)); }
+
+  [[nodiscard]] std::span<ibv_device* const> devices() const noexcept {
+    return {list_.get(), list_ ? static_cast<std::size_t>(count_) : 0};
+  }
+
+private:
+  int count_ = 0;
+  std::unique_ptr<ibv_device*, verbs_deleter<ibv_free_device_list>> list_;
 };
+
+class device;
+
+/// With as much inline data as the device allows, up to what weft has use for, which `wanted` then
+/// has. Null, with errno set, if it fails.
+[[nodiscard]] ibv_qp* create_queue_pair(const device& owner, ibv_qp_init_attr& wanted) noexcept;
 
 /// An open RDMA device with the protection domain of one of weft's domains. Any thread.
 class device final : public pinner, public std::enable_shared_from_this<device> {
 public:
-  /// Every device that opens. If none does, the error says why.
-  [[nodiscard]] static result<std::vector<std::shared_ptr<device>>> open_all();
+  [[nodiscard]] static result<std::shared_ptr<device>> open(ibv_device* listed);
 
   [[nodiscard]] ibv_context* context() const noexcept { return context_.get(); }
   [[nodiscard]] ibv_pd* protection_domain() const noexcept { return protection_domain_.get(); }
@@ -50,8 +71,8 @@ public:
   /// As `rxe0:1`.
   [[nodiscard]] std::string port_name(std::uint8_t port) const;
 
-  /// The way out of `port` for traffic whose source address is `local`.
-  [[nodiscard]] result<route> find_route(std::uint8_t port, const address& local) const;
+  void mark_gone() noexcept { gone_ = true; }
+  [[nodiscard]] bool is_gone() const noexcept override { return gone_; }
 
   /// `access` is a set of ibv_access_flags. At the memlock limit, it evicts from the caches.
   [[nodiscard]] result<registration> register_memory(const_bytes range, unsigned access) const;
@@ -61,7 +82,7 @@ public:
   /// For a pin that a device made.
   [[nodiscard]] static ibv_mr& region_of(const pin& pinned) noexcept;
 
-  /// Whether it has type 2 memory windows, and can invalidate a peer's with a send.
+  /// Whether it has type 2 memory windows.
   [[nodiscard]] bool has_windows() const noexcept;
 
   /// Null if there is none to be had.
@@ -69,11 +90,11 @@ public:
 
 private:
   [[nodiscard]] result<registration> try_register(address_range range, unsigned access) const;
-  [[nodiscard]] static result<std::shared_ptr<device>> open(ibv_device* listed);
 
   std::unique_ptr<ibv_context, verbs_deleter<ibv_close_device>> context_;
   std::unique_ptr<ibv_pd, verbs_deleter<ibv_dealloc_pd>> protection_domain_;
   ibv_device_attr limits_{};
+  std::atomic<bool> gone_{false};
 };
 
 } // namespace weft::detail

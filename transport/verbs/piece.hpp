@@ -12,7 +12,16 @@
 namespace weft::detail {
 
 inline constexpr std::size_t piece_bytes = std::size_t{1} << 20U;
-inline constexpr std::size_t max_pieces = 2;
+inline constexpr std::size_t pieces_per_rail = 2;
+
+/// A link's queue pairs. The first carries the packets, and all of them carry pieces.
+using rail_list = std::vector<std::unique_ptr<queue_pair>>;
+
+/// Smaller on several rails, so that a single mebibyte is spread too.
+[[nodiscard]] inline std::size_t piece_limit(const rail_list& rails, std::size_t rail) noexcept {
+  return std::min(rails.size() == 1 ? piece_bytes : piece_bytes / 2,
+                  rails[rail]->max_transfer_bytes());
+}
 
 /// Tells the receiver where it can read a piece.
 struct exposure {
@@ -20,7 +29,7 @@ struct exposure {
   std::uint64_t address = 0;
   std::uint32_t key = 0;
   std::uint32_t size = 0;
-  std::uint64_t is_window = 0; ///< If not 0, "read done" has to invalidate the key.
+  std::uint64_t rail = 0;
 };
 
 /// Keeps a piece pinned: by a lease from a region or the cache, or else by a registration.
@@ -35,7 +44,8 @@ public:
     made.size_ = bytes.size();
     if (known != nullptr) {
       made.leased_ = known->regions->find_pin(owner, bytes, access == IBV_ACCESS_LOCAL_WRITE);
-      made.leased_ = made.leased_ ? made.leased_ : known->cache->acquire(owner, bytes);
+      made.leased_ =
+          made.leased_ || !known->cache ? made.leased_ : known->cache->acquire(owner, bytes);
     }
     if (made.leased_) {
       return made;

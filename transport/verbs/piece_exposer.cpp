@@ -4,54 +4,76 @@ namespace weft::detail {
 
 result<> piece_exposer::expose_more() {
   auto& out = session_->out().bulk();
-  while (open_.size() < max_pieces && pair_->can_bind_and_send()) {
-    const auto chunk = out.peek_chunk(std::min(piece_bytes, pair_->max_read_bytes()));
+  while (!out.empty() && open_.size() < windows_.size()) {
+    const auto serial = retired_ + open_.size();
+    const auto rail = serial % rails_->size();
+    const auto chunk = out.peek_chunk(piece_limit(*rails_, rail));
     if (!chunk) {
       break;
     }
-    auto& window = windows_.at(exposed_count_ % max_pieces);
-    if (!window && pair_->can_use_windows()) {
-      window = pair_->owner().allocate_window();
+    auto& owner = (*rails_)[rail]->owner();
+    auto& window = windows_[serial % windows_.size()];
+    if (!window && owner.has_windows()) {
+      window = owner.allocate_window();
     }
-    auto memory = piece_memory::prepare(pair_->owner(), window ? &memory_ : nullptr, chunk->data,
+    auto memory = piece_memory::prepare(owner, window ? &memory_ : nullptr, chunk->data,
                                         IBV_ACCESS_REMOTE_READ, open_.empty());
     if (!memory && memory.error().code() == errc::memlock_limit && !open_.empty()) {
       break; // The piece before it will make room.
     }
-    auto sent = std::move(memory).and_then([&](piece_memory&& pinned) {
-      const auto covered = outgoing_chunk{chunk->place, chunk->data.first(pinned.size())};
-      out.lend_chunk(covered);
-      return expose(covered, std::move(pinned));
-    });
-    if (!sent) {
-      return sent;
+    if (!memory) {
+      return failure{memory.error()};
     }
+    const auto covered = outgoing_chunk{chunk->place, chunk->data.first(memory->size())};
+    out.lend_chunk(covered);
+    expose(covered, std::move(*memory));
+  }
+  for (; announced_ < open_.size() && open_[announced_].readable; ++announced_) {
+    lane_->queue(packet_kind::exposure, open_[announced_].notice);
   }
   return {};
 }
 
-result<> piece_exposer::expose(const outgoing_chunk& chunk, piece_memory memory) {
-  auto& window = windows_.at(exposed_count_++ % max_pieces);
+void piece_exposer::expose(const outgoing_chunk& chunk, piece_memory memory) {
+  const auto serial = retired_ + open_.size();
   auto notice = exposure{chunk.place, address_range::of(chunk.data).begin, memory.region().rkey,
-                         static_cast<std::uint32_t>(chunk.data.size())};
-  auto added = piece{chunk.place.message, std::move(memory)};
-  auto bound = result<>{};
-  if (added.memory.is_leased()) {
-    bound = pair_->bind(*window, added.memory.region(), chunk.data);
-    added.window_key = notice.key = window->rkey;
-    notice.is_window = 1;
+                         static_cast<std::uint32_t>(chunk.data.size()), serial % rails_->size()};
+  // On the first rail the notice follows the bind in one queue, and need not wait for it.
+  const bool readable = !memory.is_leased() || notice.rail == 0;
+  if (memory.is_leased()) {
+    notice.key = (*rails_)[notice.rail]->bind(
+        *windows_[serial % windows_.size()], memory.region(), chunk.data, IBV_ACCESS_REMOTE_READ,
+        readable ? work{} : work{work::owner::exposer, serial});
   }
-  open_.push(std::move(added));
-  return bound.and_then([&] { return pair_->send(packet_kind::exposure, bytes_of(notice)); });
+  open_.push({notice, std::move(memory), readable});
 }
 
-bool piece_exposer::finish(std::optional<std::uint32_t> invalidated) {
-  if (open_.empty() || open_.front().window_key != invalidated) {
+bool piece_exposer::take_read_done() {
+  if (announced_ == 0) {
     return false;
   }
-  const auto message = open_.pop().message; // Popping ends a registration of its own.
-  session_->out().bulk().chunk_returned(message);
+  const auto& oldest = open_.front();
+  closing_ = oldest.memory.is_leased();
+  if (closing_) {
+    (*rails_)[oldest.notice.rail]->invalidate(oldest.notice.key, {work::owner::exposer, retired_});
+  } else {
+    retire_oldest();
+  }
   return true;
+}
+
+void piece_exposer::finish(std::uint64_t tag) {
+  if (std::exchange(open_[tag - retired_].readable, true)) {
+    closing_ = false;
+    retire_oldest();
+  }
+}
+
+void piece_exposer::retire_oldest() {
+  const auto message = open_.pop().notice.place.message; // Popping ends a registration of its own.
+  ++retired_;
+  --announced_;
+  session_->out().bulk().chunk_returned(message);
 }
 
 } // namespace weft::detail

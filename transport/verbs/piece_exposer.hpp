@@ -1,50 +1,62 @@
 #pragma once
 
-#include <array>
-
-#include "base/fifo.hpp"
 #include "transport/protocol/session.hpp"
+#include "transport/verbs/packet_lane.hpp"
 #include "transport/verbs/piece.hpp"
 
 namespace weft::detail {
 
-/// The sending side of large transfers on a verbs link.
+/// The sending side of large messages on a verbs link. Their pieces take the rails in turn.
 ///
 /// A piece is open to the peer for exactly its bytes, and only until it has been read. Memory that
-/// is pinned already gets a window, which the peer's "read done" invalidates as it arrives. Other
-/// memory gets a registration of its own. Either is closed before the session has its bytes back.
+/// is pinned already gets a window, and other memory a registration of its own. Either is closed
+/// before the session has its bytes back.
 class piece_exposer {
 public:
-  piece_exposer(session& source, queue_pair& pair, const domain_memory& memory) noexcept
-      : session_{&source}, pair_{&pair}, memory_{memory} {}
+  piece_exposer(session& source, const rail_list& rails, packet_lane& lane, domain_memory memory)
+      : session_{&source},
+        rails_{&rails},
+        lane_{&lane},
+        memory_{std::move(memory)},
+        windows_(rails.size() * pieces_per_rail) {}
 
   /// Exposes what the peer has pulled, as far as there is room.
   [[nodiscard]] result<> expose_more();
 
-  /// Takes the peer's "read done", with the key that it invalidated. False if it is out of place.
-  [[nodiscard]] bool finish(std::optional<std::uint32_t> invalidated);
+  /// Takes the peer's "read done". False if it is out of place.
+  [[nodiscard]] bool take_read_done();
 
-  /// Before the queue pair is destroyed, which a bound window can prevent.
-  void close_windows() noexcept { windows_ = {}; }
+  /// A window is being closed. The peer's later packets wait, since they may end its message.
+  [[nodiscard]] bool closing() const noexcept { return closing_; }
+
+  /// A bind or an invalidation has completed.
+  void finish(std::uint64_t tag);
+
+  /// Before the queue pairs are destroyed, which a bound window can prevent.
+  void close_windows() noexcept { windows_.clear(); }
 
   /// After that.
   void release() noexcept { open_ = {}; }
 
 private:
   struct piece {
-    message_number message;
+    exposure notice;
     piece_memory memory;
-    std::optional<std::uint32_t> window_key{};
+    bool readable;
   };
 
-  [[nodiscard]] result<> expose(const outgoing_chunk& chunk, piece_memory memory);
+  void expose(const outgoing_chunk& chunk, piece_memory memory);
+  void retire_oldest();
 
   session* session_;
-  queue_pair* pair_;
+  const rail_list* rails_;
+  packet_lane* lane_;
   domain_memory memory_;
   fifo<piece> open_;
-  std::array<memory_window, max_pieces> windows_; ///< Used in turn.
-  std::size_t exposed_count_ = 0;
+  std::vector<memory_window> windows_; ///< Used in turn.
+  std::uint64_t retired_ = 0;
+  std::size_t announced_ = 0; ///< Of the open ones.
+  bool closing_ = false;
 };
 
 } // namespace weft::detail

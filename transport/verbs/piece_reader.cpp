@@ -3,8 +3,8 @@
 namespace weft::detail {
 
 bool piece_reader::take(const exposure& source) {
-  if (source.size == 0 || source.size > piece_bytes ||
-      open_.size() + finished_.size() == max_pieces) {
+  if (source.size == 0 || source.size > piece_bytes || source.rail >= rails_->size() ||
+      open_.size() == rails_->size() * pieces_per_rail) {
     return session_->violation("an exposure past the limits");
   }
   const auto target = session_->open_chunk(source.place, source.size);
@@ -15,46 +15,46 @@ bool piece_reader::take(const exposure& source) {
   return true;
 }
 
-result<> piece_reader::post_more() {
-  auto posted = result<>{};
-  while (posted && !finished_.empty() && pair_->can_send()) {
-    const auto source = finished_.pop();
-    posted = source.is_window != 0 ? pair_->send_invalidation(source.key)
-                                   : pair_->send(packet_kind::read_done, {});
-  }
-  for (std::size_t index = 0; posted && index < open_.size() && pair_->can_read(); ++index) {
+result<> piece_reader::read_more() {
+  for (std::size_t index = 0; index < open_.size(); ++index) {
     auto& next = open_[index];
     if (index != 0 && open_.front().memory->size() != open_.front().target.size()) {
-      break; // The first is being read in parts, and reads complete in order.
+      break; // The first is being read in parts, and needs what memory can be pinned.
     }
     if (next.memory) {
       continue;
     }
-    auto memory = piece_memory::prepare(pair_->owner(), &memory_, next.target,
-                                        IBV_ACCESS_LOCAL_WRITE, index == 0);
-    if (!memory && memory.error().code() == errc::memlock_limit && index != 0) {
-      break; // The piece before it will make room.
+    auto& rail = *(*rails_)[next.source.rail];
+    const auto wanted = next.target.first(std::min(next.target.size(), rail.max_transfer_bytes()));
+    auto memory =
+        piece_memory::prepare(rail.owner(), &memory_, wanted, IBV_ACCESS_LOCAL_WRITE, index == 0);
+    if (!memory) { // Unless it is the first, the piece before it will make room.
+      return memory.error().code() == errc::memlock_limit && index != 0 ? result<>{}
+                                                                        : failure{memory.error()};
     }
-    posted = std::move(memory).and_then([&](piece_memory&& pinned) {
-      const auto& held = next.memory.emplace(std::move(pinned));
-      const auto done = next.source.size - next.target.size();
-      return pair_->read(next.target.first(held.size()), held.region(), next.source.address + done,
-                         next.source.key);
-    });
+    const auto& held = next.memory.emplace(std::move(*memory));
+    const auto done = next.source.size - next.target.size();
+    rail.read(element_of(next.target.first(held.size()), held.region()),
+              {next.source.address + done, next.source.key},
+              {work::owner::reader, retired_ + index});
   }
-  return posted;
+  return {};
 }
 
-void piece_reader::finish() {
-  auto& oldest = open_.front();
-  const auto message = oldest.source.place.message;
-  const auto size = oldest.memory->size();
-  oldest.memory.reset();
-  oldest.target = oldest.target.subspan(size);
-  if (oldest.target.empty()) {
-    finished_.push(open_.pop().source);
+void piece_reader::finish(std::uint64_t tag) {
+  open_[tag - retired_].arrived = true;
+  while (!open_.empty() && std::exchange(open_.front().arrived, false)) {
+    auto& oldest = open_.front();
+    const auto message = oldest.source.place.message;
+    const auto size = oldest.memory->size();
+    oldest.memory.reset();
+    oldest.target = oldest.target.subspan(size);
+    if (oldest.target.empty()) {
+      open_.drop_front();
+      lane_->queue(packet_kind::read_done, retired_++);
+    }
+    session_->chunk_landed(message, size);
   }
-  session_->chunk_landed(message, size);
 }
 
 } // namespace weft::detail

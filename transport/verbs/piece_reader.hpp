@@ -1,31 +1,28 @@
 #pragma once
 
-#include <optional>
-
-#include "base/fifo.hpp"
 #include "transport/protocol/session.hpp"
+#include "transport/verbs/packet_lane.hpp"
 #include "transport/verbs/piece.hpp"
 
 namespace weft::detail {
 
-/// The receiving side of large transfers on a verbs link: reads exposed pieces into place.
+/// The receiving side of large messages on a verbs link: reads exposed pieces into place. Rails
+/// finish in any order, and the session hears of the pieces in theirs.
 class piece_reader {
 public:
-  piece_reader(session& target, queue_pair& pair, const domain_memory& memory) noexcept
-      : session_{&target}, pair_{&pair}, memory_{memory} {}
+  piece_reader(session& target, const rail_list& rails, packet_lane& lane,
+               domain_memory memory) noexcept
+      : session_{&target}, rails_{&rails}, lane_{&lane}, memory_{std::move(memory)} {}
 
   /// False if it has broken the link.
   [[nodiscard]] bool take(const exposure& source);
 
-  /// Posts the reads, and the "read done" of finished ones, as far as there is room.
-  [[nodiscard]] result<> post_more();
+  [[nodiscard]] result<> read_more();
 
-  /// The oldest read has completed.
-  void finish();
+  /// A read has completed.
+  void finish(std::uint64_t tag);
 
-  [[nodiscard]] bool owes_notices() const noexcept { return !finished_.empty(); }
-
-  /// After the queue pair is destroyed.
+  /// After the queue pairs are destroyed.
   void release() noexcept { open_ = {}; }
 
 private:
@@ -33,13 +30,15 @@ private:
     exposure source;
     mutable_bytes target;                 ///< What has yet to land.
     std::optional<piece_memory> memory{}; ///< Set once its read is posted.
+    bool arrived = false;
   };
 
   session* session_;
-  queue_pair* pair_;
+  const rail_list* rails_;
+  packet_lane* lane_;
   domain_memory memory_;
   fifo<piece> open_;
-  fifo<exposure> finished_;
+  std::uint64_t retired_ = 0;
 };
 
 } // namespace weft::detail

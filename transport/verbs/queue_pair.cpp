@@ -1,104 +1,97 @@
 #include "transport/verbs/queue_pair.hpp"
 
 #include <arpa/inet.h>
-#include <fcntl.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <random>
 
-#include "base/failure.hpp"
+#include <fmt/core.h>
 
 namespace weft::detail {
 namespace {
 
-constexpr std::uint64_t send_queue_id = ~std::uint64_t{0}; // A receive's id is its count.
-constexpr int max_reads_in_flight = 4;
+constexpr std::uint32_t send_slots = queue_group::send_slots;
+constexpr std::uint64_t signal_interval = send_slots / 4;
+constexpr int max_reads_in_flight = 16;
 
 // Each try waits 4.096 µs * 2^16, about 270 ms. Not 7 retries: Soft-RoCE takes that for "forever".
 constexpr std::uint8_t ack_timeout_exponent = 16;
 constexpr std::uint8_t retries = 6;
 
-result<> check(int status, std::string_view call) {
-  return status == 0 ? result<>{} : fail_system(errc::transport_unavailable, call, status);
-}
-
-ibv_sge element(const_bytes range, const ibv_mr& region) noexcept {
-  return {reinterpret_cast<std::uintptr_t>(range.data()), static_cast<std::uint32_t>(range.size()),
-          region.lkey};
-}
-
 } // namespace
 
-result<std::unique_ptr<queue_pair>> queue_pair::create(std::shared_ptr<device> owner,
-                                                       const route& way, std::size_t log_bytes) {
-  auto pair = std::make_unique<queue_pair>();
-  pair->device_ = std::move(owner);
-  pair->route_ = way;
-  // Random, so that a late packet for an earlier queue pair of this number is not taken for new.
-  pair->first_sequence_ = std::random_device{}() & rdma_address::max_queue_pair;
+queue_pair::queue_pair(std::shared_ptr<queue_group> group, const route& way,
+                       std::shared_ptr<void> loan)
+    : group_{std::move(group)},
+      loan_{std::move(loan)},
+      route_{way},
+      // Random, so that a late packet for an earlier queue pair of this number is not taken for
+      // new.
+      first_sequence_{std::random_device{}() & rdma_address::max_queue_pair} {}
+
+result<std::unique_ptr<queue_pair>> queue_pair::create(std::shared_ptr<queue_group> group,
+                                                       const route& way,
+                                                       std::shared_ptr<void> loan) {
+  auto made = std::make_unique<queue_pair>(std::move(group), way, std::move(loan));
+  const auto& owner = made->owner();
+  auto wanted = ibv_qp_init_attr{};
+  wanted.send_cq = wanted.recv_cq = made->group_->completions().get();
+  wanted.srq = made->group_->receive_queue();
+  wanted.cap = {send_slots, 0, 2, 0, 0};
+  wanted.qp_type = IBV_QPT_RC;
+  made->pair_.reset(create_queue_pair(owner, wanted));
+  if (!made->pair_) {
+    return fail_system(errc::transport_unavailable, "ibv_create_qp", errno);
+  }
+  made->inline_bytes_ = wanted.cap.max_inline_data;
+  made->group_->join(made->pair_->qp_num, *made);
 
   auto initial = ibv_qp_attr{};
   initial.qp_state = IBV_QPS_INIT;
   initial.port_num = way.port;
-  initial.qp_access_flags = IBV_ACCESS_REMOTE_READ;
-  auto made = pair->register_buffers(log_bytes)
-                  .and_then([&] { return pair->create_queues(); })
-                  .and_then([&] {
-                    return pair->modify(initial, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT |
-                                                     IBV_QP_ACCESS_FLAGS);
-                  });
-  while (made && pair->receives_posted_ < receive_slots) {
-    made = pair->post_receive();
-  }
-  return made.map([&] { return std::move(pair); });
+  initial.qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
+  initial.qp_access_flags |=
+      owner.limits().atomic_cap != IBV_ATOMIC_NONE ? unsigned{IBV_ACCESS_REMOTE_ATOMIC} : 0U;
+  return made->modify(initial, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS)
+      .map([&] { return std::move(made); });
 }
 
-result<> queue_pair::register_buffers(std::size_t log_bytes) {
-  constexpr auto slot_bytes = receive_slots * packet_bytes + send_slots * max_copied_bytes;
-  slots_ = map_private(slot_bytes);
-  log_ = map_private(log_bytes);
-  return device_->register_memory({slots_.get(), slot_bytes}, IBV_ACCESS_LOCAL_WRITE)
-      .and_then([&](registration region) {
-        slots_region_ = std::move(region);
-        // Writable, or the untouched pages would be pinned as the kernel's shared page of zeros.
-        return device_->register_memory({log_.get(), log_bytes}, IBV_ACCESS_LOCAL_WRITE);
-      })
-      .map([&](registration region) { log_region_ = std::move(region); });
+result<mapping> queue_pair::provide_log(std::size_t log_bytes) {
+  if (log_region_) {
+    return log_;
+  }
+  const auto size = log_bytes + send_slots * staging_bytes;
+  log_ = map_private(size);
+  return owner()
+      .register_memory({log_.get(), size}, IBV_ACCESS_LOCAL_WRITE)
+      .map([&](registration made) {
+        log_region_ = std::move(made);
+        return log_;
+      });
 }
 
-result<> queue_pair::create_queues() {
-  channel_.reset(::ibv_create_comp_channel(device_->context()));
-  if (!channel_ || ::fcntl(channel_->fd, F_SETFL, O_NONBLOCK) != 0) {
-    return fail_system(errc::transport_unavailable, "ibv_create_comp_channel", errno);
-  }
-  completions_.reset(
-      ::ibv_create_cq(device_->context(), send_slots + receive_slots, nullptr, channel_.get(), 0));
-  if (!completions_) {
-    return fail_system(errc::transport_unavailable, "ibv_create_cq", errno);
-  }
-  auto wanted = ibv_qp_init_attr{};
-  wanted.send_cq = completions_.get();
-  wanted.recv_cq = completions_.get();
-  wanted.cap = {send_slots, receive_slots, 2, 1, 0};
-  wanted.qp_type = IBV_QPT_RC;
-  wanted.sq_sig_all = 1;
-  pair_.reset(::ibv_create_qp(device_->protection_domain(), &wanted));
-  return pair_ ? result<>{} : fail_system(errc::transport_unavailable, "ibv_create_qp", errno);
+bool queue_pair::in_log(const_bytes range) const noexcept {
+  return address_range::of({log_.get(), log_region_->length}).contains(address_range::of(range));
+}
+
+mutable_bytes queue_pair::staging() const noexcept {
+  return {log_.get() + log_region_->length - (added_ % send_slots + 1) * staging_bytes,
+          staging_bytes};
 }
 
 queue_pair_description queue_pair::describe() const {
-  return {
-      {route_.attributes.lid, route_.global_id, pair_->qp_num},
-      first_sequence_,
-      static_cast<std::uint8_t>(route_.attributes.active_mtu),
-      static_cast<std::uint8_t>(std::min(device_->limits().max_qp_rd_atom, max_reads_in_flight)),
-      route_.attributes.link_layer,
-      device_->has_windows()};
+  const auto& zeros = group_->zeros();
+  return {{route_.attributes.lid, route_.global_id, pair_->qp_num},
+          first_sequence_,
+          static_cast<std::uint8_t>(route_.attributes.active_mtu),
+          static_cast<std::uint8_t>(std::min(owner().limits().max_qp_rd_atom, max_reads_in_flight)),
+          route_.attributes.link_layer,
+          {reinterpret_cast<std::uintptr_t>(zeros.addr), zeros.rkey}};
 }
 
 result<> queue_pair::modify(ibv_qp_attr attributes, int mask) {
-  return check(::ibv_modify_qp(pair_.get(), &attributes, mask), "ibv_modify_qp");
+  return check_verb(::ibv_modify_qp(pair_.get(), &attributes, mask), "ibv_modify_qp");
 }
 
 result<> queue_pair::connect(const queue_pair_description& peer) {
@@ -110,8 +103,8 @@ result<> queue_pair::connect(const queue_pair_description& peer) {
       std::max(peer.address.queue_pair, peer.first_sequence) > rdma_address::max_queue_pair) {
     return fail(errc::protocol_error, "the peer described its queue pair wrongly");
   }
-
-  windows_agreed_ = ours.has_windows && peer.has_windows;
+  peer_zeros_ = peer.zeros;
+  connected_ = true;
 
   auto receiving = ibv_qp_attr{};
   receiving.qp_state = IBV_QPS_RTR;
@@ -120,15 +113,7 @@ result<> queue_pair::connect(const queue_pair_description& peer) {
   receiving.rq_psn = peer.first_sequence;
   receiving.max_dest_rd_atomic = ours.reads_served;
   receiving.min_rnr_timer = 12;
-  receiving.ah_attr.dlid = peer.address.lid;
-  receiving.ah_attr.port_num = route_.port;
-  if (ours.link_layer == IBV_LINK_LAYER_ETHERNET ||
-      (route_.attributes.flags & IBV_QPF_GRH_REQUIRED) != 0) {
-    receiving.ah_attr.is_global = 1;
-    receiving.ah_attr.grh.dgid = std::bit_cast<ibv_gid>(peer.address.global_id);
-    receiving.ah_attr.grh.sgid_index = route_.gid_index;
-    receiving.ah_attr.grh.hop_limit = 64;
-  }
+  receiving.ah_attr = route_.address_vector(peer.address);
 
   auto sending = ibv_qp_attr{};
   sending.qp_state = IBV_QPS_RTS;
@@ -137,7 +122,7 @@ result<> queue_pair::connect(const queue_pair_description& peer) {
   sending.rnr_retry = 0; // Credit rules it out, so it would be a fault and should be loud.
   sending.sq_psn = first_sequence_;
   sending.max_rd_atomic = static_cast<std::uint8_t>(
-      std::min<int>(peer.reads_served, device_->limits().max_qp_init_rd_atom));
+      std::min<int>(peer.reads_served, owner().limits().max_qp_init_rd_atom));
 
   return modify(receiving, IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
                                IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER)
@@ -150,135 +135,165 @@ result<> queue_pair::connect(const queue_pair_description& peer) {
       });
 }
 
-bool queue_pair::in_log(const_bytes range) const noexcept {
-  return std::greater_equal{}(range.data(), log_.get()) &&
-         std::less{}(range.data(), log_.get() + log_region_->length);
-}
-
-std::byte* queue_pair::receive_slot(std::uint64_t count) const noexcept {
-  return slots_.get() + count % receive_slots * packet_bytes;
-}
-
-result<> queue_pair::post_receive() {
-  auto buffer = element({receive_slot(receives_posted_), packet_bytes}, *slots_region_);
-  auto request = ibv_recv_wr{receives_posted_++, nullptr, &buffer, 1};
-  ibv_recv_wr* refused = nullptr;
-  return check(::ibv_post_recv(pair_.get(), &request, &refused), "ibv_post_recv");
-}
-
-result<> queue_pair::recycle() {
-  ++credit_owed_;
-  return post_receive();
-}
-
-result<> queue_pair::post(ibv_send_wr& request, posted_work work) {
-  request.wr_id = send_queue_id;
-  work_.at(posted_++ % send_slots) = work;
-  ibv_send_wr* refused = nullptr;
-  return check(::ibv_post_send(pair_.get(), &request, &refused), "ibv_post_send");
-}
-
-result<> queue_pair::send(packet_kind kind, const_bytes copied, const_bytes from_log,
-                          std::uint64_t tag) {
-  // A card reads a length of zero as 2 GiB, so an empty part gets no element.
-  auto elements = std::array<ibv_sge, 2>{};
-  std::size_t count = 0;
-  if (!copied.empty()) {
-    auto* slot =
-        slots_.get() + receive_slots * packet_bytes + posted_ % send_slots * max_copied_bytes;
-    elements.at(count++) = element({slot, copy_bytes(slot, copied)}, *slots_region_);
+ibv_send_wr& queue_pair::add(ibv_wr_opcode opcode, std::span<const ibv_sge> parts, work purpose) {
+  auto& [request, elements] = chain_.emplace_back();
+  std::ranges::copy(parts, elements.begin());
+  request.wr_id = added_;
+  request.num_sge = static_cast<int>(parts.size());
+  request.opcode = opcode;
+  work_[added_++ % send_slots] = purpose;
+  if (purpose.whose != work::owner::nobody || added_ - signalled_ == signal_interval) {
+    request.send_flags |= IBV_SEND_SIGNALED;
+    signalled_ = added_;
   }
-  if (!from_log.empty()) {
-    elements.at(count++) = element(from_log, *log_region_);
+  if ((opcode == IBV_WR_SEND_WITH_IMM || opcode == IBV_WR_RDMA_WRITE) &&
+      elements[0].length + elements[1].length <= inline_bytes_) {
+    request.send_flags |= IBV_SEND_INLINE;
   }
-  auto request = ibv_send_wr{};
-  request.sg_list = elements.data();
-  request.num_sge = static_cast<int>(count);
-  request.opcode = IBV_WR_SEND_WITH_IMM;
-  request.imm_data =
-      htonl(static_cast<std::uint32_t>(kind) << 16U | std::exchange(credit_owed_, 0));
-  --peer_credit_;
-  return post(request, {event::type::sent, tag});
+  return request;
 }
 
-result<> queue_pair::send_invalidation(std::uint32_t key) {
-  auto request = ibv_send_wr{};
-  request.opcode = IBV_WR_SEND_WITH_INV;
-  request.invalidate_rkey = key;
-  --peer_credit_;
-  return post(request, {});
+void queue_pair::send(std::span<const ibv_sge> parts, std::uint32_t immediate, work purpose) {
+  add(IBV_WR_SEND_WITH_IMM, parts, purpose).imm_data = htonl(immediate);
 }
 
-result<> queue_pair::bind(ibv_mw& window, ibv_mr& region, const_bytes range) {
-  auto request = ibv_send_wr{};
-  request.opcode = IBV_WR_BIND_MW;
-  request.bind_mw = {
-      &window,
-      ::ibv_inc_rkey(window.rkey),
-      {&region, address_range::of(range).begin, range.size(), IBV_ACCESS_REMOTE_READ}};
-  // The host keeps a type 2 window's key up to date.
-  return post(request, {}).map([&] { window.rkey = request.bind_mw.rkey; });
+void queue_pair::read(const ibv_sge& into, remote_place source, work purpose) {
+  add(IBV_WR_RDMA_READ, {&into, 1}, purpose).wr.rdma = {source.address, source.key};
 }
 
-result<> queue_pair::read(mutable_bytes into, const ibv_mr& region, std::uint64_t remote_address,
-                          std::uint32_t key) {
-  auto buffer = element(into, region);
-  auto request = ibv_send_wr{};
-  request.sg_list = &buffer;
-  request.num_sge = 1;
-  request.opcode = IBV_WR_RDMA_READ;
-  request.wr.rdma = {remote_address, key};
-  return post(request, {event::type::read, 0});
+void queue_pair::write(const ibv_sge& from, remote_place target, bool pushed, work purpose) {
+  add(IBV_WR_RDMA_WRITE, {&from, 1}, pushed ? work{} : purpose).wr.rdma = {target.address,
+                                                                           target.key};
+  if (pushed) {
+    const auto& zeros = group_->zeros();
+    read(element_of({static_cast<const std::byte*>(zeros.addr), 8}, zeros), peer_zeros_, purpose);
+  }
 }
 
-result<> queue_pair::return_credit() {
-  const bool due = credit_owed_ >= receive_slots / 2 && peer_credit_ != 0 && can_read();
-  return due ? send(packet_kind::credit, {}) : result<>{};
+void queue_pair::atomic(const ibv_sge& found, remote_place target, std::uint64_t operand,
+                        std::optional<std::uint64_t> expected, work purpose) {
+  add(expected ? IBV_WR_ATOMIC_CMP_AND_SWP : IBV_WR_ATOMIC_FETCH_AND_ADD, {&found, 1}, purpose)
+      .wr.atomic = {target.address, expected.value_or(operand), operand, target.key};
 }
 
-result<std::optional<queue_pair::event>> queue_pair::next_event() {
-  auto completion = ibv_wc{};
-  const int count = ::ibv_poll_cq(completions_.get(), 1, &completion);
-  if (count == 0) {
+std::uint32_t queue_pair::bind(ibv_mw& window, ibv_mr& region, const_bytes range, unsigned access,
+                               work purpose) {
+  const auto key = ::ibv_inc_rkey(window.rkey);
+  add(IBV_WR_BIND_MW, {}, purpose).bind_mw = {
+      &window, key, {&region, address_range::of(range).begin, range.size(), access}};
+  return key;
+}
+
+void queue_pair::invalidate(std::uint32_t key, work purpose) {
+  add(IBV_WR_LOCAL_INV, {}, purpose).invalidate_rkey = key;
+}
+
+result<> queue_pair::post() {
+  if (chain_.empty()) {
+    return {};
+  }
+  ibv_send_wr* next = nullptr;
+  // NOLINTNEXTLINE(modernize-loop-convert): Clang 16 cannot parse GCC 12's views.
+  for (auto each = chain_.rbegin(); each != chain_.rend(); ++each) {
+    each->request.sg_list = each->elements.data();
+    each->request.next = std::exchange(next, &each->request);
+  }
+  const int status = ::ibv_post_send(pair_.get(), next, &next);
+  for (const auto& [request, elements] : chain_) {
+    if (request.opcode == IBV_WR_BIND_MW) {
+      request.bind_mw.mw->rkey = request.bind_mw.rkey; // The host keeps a type 2 window's key.
+    }
+  }
+  chain_.clear();
+  group_->completions().channel().expect_input();
+  return check_verb(status, "ibv_post_send", errc::link_lost);
+}
+
+void queue_pair::take(const ibv_wc& done) {
+  const bool is_receive = (done.wr_id & receive_slots::id_bit) != 0;
+  const bool good = done.status == IBV_WC_SUCCESS;
+  if (good && !is_receive) {
+    finished_.push(done.wr_id);
+  } else if (good && (done.wc_flags & IBV_WC_WITH_IMM) != 0) {
+    received_.push({static_cast<std::uint32_t>(done.wr_id), done.byte_len, ntohl(done.imm_data)});
+  } else {
+    if (is_receive) {
+      group_->slots().recycle(static_cast<std::uint32_t>(done.wr_id));
+    } else if (done.status == IBV_WC_REM_ACCESS_ERR && !refused_) {
+      // An unsignalled write has its purpose in the read that pushes it.
+      const auto failed = work_[done.wr_id % send_slots];
+      refused_ =
+          failed.whose == work::owner::nobody ? work_[(done.wr_id + 1) % send_slots] : failed;
+    }
+    fail_with(good ? "a packet without its immediate value" : ::ibv_wc_status_str(done.status));
+  }
+  note_news();
+}
+
+void queue_pair::fail_with(std::string_view why) {
+  if (!fault_) {
+    fault_ = {errc::link_lost, fmt::format("RDMA on {}: {}", owner().port_name(route_.port), why)};
+    note_news();
+  }
+}
+
+void queue_pair::note_news() {
+  if (!stopped_ && !std::exchange(wake_due_, true)) {
+    group_->wake_later(pair_->qp_num);
+  }
+}
+
+void queue_pair::wake() {
+  wake_due_ = false;
+  if (listener_ != nullptr && !stopped_) {
+    listener_->on_ready();
+  }
+}
+
+std::optional<work> queue_pair::next_finished() {
+  if (finished_.empty()) {
     return std::nullopt;
   }
-  if (count < 0 || completion.status != IBV_WC_SUCCESS) {
-    return fail(errc::link_lost,
-                std::string{"RDMA: "} +
-                    (count < 0 ? "ibv_poll_cq failed" : ::ibv_wc_status_str(completion.status)));
-  }
-  if (completion.wr_id == send_queue_id) {
-    const auto work = work_.at(completed_++ % send_slots);
-    return event{.what = work.what, .tag = work.tag};
-  }
-  // Soft-RoCE passes on the kernel's bit for an invalidation, which is the library's for a
-  // checksum.
-  if ((completion.wc_flags & IBV_WC_WITH_IMM) == 0 &&
-      (completion.wc_flags & (IBV_WC_WITH_INV | IBV_WC_IP_CSUM_OK)) != 0) {
-    return event{.what = event::type::received,
-                 .kind = packet_kind::read_done,
-                 .invalidated = completion.invalidated_rkey};
-  }
-  const std::uint32_t immediate = ntohl(completion.imm_data);
-  peer_credit_ += immediate & 0xffffU;
-  if ((completion.wc_flags & IBV_WC_WITH_IMM) == 0 || peer_credit_ > receive_slots) {
-    return fail(errc::protocol_error, "the peer broke the protocol with credit that it never had");
-  }
-  return event{event::type::received,
-               static_cast<packet_kind>(immediate >> 16U),
-               {receive_slot(completion.wr_id), completion.byte_len}};
+  completed_ = finished_.pop() + 1;
+  return work_[(completed_ - 1) % send_slots];
 }
 
-result<> queue_pair::arm() {
-  return check(::ibv_req_notify_cq(completions_.get(), 0), "ibv_req_notify_cq");
+std::optional<queue_pair::received> queue_pair::next_received() {
+  return received_.empty() ? std::nullopt : std::optional{received_.pop()};
 }
 
-void queue_pair::acknowledge() noexcept {
-  ibv_cq* queue = nullptr;
-  void* context = nullptr;
-  if (::ibv_get_cq_event(channel_.get(), &queue, &context) == 0) {
-    ::ibv_ack_cq_events(queue, 1); // At once: ibv_destroy_cq waits for every event's.
+void queue_pair::collect_all() noexcept {
+  while (group_->collect().value_or(false)) {
   }
+}
+
+void queue_pair::stop() noexcept {
+  if (!pair_ || std::exchange(stopped_, true)) {
+    return;
+  }
+  chain_.clear();
+  auto state = ibv_qp_attr{};
+  state.qp_state = IBV_QPS_ERR;
+  std::ignore = modify(state, IBV_QP_STATE);
+  collect_all(); // Before the reset, in which a card discards completions and so their receives.
+  state.qp_state = IBV_QPS_RESET;
+  std::ignore = modify(state, IBV_QP_STATE);
+}
+
+void queue_pair::destroy() noexcept {
+  if (!pair_) {
+    return;
+  }
+  stop();
+  const auto number = pair_->qp_num;
+  pair_.reset();
+  collect_all(); // Nothing may be left for the next queue pair of this number, or of this seat.
+  while (const auto unread = next_received()) {
+    group_->slots().recycle(unread->slot);
+  }
+  std::ignore = group_->post_recycled();
+  group_->leave(number, connected_);
+  group_->completions().channel().expect_input(); // Other members may have been handed some.
 }
 
 } // namespace weft::detail

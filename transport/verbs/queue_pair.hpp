@@ -1,15 +1,20 @@
 #pragma once
 
 #include <array>
-#include <cstdint>
 #include <memory>
 #include <optional>
+#include <vector>
 
-#include "memreg/mapping.hpp"
-#include "transport/reactor.hpp"
-#include "transport/verbs/device.hpp"
+#include "transport/verbs/queue_group.hpp"
+#include "transport/verbs/route.hpp"
 
 namespace weft::detail {
+
+/// A place in a peer's memory.
+struct remote_place {
+  std::uint64_t address = 0;
+  std::uint32_t key = 0;
+};
 
 /// What the two ends of a queue pair tell each other.
 struct queue_pair_description {
@@ -18,121 +23,158 @@ struct queue_pair_description {
   std::uint8_t mtu = 0; ///< An ibv_mtu.
   std::uint8_t reads_served = 0;
   std::uint8_t link_layer = 0;
-  bool has_windows = false;
+  remote_place zeros{}; ///< See queue_pair::write.
 
   void fields(auto& archive) {
     address.fields(archive);
-    archive(first_sequence, mtu, reads_served, link_layer, has_windows);
+    archive(first_sequence, mtu, reads_served, link_layer, zeros.address, zeros.key);
   }
 };
 
-enum class packet_kind : std::uint8_t { credit, probe, frames, exposure, read_done };
+/// Who is to hear that a work request has completed.
+struct work {
+  enum class owner : std::uint8_t {
+    nobody, ///< It is signalled only now and then, to free its slot.
+    drain,  ///< Nobody, but it is signalled.
+    replay,
+    exposer,
+    reader,
+    lender,
+    access,
+  };
 
-/// A reliable-connected queue pair that cannot be overrun.
-///
-/// It keeps three accounts. Peer credit counts the receives that the peer has posted, so no send
-/// meets "receiver not ready". Send slots count work requests until their completions are polled.
-/// The completion queue has room for every send slot and every receive at once, which is also what
-/// a flush after an error can produce.
+  owner whose = owner::nobody;
+  std::uint64_t tag = 0;
+};
+
+/// A reliable-connected queue pair. Work requests gather in a chain until post(), and each holds a
+/// send slot until it, or a signalled one behind it, has been taken from next_finished().
 class queue_pair {
 public:
-  static constexpr std::size_t packet_bytes = std::size_t{16} << 10U;
-  static constexpr std::size_t max_copied_bytes = 512;
+  /// What each send slot has of registered memory.
+  static constexpr std::size_t staging_bytes = 320;
 
-  struct event {
-    enum class type : std::uint8_t { received, sent, read } what;
-    packet_kind kind{};                         ///< If received.
-    const_bytes packet{};                       ///< If received. Valid until recycle().
-    std::uint64_t tag = 0;                      ///< If sent.
-    std::optional<std::uint32_t> invalidated{}; ///< The window that a "read done" has closed.
+  struct received {
+    std::uint32_t slot;
+    std::uint32_t size;
+    std::uint32_t immediate;
   };
 
-  /// It also makes and registers `log_bytes` of memory, from which sends need no copy.
-  [[nodiscard]] static result<std::unique_ptr<queue_pair>> create(std::shared_ptr<device> owner,
-                                                                  const route& way,
-                                                                  std::size_t log_bytes);
+  /// Needs a seat in the group. It holds `loan` until it is destroyed.
+  [[nodiscard]] static result<std::unique_ptr<queue_pair>> create(
+      std::shared_ptr<queue_group> group, const route& way, std::shared_ptr<void> loan);
+
+  queue_pair(std::shared_ptr<queue_group> group, const route& way, std::shared_ptr<void> loan);
+  queue_pair(const queue_pair&) = delete;
+  queue_pair& operator=(const queue_pair&) = delete;
+  ~queue_pair() { destroy(); }
 
   [[nodiscard]] queue_pair_description describe() const;
+  [[nodiscard]] const route& way() const noexcept { return route_; }
+  void reroute(const route& way) noexcept { route_ = way; }
   [[nodiscard]] result<> connect(const queue_pair_description& peer);
 
-  [[nodiscard]] device& owner() const noexcept { return *device_; }
-  [[nodiscard]] mapping log_memory() const noexcept { return log_; }
+  /// Makes and registers the staging slots and `log_bytes` for a log, unless it has them.
+  [[nodiscard]] result<mapping> provide_log(std::size_t log_bytes);
+  [[nodiscard]] ibv_mr& log_region() const noexcept { return *log_region_; }
   [[nodiscard]] bool in_log(const_bytes range) const noexcept;
-  [[nodiscard]] std::size_t max_read_bytes() const noexcept { return route_.attributes.max_msg_sz; }
 
-  /// The last credit is kept for returning credit, so that two full sides cannot deadlock.
-  [[nodiscard]] bool can_send() const noexcept { return peer_credit_ > 1 && can_read(); }
-  [[nodiscard]] bool can_read() const noexcept { return posted_ - completed_ < send_slots; }
-  [[nodiscard]] bool can_bind_and_send() const noexcept {
-    return can_send() && posted_ - completed_ + 1 < send_slots;
+  /// That of the next work request.
+  [[nodiscard]] mutable_bytes staging() const noexcept;
+
+  [[nodiscard]] queue_group& group() const noexcept { return *group_; }
+  [[nodiscard]] device& owner() const noexcept { return group_->owner(); }
+  [[nodiscard]] std::size_t max_transfer_bytes() const noexcept {
+    return route_.attributes.max_msg_sz;
   }
-  [[nodiscard]] bool can_use_windows() const noexcept { return windows_agreed_; }
-  [[nodiscard]] bool idle() const noexcept { return posted_ == completed_; }
+  [[nodiscard]] std::size_t free_slots() const noexcept {
+    return queue_group::send_slots - (added_ - completed_);
+  }
+  [[nodiscard]] bool idle() const noexcept { return added_ == completed_; }
 
-  /// Sends `copied`, then `from_log`, as one packet. Either may be empty.
-  [[nodiscard]] result<> send(packet_kind kind, const_bytes copied, const_bytes from_log = {},
-                              std::uint64_t tag = 0);
+  // Each of these needs a free slot. No element is empty: a card reads that as 2 GiB.
 
-  /// A "read done" that closes the peer's window as it arrives.
-  [[nodiscard]] result<> send_invalidation(std::uint32_t key);
+  void send(std::span<const ibv_sge> parts, std::uint32_t immediate, work purpose);
+  void read(const ibv_sge& into, remote_place source, work purpose);
 
-  /// Opens `range` to the peer for reading, under a new `window.rkey` that a later send may tell.
-  [[nodiscard]] result<> bind(ibv_mw& window, ibv_mr& region, const_bytes range);
+  /// A write is acknowledged when the peer's NIC has it, which may be before its memory does. Only
+  /// what follows on this queue pair is sure to see it, unless it is `pushed` there by a read,
+  /// which takes a second slot.
+  void write(const ibv_sge& from, remote_place target, bool pushed, work purpose);
 
-  [[nodiscard]] result<> read(mutable_bytes into, const ibv_mr& region,
-                              std::uint64_t remote_address, std::uint32_t key);
+  /// With `expected` it is a compare-and-swap, and otherwise an add.
+  void atomic(const ibv_sge& found, remote_place target, std::uint64_t operand,
+              std::optional<std::uint64_t> expected, work purpose);
 
-  /// Tells the peer of recycled receives, if no packet has done so for long.
-  [[nodiscard]] result<> return_credit();
+  /// Opens `range` to the peer, and gives the new key. Until post(), `window` must stay.
+  std::uint32_t bind(ibv_mw& window, ibv_mr& region, const_bytes range, unsigned access,
+                     work purpose);
+  void invalidate(std::uint32_t key, work purpose);
 
-  [[nodiscard]] result<std::optional<event>> next_event();
+  [[nodiscard]] result<> post();
 
-  /// Posts the oldest received packet's buffer again.
-  [[nodiscard]] result<> recycle();
+  /// `listener` is told when there is something for the next three.
+  void report_to(io_watcher& listener) noexcept { listener_ = &listener; }
 
-  /// Readable after arm(), at the next completion, until acknowledge().
-  [[nodiscard]] io_handle handle() const noexcept { return io_handle{channel_->fd}; }
-  [[nodiscard]] result<> arm();
-  void acknowledge() noexcept;
+  [[nodiscard]] std::optional<work> next_finished();
+
+  /// The caller recycles its slot.
+  [[nodiscard]] std::optional<received> next_received();
+
+  /// Empty while it works.
+  [[nodiscard]] const error& fault() const noexcept { return fault_; }
+
+  /// The work request that the peer's NIC turned down, if that was the fault.
+  [[nodiscard]] std::optional<work> refused() const noexcept { return refused_; }
+
+  // For its group and its NIC.
+  void take(const ibv_wc& done);
+  void wake();
+  void fail_with(std::string_view why);
+
+  /// The NIC stops serving the peer, silently. Windows may be closed after this, and not before:
+  /// the peer would take its work for refused, and not for lost.
+  void stop() noexcept;
 
   /// When this returns, the NIC touches no memory for this queue pair.
-  void destroy() noexcept { pair_.reset(); }
+  void destroy() noexcept;
 
 private:
-  static constexpr std::uint32_t receive_slots = 32;
-  static constexpr std::uint32_t send_slots = 64;
-
-  struct posted_work {
-    event::type what = event::type::sent;
-    std::uint64_t tag = 0;
+  struct chained {
+    ibv_send_wr request;
+    std::array<ibv_sge, 2> elements;
   };
 
-  [[nodiscard]] result<> create_queues();
-  [[nodiscard]] result<> register_buffers(std::size_t log_bytes);
-  [[nodiscard]] result<> post_receive();
-  [[nodiscard]] result<> post(ibv_send_wr& request, posted_work work);
+  ibv_send_wr& add(ibv_wr_opcode opcode, std::span<const ibv_sge> parts, work purpose);
   [[nodiscard]] result<> modify(ibv_qp_attr attributes, int mask);
-  [[nodiscard]] std::byte* receive_slot(std::uint64_t count) const noexcept;
+  void collect_all() noexcept;
+  void note_news();
 
-  // Destroyed from the last up: the queue pair first, the device last.
-  std::shared_ptr<device> device_;
+  // Destroyed from the last up: the queue pair first, its group last.
+  std::shared_ptr<queue_group> group_;
+  std::shared_ptr<void> loan_;
   route route_;
-  mapping slots_;
   mapping log_;
-  registration slots_region_;
   registration log_region_;
-  std::unique_ptr<ibv_comp_channel, verbs_deleter<ibv_destroy_comp_channel>> channel_;
-  std::unique_ptr<ibv_cq, verbs_deleter<ibv_destroy_cq>> completions_;
   std::unique_ptr<ibv_qp, verbs_deleter<ibv_destroy_qp>> pair_;
 
-  bool windows_agreed_ = false;
-  std::uint32_t first_sequence_ = 0;
-  std::uint32_t peer_credit_ = receive_slots;
-  std::uint32_t credit_owed_ = 0;
-  std::uint64_t receives_posted_ = 0;
-  std::uint64_t posted_ = 0;
+  std::uint32_t first_sequence_;
+  std::uint32_t inline_bytes_ = 0;
+  remote_place peer_zeros_;
+  bool connected_ = false;
+  bool stopped_ = false;
+  bool wake_due_ = false;
+  io_watcher* listener_ = nullptr;
+
+  std::uint64_t added_ = 0;
+  std::uint64_t signalled_ = 0; ///< The count up to the last signalled one.
   std::uint64_t completed_ = 0;
-  std::array<posted_work, send_slots> work_{}; ///< A send queue completes in order.
+  std::array<work, queue_group::send_slots> work_{};
+  std::vector<chained> chain_;
+  fifo<std::uint64_t> finished_;
+  fifo<received> received_;
+  error fault_;
+  std::optional<work> refused_;
 };
 
 } // namespace weft::detail

@@ -39,10 +39,13 @@ std::optional<rdma_address> rdma_address::parse(std::string_view text) {
   return valid ? std::optional{value} : std::nullopt;
 }
 
-std::string to_string(const rdma_address& where) {
+std::string gid_text(const gid& value) {
   auto text = std::array<char, INET6_ADDRSTRLEN>{};
-  ::inet_ntop(AF_INET6, where.global_id.data(), text.data(), text.size());
-  return fmt::format("{}/{}/{}", where.lid, text.data(), where.queue_pair);
+  return ::inet_ntop(AF_INET6, value.data(), text.data(), text.size());
+}
+
+std::string to_string(const rdma_address& where) {
+  return fmt::format("{}/{}/{}", where.lid, gid_text(where.global_id), where.queue_pair);
 }
 
 } // namespace weft::detail

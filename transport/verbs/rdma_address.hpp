@@ -28,6 +28,8 @@ struct rdma_address {
 
 [[nodiscard]] std::string to_string(const rdma_address& where);
 
+[[nodiscard]] std::string gid_text(const gid& value);
+
 /// The GID that RoCE gives to a numeric IPv4 or IPv6 address.
 [[nodiscard]] std::optional<gid> gid_of(std::string_view host);
 

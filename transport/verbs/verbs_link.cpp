@@ -1,169 +1,241 @@
 #include "transport/verbs/verbs_link.hpp"
 
-#include <array>
-
-#include "base/failure.hpp"
+#include "transport/lifeline.hpp"
 #include "transport/protocol/stream_decoder.hpp"
 #include "transport/protocol/stream_encoder.hpp"
+#include "transport/verbs/direct_access.hpp"
+#include "transport/verbs/key_lender.hpp"
 #include "transport/verbs/piece_exposer.hpp"
 #include "transport/verbs/piece_reader.hpp"
 
 namespace weft::detail {
 namespace {
 
-constexpr int max_events_per_poll = 64;
+// More than an honest peer can have this side owe it.
+constexpr std::size_t max_queued_packets = 8 * max_lent_keys;
 
-/// Frames travel as a byte stream cut into packets, sent from the registered log. A large message's
-/// bytes are not in that stream: the sender exposes them, and the receiver reads them into place.
+static_assert(stream_encoder::max_control_bytes <= queue_pair::staging_bytes);
+
+// Each exposed piece has a bind and an invalidation, the peer may put all of its own on one rail,
+// and a key is bound at a time.
+static_assert(2 * pieces_per_rail + max_rails * pieces_per_rail + 1 <= packet_lane::reserved_slots);
+
+/// Frames travel as a byte stream cut into packets, sent from the registered log on the first rail.
+/// Bulk data is not in that stream: it is read or written in place, on every rail. The NICs' actors
+/// poll for it, and wake it.
 class verbs_link final : public link {
 public:
-  verbs_link(std::unique_ptr<queue_pair> pair, std::unique_ptr<stream> connection,
-             const domain_memory& memory, const link_context& context)
+  verbs_link(rail_list rails, std::unique_ptr<stream> connection, const domain_memory& memory,
+             const link_context& context)
       : session_{&context.carried},
-        pair_{std::move(pair)},
-        connection_{std::move(connection)},
+        rails_{std::move(rails)},
+        lane_{*rails_.front()},
+        lifeline_{std::move(connection), context},
         encoder_{context.carried, 0},
         decoder_{context.carried},
-        exposer_{context.carried, *pair_, memory},
-        reader_{context.carried, *pair_, memory},
-        completion_watch_{context.events, pair_->handle(), context.watcher},
-        connection_watch_{context.events, connection_->handle(), context.watcher} {}
+        exposer_{context.carried, rails_, lane_, memory},
+        reader_{context.carried, rails_, lane_, memory},
+        lender_{context.carried, rails_, lane_, memory, context.watcher, context.link_timeout / 2},
+        access_{context.carried, rails_, lane_, memory},
+        replay_end_{session_->out().unsent_from()} {
+    for (const auto& rail : rails_) {
+      rail->report_to(context.watcher);
+    }
+    session_->out().set_carrier(access_);
+    context.watcher.wake_by(context.watcher.now()); // Packets may have come before the commit.
+  }
 
   ~verbs_link() override { halt(); }
 
   [[nodiscard]] std::size_t batch_bytes() const noexcept override {
-    return queue_pair::packet_bytes;
+    return 4 * queue_group::packet_bytes;
   }
-  bool begin_polling() override { return true; }
+  bool begin_polling() override { return false; }
+  bool poll() override { return false; }
+  void arm() override {}
+
   [[nodiscard]] bool drained() const noexcept override {
-    return pair_->idle() && !encoder_.backed_up() && !reader_.owes_notices();
+    return rails_.front()->idle() && !encoder_.backed_up() && lane_.queued() == 0;
   }
 
   void on_ready() override {
-    pair_->acknowledge();
-    auto stray = std::array<std::byte, 1>{};
-    const auto size = connection_->read(std::array{mutable_bytes{stray}});
-    const bool heard = poll();
-    if (size.value_or(0) != 0) {
-      session_->violation("bytes on the connection after the handshake");
-    } else if (!size && !heard) {
-      session_->break_link(size.error());
-    }
-  }
-
-  bool poll() override {
-    auto heard = false;
-    for (int count = 0; count < max_events_per_poll && session_->linked(); ++count) {
-      const auto next = pair_->next_event();
-      if (!next) {
-        return session_->break_link(next.error());
+    for (const auto& rail : rails_) {
+      for (auto done = rail->next_finished(); done && session_->linked();
+           done = rail->next_finished()) {
+        finish(*done);
       }
-      if (!next->has_value()) {
-        break;
-      }
-      handle(**next);
-      heard = true;
     }
-    return heard;
+    receive_packets();
+    if (session_->linked()) {
+      check_for_faults();
+    }
   }
 
   void flush() override {
+    // Signalled at the end, when it matters whether all has arrived.
+    const auto purpose = work{session_->ending() ? work::owner::drain : work::owner::nobody};
+    auto flushed = reader_.read_more().and_then([&] { return exposer_.expose_more(); });
+    access_.advance();
     // "Read done" goes before frames, so the sender has its bytes back when it hears of delivery.
-    const auto flushed = reader_.post_more()
-                             .and_then([&] { return exposer_.expose_more(); })
-                             .and_then([&] { return send_frames(); })
-                             .and_then([&] { return pair_->return_credit(); });
-    require(flushed);
+    lane_.send_queued(purpose);
+    send_frames(purpose);
+    lane_.give_credit(purpose);
+    for (const auto& rail : rails_) {
+      flushed = flushed.and_then([&] { return rail->post(); });
+    }
+    if (!flushed) {
+      session_->break_link(flushed.error());
+    } else if (replays_in_flight_ == 0) {
+      // The peer cannot acknowledge new frames before the NIC has read them. Replayed ones it can.
+      session_->out().sent_through(encoder_.position());
+    }
   }
-
-  void arm() override { require(pair_->arm()); }
 
   void halt() noexcept override {
-    completion_watch_ = {};
-    connection_watch_ = {};
+    lifeline_.halt();
+    for (const auto& rail : rails_) {
+      rail->stop();
+    }
     exposer_.close_windows();
-    pair_->destroy();
+    lender_.close_windows();
+    for (const auto& rail : rails_) {
+      rail->destroy();
+    }
+    lane_.close();
     exposer_.release();
     reader_.release();
+    lender_.release();
+    access_.release();
   }
 
-  void trim() override { decoder_.trim(); }
+  void trim() override {
+    decoder_.trim();
+    lane_.surrender_spare_credit();
+    std::ignore = rails_.front()->post(); // A failure shows at the next flush.
+  }
+
+  void take_back() override { lender_.take_back(); }
 
 private:
-  void require(const result<>& step) {
-    if (!step) {
-      session_->break_link(step.error());
+  void finish(work done) {
+    switch (done.whose) {
+      case work::owner::replay: --replays_in_flight_; break;
+      case work::owner::exposer: exposer_.finish(done.tag); break;
+      case work::owner::reader: reader_.finish(done.tag); break;
+      case work::owner::lender: lender_.finish_bind(); break;
+      case work::owner::access: access_.finish(done.tag); break;
+      default: break;
     }
   }
 
-  void handle(const queue_pair::event& done) {
-    switch (done.what) {
-      case queue_pair::event::type::sent:
-        if (done.tag != 0) {
-          session_->out().sent_through(done.tag);
-        }
+  [[nodiscard]] bool is_stalled() const noexcept { return exposer_.closing() || lender_.binding(); }
+
+  void receive_packets() {
+    const auto take = [this](packet_label label, const_bytes packet) {
+      if (!take_packet(label, packet) || lane_.queued() > max_queued_packets) {
+        session_->violation("an RDMA packet that is out of place");
+      }
+    };
+    while (session_->linked() && !is_stalled()) {
+      const auto taken = lane_.receive(take);
+      if (!taken) {
+        session_->break_link(taken.error());
+      } else if (!*taken) {
         break;
-      case queue_pair::event::type::read: reader_.finish(); break;
-      case queue_pair::event::type::received:
-        if (take_packet(done)) {
-          require(pair_->recycle());
-        }
-        break;
+      }
     }
   }
 
-  bool take_packet(const queue_pair::event& arrived) {
-    if (arrived.kind == packet_kind::frames) {
-      return decoder_.feed(arrived.packet);
+  bool take_packet(packet_label label, const_bytes packet) {
+    const auto with = [packet]<class Body>(Body body, const auto& use) {
+      return packet.size() == sizeof body && use(load<Body>(packet.data()));
+    };
+    switch (label.kind) {
+      case packet_kind::frames:
+        return decoder_.feed(packet) && (label.count == 0 || decoder_.feed_gap(label.count));
+      case packet_kind::exposure:
+        return with(exposure{}, [this](const auto& body) { return reader_.take(body); });
+      case packet_kind::read_done: return exposer_.take_read_done();
+      case packet_kind::key_request:
+        return with(remote_range{}, [this](const auto& body) {
+          lender_.take_request(body);
+          return true;
+        });
+      case packet_kind::key_grant:
+        return with(key_grant{}, [this](const auto& body) { return access_.take_grant(body); });
+      case packet_kind::key_recall:
+        return with(key_name{}, [this](const auto& body) { return access_.take_recall(body); });
+      case packet_kind::key_return:
+        return with(key_name{}, [this](const auto& body) { return lender_.take_return(body); });
+      default: return false;
     }
-    if (arrived.kind == packet_kind::exposure && arrived.packet.size() == sizeof(exposure)) {
-      return reader_.take(load<exposure>(arrived.packet.data()));
-    }
-    return arrived.kind == packet_kind::credit ||
-           (arrived.kind == packet_kind::read_done && exposer_.finish(arrived.invalidated)) ||
-           session_->violation("an RDMA packet that is out of place");
   }
 
-  result<> send_frames() {
-    auto sent = result<>{};
-    while (sent && pair_->can_send()) {
-      auto parts = encoder_.pending();
+  void check_for_faults() {
+    for (const auto& rail : rails_) {
+      if (const auto refused = rail->refused(); refused && refused->whose == work::owner::access) {
+        return access_.refuse(refused->tag, rail->fault());
+      }
+      if (rail->fault()) {
+        session_->break_link(rail->fault());
+      } else if (const auto stray = rail != rails_.front() ? rail->next_received() : std::nullopt) {
+        rail->group().slots().recycle(stray->slot);
+        session_->violation("a packet on a rail that carries none");
+      }
+    }
+    if (const auto recalls = lender_.check_recalls(); !recalls) {
+      session_->break_link(recalls.error());
+    } else if (lifeline_.fault() && !is_stalled()) {
+      session_->break_link(lifeline_.fault());
+    }
+  }
+
+  void send_frames(work purpose) {
+    while (lane_.can_send_frames()) {
+      auto parts = encoder_.pending(access_.held_from());
       if (parts.empty()) {
         break;
       }
       auto control = const_bytes{};
-      if (!pair_->in_log(parts.front())) {
+      if (!rails_.front()->in_log(parts.front())) {
         control = parts.front();
         parts = parts.subspan(1);
       }
       auto logged = parts.empty() ? const_bytes{} : parts.front();
-      logged = logged.first(std::min(logged.size(), queue_pair::packet_bytes - control.size()));
-      encoder_.consume(control.size() + logged.size());
-      // The NIC reads the log until the send completes, so only then may it be overwritten.
-      sent = pair_->send(packet_kind::frames, control, logged, encoder_.position());
+      logged = logged.first(std::min(logged.size(), queue_group::packet_bytes - control.size()));
+      std::size_t left_out = 0;
+      if (auto& spent = access_.spent();
+          !spent.empty() && !logged.empty() &&
+          address_range::of(logged).contains(address_range::of(spent.front().first(0)))) {
+        logged = {logged.data(), spent.front().data()};
+        left_out = spent.pop().size();
+      }
+      const bool replays = !logged.empty() && encoder_.position() < replay_end_;
+      replays_in_flight_ += replays ? 1 : 0;
+      encoder_.consume(control.size() + logged.size() + left_out);
+      lane_.send_frames(control, logged, left_out, replays ? work{work::owner::replay} : purpose);
     }
-    return sent;
   }
 
   session* session_;
-  std::unique_ptr<queue_pair> pair_;
-  std::unique_ptr<stream> connection_;
+  rail_list rails_;
+  packet_lane lane_;
+  lifeline lifeline_;
   stream_encoder encoder_;
   stream_decoder decoder_;
   piece_exposer exposer_;
   piece_reader reader_;
-  io_watch completion_watch_;
-  io_watch connection_watch_;
+  key_lender lender_;
+  direct_access access_;
+  log_position replay_end_;
+  std::size_t replays_in_flight_ = 0;
 };
-
-static_assert(stream_encoder::max_control_bytes <= queue_pair::max_copied_bytes);
 
 } // namespace
 
-std::unique_ptr<link> make_verbs_link(std::unique_ptr<queue_pair> pair,
-                                      std::unique_ptr<stream> connection,
+std::unique_ptr<link> make_verbs_link(rail_list rails, std::unique_ptr<stream> connection,
                                       const domain_memory& memory, const link_context& context) {
-  return std::make_unique<verbs_link>(std::move(pair), std::move(connection), memory, context);
+  return std::make_unique<verbs_link>(std::move(rails), std::move(connection), memory, context);
 }
 
 } // namespace weft::detail

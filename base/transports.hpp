@@ -1,0 +1,12 @@
+#pragma once
+
+#include <array>
+
+#include <weft/transport.hpp>
+
+namespace weft::detail {
+
+inline constexpr auto all_transports =
+    std::array{transport::shm, transport::verbs, transport::ud, transport::tcp};
+
+} // namespace weft::detail

@@ -1,0 +1,157 @@
+"""Runs weft and a peer in turn, and prints their ratio as a row of a Markdown table."""
+
+import json
+import os
+import re
+import signal
+import socket
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+ROOT = Path(__file__).resolve().parents[2]
+sys.path.insert(0, str(ROOT / "tests" / "cli"))
+
+from process import Process
+
+MIB = 1 << 20
+
+
+@dataclass(frozen=True)
+class Settings:
+    weft: str
+    programs: Path
+    ucx_perftest: str
+    cores: list[int]
+    pairs: int
+    scale: float
+    only: str = ""
+    device: str = ""  # For verbs.
+
+
+@dataclass(frozen=True)
+class Row:
+    """A figure is messages a second, or the mean nanoseconds of a round trip: half of one for
+    latency, and a whole one for call."""
+
+    transport: str
+    test: str
+    size: int
+    weft_count: int
+    peer_count: int
+    floor: float | None = None  # For weft's figure over its peer's.
+
+    @property
+    def name(self) -> str:
+        size = {4096: "4 KiB", MIB: "1 MiB"}.get(self.size, f"{self.size} B")
+        return f"{self.transport}, {size} {self.test}"
+
+    def show(self, figure: float) -> str:
+        if self.test in ("latency", "call"):
+            return f"{figure:.0f} ns" if figure < 1000 else f"{figure / 1000:.2f} µs"
+        if self.size >= MIB:
+            return f"{figure * self.size / 1e9:.3g} GB/s"
+        return f"{figure / 1e6:.2f} M/s"
+
+
+def scaled(settings: Settings, count: int) -> int:
+    return max(1, round(count * settings.scale))
+
+
+def pinned(core: int, command: list[str], environment: dict[str, str] | None = None) -> Process:
+    return Process(["taskset", "-c", str(core), *command], environment=environment)
+
+
+def run_weft(settings: Settings, row: Row) -> float:
+    bench = [settings.weft, "bench", "--transport", row.transport]
+    bench += ["--devices", settings.device] if row.transport == "verbs" else []
+    count = scaled(settings, row.weft_count)
+    test = ["--test", row.test, "--size", str(row.size), "--count", str(count), "--json"]
+    with pinned(settings.cores[0], [*bench, "--listen", "127.0.0.1:0"]) as server:
+        with pinned(settings.cores[1], [*bench, server.await_address(), *test]) as client:
+            output = client.read()
+            client.expect_exit(0)
+        server.send_signal(signal.SIGTERM)
+        server.expect_exit(0)
+    report = json.loads(output)
+    if report["transport"] != row.transport:
+        raise client.complaint(f"used {report['transport']}")
+    if "latency_ns" in report:
+        return float(report["latency_ns"]["mean"])
+    return float(report["messages_per_s"])
+
+
+def ucx_environment(settings: Settings, row: Row) -> dict[str, str]:
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("UCX_")}
+    environment |= {"UCX_NET_DEVICES": "lo", "UCX_MM_ERROR_HANDLING": "y"}
+    environment["UCX_TLS"] = "sm,self" if row.transport == "shm" else "tcp,self"
+    if row.transport == "verbs":
+        environment |= {"UCX_TLS": "rc_v,ud_v", "UCX_NET_DEVICES": f"{settings.device}:1"}
+    if row.transport == "tcp" and row.size >= MIB:
+        environment |= {"UCX_TCP_TX_SEG_SIZE": "256k", "UCX_TCP_RX_SEG_SIZE": "1m"}
+    return environment
+
+
+def free_port() -> str:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return str(probe.getsockname()[1])
+
+
+def run_pair(
+    settings: Settings, command: list[str], ready: bytes, environment: dict[str, str] | None = None
+) -> str:
+    """Runs a server that prints `ready` and then its client, and gives the client's output."""
+    # Without stdbuf, the line that says the server is ready would stay in its buffer.
+    with pinned(settings.cores[0], ["stdbuf", "-oL", *command], environment) as server:
+        said = b""
+        while ready not in said:
+            if not (more := server.read(1)):
+                raise server.complaint(f"ended after printing {said!r}")
+            said += more
+        with pinned(settings.cores[1], [*command, "127.0.0.1"], environment) as client:
+            output = client.read().decode()
+            client.expect_exit(0)
+        server.expect_exit(0)
+    return output
+
+
+def run_ucx(settings: Settings, row: Row) -> float:
+    count = scaled(settings, row.peer_count)
+    perftest = [settings.ucx_perftest, "-p", free_port(), "-e", "-f", "-v"]
+    perftest += ["-t", "ucp_am_lat" if row.test == "latency" else "ucp_am_bw"]
+    perftest += ["-s", str(row.size), "-n", str(count), "-w", str(min(10_000, count // 10 + 1))]
+    output = run_pair(settings, perftest, b"Waiting for connection", ucx_environment(settings, row))
+    lines = re.findall(r"^[\d., ]+$", output, re.MULTILINE)
+    if not lines:
+        raise AssertionError(f"ucx_perftest gave no figures in {output!r}")
+    # Iterations; three latencies in microseconds; two bandwidths; two rates. The last of each
+    # kind covers the whole run.
+    fields = [float(field) for field in lines[-1].split(",")]
+    return fields[3] * 1000 if row.test == "latency" else fields[7]
+
+
+def print_row(*cells: str) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def verdict(floor: str, met: bool) -> str:
+    return f"{floor}: {'met' if met else 'MISSED'}"
+
+
+def show_ratios(ratios: list[float]) -> str:
+    return f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+
+
+def compare(settings: Settings, row: Row, peer: Callable[[Settings, Row], float] = run_ucx) -> bool:
+    pairs = [(run_weft(settings, row), peer(settings, row)) for _ in range(settings.pairs)]
+    ratios = [ours / theirs for ours, theirs in pairs]
+    ratio = median(ratios)
+    met, floor = True, ""
+    if row.floor is not None:
+        met = ratio <= row.floor if row.test == "latency" else ratio >= row.floor
+        floor = verdict(f"at {'most' if row.test == 'latency' else 'least'} {row.floor}", met)
+    figures = (row.show(median(side)) for side in zip(*pairs))
+    print_row(row.name, *figures, show_ratios(ratios), floor)
+    return met

@@ -1,0 +1,214 @@
+"""Streams while RDMA devices, links and addresses fail and return, in rdma-vm's guest with --wire."""
+
+import itertools
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+from harness import MIB, PROGRAM, CommandTest, blocks, main, scrape
+from process import PATIENCE_S, Process
+
+NETDEVS = {"rxe0": "net0", "rxe1": "net1", "rxe2": "far0", "rxe3": "far1"}
+NEAR, FAR = "rxe0,rxe1", "rxe2,rxe3"
+
+
+def run(command: str) -> None:
+    subprocess.run(command.split(), check=True, timeout=PATIENCE_S)
+
+
+def packets_sent(device: str) -> int:
+    return int(Path(f"/sys/class/infiniband/{device}/ports/1/hw_counters/sent_pkts").read_text())
+
+
+def remove(device: str) -> None:
+    """It returns only once every process has closed the device."""
+    run(f"rdma link delete {device}")
+
+
+def add(device: str) -> None:
+    if not os.path.exists(f"/sys/class/infiniband/{device}"):
+        run(f"rdma link add {device} type rxe netdev {NETDEVS[device]}")
+
+
+def drop_packets(netdev: str) -> None:
+    run(f"tc qdisc replace dev {netdev} root netem loss 100%")
+
+
+def pass_packets(netdev: str) -> None:
+    run(f"tc qdisc replace dev {netdev} root pfifo")
+
+
+class Stream:
+    """weft send and weft recv, fed a mebibyte at a time, each of which is checked."""
+
+    def __init__(self, sender: Process, receiver: Process) -> None:
+        self.sender, self.receiver = sender, receiver
+        self._blocks = itertools.cycle(blocks(7 * MIB))
+
+    @contextmanager
+    def in_flight(self, count: int = 2) -> Iterator[Callable[[], bool]]:
+        """Gives a function that says whether they have arrived, which they must have by the end."""
+        data = b"".join(itertools.islice(self._blocks, count))
+        with ThreadPoolExecutor() as threads:
+            writing = threads.submit(self.sender.write, data)
+            reading = threads.submit(self.receiver.read, len(data))
+            yield reading.done
+            writing.result()
+            if reading.result() != data:
+                raise self.receiver.complaint("wrote other bytes than were sent")
+
+    def sent(self, metric: str, transport: str) -> float:
+        return scrape(self.sender, transport)[metric]
+
+    def flow_over(self, *carriers: str) -> None:
+        """Goes on until each of these carries a good part of the data. One is a device, or tcp."""
+
+        def counts() -> list[float]:
+            return [
+                self.sent("weft_sent_bytes_total", "tcp") / 1024
+                if each == "tcp"
+                else packets_sent(each)
+                for each in carriers
+            ]
+
+        deadline = time.monotonic() + PATIENCE_S
+        while time.monotonic() < deadline:
+            before = counts()
+            with self.in_flight():
+                pass
+            if all(now - then > 60 for now, then in zip(counts(), before)):
+                return
+        raise self.sender.complaint(f"never used {carriers}")
+
+
+class Devices(CommandTest):
+    def setUp(self) -> None:
+        super().setUp()
+        self.addCleanup(self.repair)
+
+    @staticmethod
+    def repair() -> None:
+        for device, netdev in NETDEVS.items():
+            run(f"ip link set {netdev} up mtu 1500")
+            pass_packets(netdev)
+            add(device)
+
+    def start(self, transports: str, receiving_on: str = FAR, host: str = "127.0.0.1") -> Stream:
+        both = ("--transport", transports, "--session-timeout", "120s")
+        receiver = self.weft(
+            "recv", "--listen", f"{host}:0", "--allow-unauthenticated", "--devices", receiving_on, *both
+        )
+        own = ("--deny-devices", FAR, "--metrics", "127.0.0.1:0")
+        return Stream(self.weft("send", receiver.await_address(), *own, *both), receiver)
+
+    def lose_one_rail_then_both(
+        self, stream: Stream, fail: Callable[[int], None], mend: Callable[[int], None], tcp: bool
+    ) -> None:
+        stream.flow_over("rxe0", "rxe1")
+        with stream.in_flight(4):
+            fail(0)
+        stream.flow_over("rxe1")
+        if tcp:
+            with stream.in_flight(4):
+                fail(1)
+            stream.flow_over("tcp")
+            mend(0)
+        else:
+            lost = stream.sent("weft_links_lost_total", "verbs")
+            fail(1)
+            with stream.in_flight() as arrived:
+                while stream.sent("weft_links_lost_total", "verbs") == lost:
+                    self.assertFalse(arrived())
+                self.assertFalse(arrived())
+                mend(0)
+        stream.flow_over("rxe0")
+        mend(1)
+        stream.flow_over("rxe0", "rxe1")
+        self.finish(stream.sender, stream.receiver)
+
+    def test_removed_devices_leave_the_stream_to_tcp_and_get_it_back(self) -> None:
+        stream = self.start("verbs,tcp", NEAR)
+        self.lose_one_rail_then_both(
+            stream, lambda n: remove(f"rxe{n}"), lambda n: add(f"rxe{n}"), tcp=True
+        )
+
+    def test_without_tcp_the_stream_waits_for_a_device(self) -> None:
+        stream = self.start("verbs", NEAR)
+        self.lose_one_rail_then_both(
+            stream, lambda n: remove(f"rxe{n}"), lambda n: add(f"rxe{n}"), tcp=False
+        )
+
+    def test_links_that_go_down_lose_nothing(self) -> None:
+        for transports in ("verbs,tcp", "verbs"):
+            self.lose_one_rail_then_both(
+                self.start(transports),
+                lambda n: run(f"ip link set net{n} down"),
+                lambda n: run(f"ip link set net{n} up"),
+                tcp="tcp" in transports,
+            )
+
+    def test_links_that_drop_every_packet_lose_nothing(self) -> None:
+        for transports in ("verbs,tcp", "verbs"):
+            self.lose_one_rail_then_both(
+                self.start(transports),
+                lambda n: drop_packets(f"net{n}"),
+                lambda n: pass_packets(f"net{n}"),
+                tcp="tcp" in transports,
+            )
+
+    def test_datagrams_survive_loss_duplication_and_reordering_on_the_wire(self) -> None:
+        stream = self.start("ud", host="192.0.2.2")
+        stream.flow_over("rxe0")
+        run("tc qdisc replace dev net0 root netem delay 1ms loss 10% duplicate 10% reorder 10%")
+        with stream.in_flight(1):
+            pass
+        self.assertGreater(stream.sent("weft_retransmitted_datagrams_total", "ud"), 50)
+        pass_packets("net0")
+        self.finish(stream.sender, stream.receiver)
+
+    def test_ends_with_different_mtus_use_the_smaller(self) -> None:
+        run("ip link set net0 mtu 9000")
+        info = json.loads(subprocess.check_output([PROGRAM, "info", "--json"]))
+        ports = {each["name"]: each for each in info["transports"][1]["ports"]}
+        self.assertEqual([ports[f"rxe{n}:1"]["mtu_bytes"] for n in (0, 2)], [4096, 1024])
+        self.assertEqual(ports["rxe0:1"]["state"], "active")
+        self.assertEqual(ports["rxe0:1"]["link_layer"], "Ethernet")
+        self.assertIn("::ffff:192.0.2.1 (RoCE v2)", ports["rxe0:1"]["gids"])
+        for transport in ("verbs", "ud"):
+            stream = self.start(transport, "rxe2", "192.0.2.2")
+            stream.flow_over("rxe0")
+            self.finish(stream.sender, stream.receiver)
+
+    def test_a_gid_whose_index_has_moved_is_found_again(self) -> None:
+        def index() -> str:
+            gids = Path("/sys/class/infiniband/rxe1/ports/1/gids")
+            return next(each.name for each in gids.iterdir() if "c633:6401" in each.read_text())
+
+        stream = self.start("verbs", "rxe3")
+        stream.flow_over("rxe1")
+        before = index()
+        run("ip address delete 198.51.100.1/24 dev net1")
+        run("ip address add 203.0.113.1/24 dev net1")
+        self.addCleanup(run, "ip address delete 203.0.113.1/24 dev net1")
+        run("ip address add 198.51.100.1/24 dev net1")
+        run("ip -force -batch /routes")
+        stream.flow_over("rxe1")
+        self.assertNotEqual(index(), before)
+        self.finish(stream.sender, stream.receiver)
+
+    def test_a_list_that_leaves_no_device_is_refused_with_its_names(self) -> None:
+        refused = self.weft("recv", "--listen", "127.0.0.1:0", "--transport=verbs", "--devices=mlx5_7")
+        refused.expect_exit(1, "mlx5_7.*weft info")
+
+
+if __name__ == "__main__":
+    if not os.path.exists("/wire"):
+        print("skipped: it changes devices, so it runs only under tests/vm/rdma-vm --wire")
+        sys.exit(77)
+    main()

@@ -1,0 +1,197 @@
+#include "transport/datagram_link.hpp"
+
+#include "transport/lifeline.hpp"
+#include "transport/protocol/stream_decoder.hpp"
+#include "transport/protocol/stream_encoder.hpp"
+
+namespace weft::detail {
+namespace {
+
+using datagram_type = datagram_header::type;
+
+// A small message waits for one chunk at most.
+constexpr std::size_t datagram_chunk_bytes = std::size_t{64} << 10U;
+constexpr auto probe_interval = std::chrono::milliseconds{50};
+
+/// Frames, chunks included, as a reliable stream of datagrams. Its NIC's actor polls for it.
+class datagram_link final : public link {
+public:
+  datagram_link(std::unique_ptr<mailbox> box, datagram_stream begun, std::vector<std::byte> early,
+                std::unique_ptr<stream> connection, const link_context& context)
+      : session_{&context.carried},
+        clock_{&context.watcher},
+        box_{std::move(box)},
+        lifeline_{std::move(connection), context},
+        stream_{std::move(begun)},
+        early_{std::move(early)},
+        encoder_{context.carried, datagram_chunk_bytes},
+        decoder_{context.carried} {
+    box_->report_to(clock_);
+    clock_->wake_by(clock_->now());
+  }
+
+  [[nodiscard]] std::size_t batch_bytes() const noexcept override { return 4 * box_->max_bytes(); }
+  [[nodiscard]] bool drained() const noexcept override {
+    return stream_.idle() && !encoder_.backed_up();
+  }
+  bool begin_polling() override { return false; }
+  bool poll() override { return false; }
+  void arm() override {}
+
+  void on_ready() override {
+    auto alive = early_.empty() || deliver(std::exchange(early_, {}));
+    for (auto next = box_->receive(); alive && next; next = box_->receive()) {
+      alive = take(load<datagram_header>(next->data()), next->subspan(sizeof(datagram_header)));
+    }
+    stream_.handle_time(clock_->now());
+    if (lifeline_.fault()) {
+      session_->break_link(lifeline_.fault());
+    }
+  }
+
+  void flush() override {
+    while (box_->can_send()) {
+      auto next = stream_.poll_segment(clock_->now());
+      if (!next && write_segment()) {
+        continue;
+      }
+      next = next ? next : stream_.poll_acknowledgement();
+      if (!next) {
+        break;
+      }
+      session_->counters().retransmitted_datagrams.add(next->again ? 1 : 0);
+      box_->send(next->header, next->payload);
+    }
+    clock_->wake_by(stream_.deadline());
+    if (const auto posted = box_->post(); !posted) {
+      session_->break_link(posted.error());
+    }
+  }
+
+  void halt() noexcept override {
+    lifeline_.halt();
+    box_->report_to(nullptr);
+  }
+
+  void trim() override {
+    decoder_.trim();
+    stream_.trim();
+  }
+
+private:
+  bool write_segment() {
+    const auto parts = stream_.can_write() ? encoder_.pending() : std::span<const const_bytes>{};
+    if (parts.empty()) {
+      return false;
+    }
+    encoder_.consume(stream_.write(parts));
+    session_->out().sent_through(encoder_.position());
+    return true;
+  }
+
+  bool take(const datagram_header& header, const_bytes payload) {
+    if (header.what == datagram_type::probe) {
+      return true; // A repeat.
+    }
+    if (header.size != payload.size() || header.size % 8 != 0 ||
+        !stream_.handle_acknowledgement(header, clock_->now())) {
+      return session_->violation("a datagram of the wrong size, or about one that was never sent");
+    }
+    return header.what != datagram_type::segment || !stream_.handle_segment(header, payload) ||
+           deliver(payload);
+  }
+
+  bool deliver(const_bytes payload) {
+    auto alive = decoder_.feed(payload);
+    for (auto held = stream_.take_held(); alive && held; held = stream_.take_held()) {
+      alive = decoder_.feed(*held);
+    }
+    return alive;
+  }
+
+  session* session_;
+  waker* clock_;
+  std::unique_ptr<mailbox> box_;
+  lifeline lifeline_;
+  datagram_stream stream_;
+  std::vector<std::byte> early_; ///< The first segment, if it came before the commit.
+  stream_encoder encoder_;
+  stream_decoder decoder_;
+};
+
+/// An oversize datagram vanishes without an error, so the link is ready when a full one has gone to
+/// the acceptor and come back. The dialler repeats it, and the acceptor echoes each.
+class datagram_setup final : public link_setup {
+public:
+  datagram_setup(std::unique_ptr<mailbox> box, role side) noexcept
+      : box_{std::move(box)}, side_{side} {}
+
+  [[nodiscard]] std::string describe() const override { return box_->describe(); }
+
+  result<> join(std::string_view description) override {
+    return box_->join(description).map([&] {
+      stream_.emplace(box_->max_bytes() - sizeof(datagram_header));
+    });
+  }
+
+  void attend(waker& owner) override {
+    clock_ = &owner;
+    box_->report_to(clock_);
+  }
+
+  result<bool> advance() override {
+    auto echo_due = false;
+    while (const auto next = box_->receive()) {
+      const auto header = load<datagram_header>(next->data());
+      const auto payload = next->subspan(sizeof header);
+      if (header.what == datagram_type::probe && next->size() == box_->max_bytes()) {
+        probed_ = echo_due = true;
+      } else if (header.what == datagram_type::segment && early_.empty() &&
+                 payload.size() % 8 == 0 && stream_->handle_segment(header, payload)) {
+        early_.assign(payload.begin(), payload.end());
+      }
+    }
+    if (side_ == role::dialler && probed_) {
+      return true;
+    }
+    if ((side_ == role::dialler ? clock_->now() >= probe_due_ : echo_due) && box_->can_send()) {
+      const auto filler = std::vector<std::byte>(box_->max_bytes() - sizeof(datagram_header));
+      box_->send({.what = datagram_type::probe, .size = static_cast<std::uint32_t>(filler.size())},
+                 filler);
+      probe_due_ = clock_->now() + probe_interval;
+    }
+    if (side_ == role::dialler && probe_due_ > clock_->now()) {
+      clock_->wake_by(probe_due_);
+    }
+    return box_->post().map([] { return false; });
+  }
+
+  result<mapping> commit(std::string_view /*chosen*/) override {
+    return probed_
+               ? result<mapping>{nullptr}
+               : fail(errc::protocol_error, "the peer committed to a link that it never probed");
+  }
+
+  std::unique_ptr<link> start(std::unique_ptr<stream> connection,
+                              const link_context& context) override {
+    return std::make_unique<datagram_link>(std::move(box_), std::move(*stream_), std::move(early_),
+                                           std::move(connection), context);
+  }
+
+private:
+  std::unique_ptr<mailbox> box_;
+  role side_;
+  waker* clock_ = nullptr;
+  time_point probe_due_{};
+  bool probed_ = false;
+  std::optional<datagram_stream> stream_;
+  std::vector<std::byte> early_;
+};
+
+} // namespace
+
+std::unique_ptr<link_setup> make_datagram_setup(std::unique_ptr<mailbox> box, role side) {
+  return std::make_unique<datagram_setup>(std::move(box), side);
+}
+
+} // namespace weft::detail

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <memory>
+#include <unordered_map>
+
+#include "base/fifo.hpp"
+#include "transport/verbs/completions.hpp"
+#include "transport/verbs/receive_slots.hpp"
+
+namespace weft::detail {
+
+class queue_pair;
+
+/// The completion queue and the receive queue that several of a NIC's queue pairs share.
+///
+/// Each queue pair has a seat: a reserve of receives, and an entry in the completion queue for
+/// every one of its send slots, which is what a flush after an error can produce. Spare receives go
+/// to those that are busy. So the credit that peers hold never totals more than the receives that
+/// are posted, and an idle peer costs only its reserve. Shard thread only.
+class queue_group {
+public:
+  static constexpr std::size_t packet_bytes = 4096;
+  static constexpr std::uint32_t send_slots = 64;
+  static constexpr std::uint32_t reserve = 4;
+  static constexpr std::uint32_t max_extra = 60;
+
+  /// It has fewer seats if the device's limits require that.
+  [[nodiscard]] static result<std::shared_ptr<queue_group>> create(
+      std::shared_ptr<completion_channel> channel, std::size_t seats);
+
+  [[nodiscard]] device& owner() const noexcept { return completions_.channel().owner(); }
+  [[nodiscard]] const completion_source& completions() const noexcept { return completions_; }
+  [[nodiscard]] ibv_srq* receive_queue() const noexcept { return queue_.get(); }
+
+  /// A packet's worth of zeros that any peer may read.
+  [[nodiscard]] ibv_mr& zeros() const noexcept { return *zeros_region_; }
+
+  [[nodiscard]] bool has_seat() const noexcept {
+    return (members_.size() + 1) * reserve + maybe_lost_ <= seats_ * reserve;
+  }
+
+  [[nodiscard]] const std::unordered_map<std::uint32_t, queue_pair*>& members() const noexcept {
+    return members_;
+  }
+
+  void join(std::uint32_t number, queue_pair& member) { members_.emplace(number, &member); }
+  void leave(std::uint32_t number, bool was_connected) noexcept;
+
+  /// Moves a member's share of the spare receives towards a fair one, and gives it. It is never
+  /// below `in_use`, and with a share of zero the member stops counting as busy.
+  [[nodiscard]] std::uint32_t reshare(std::uint32_t held, std::uint32_t in_use, bool busy) noexcept;
+
+  void count_busy(int change) noexcept { busy_members_ += change; }
+
+  /// Hands one batch of completions to the members. True if there was one.
+  [[nodiscard]] result<bool> collect();
+
+  /// Tells the members' owners of what they were handed. True if there were any.
+  bool wake_members();
+
+  void wake_later(std::uint32_t number) { ready_.push(number); }
+
+  [[nodiscard]] receive_slots& slots() noexcept { return slots_; }
+  [[nodiscard]] result<> post_recycled();
+
+private:
+  completion_source completions_;
+  receive_slots slots_;
+  mapping zeros_;
+  registration zeros_region_;
+  std::unique_ptr<ibv_srq, verbs_deleter<ibv_destroy_srq>> queue_;
+
+  std::size_t seats_ = 0;
+  std::size_t maybe_lost_ = 0;
+  std::uint32_t spare_ = 0;
+  std::uint32_t unshared_ = 0; ///< Of the spare ones.
+  int busy_members_ = 0;
+  std::unordered_map<std::uint32_t, queue_pair*> members_;
+  fifo<std::uint32_t> ready_;
+};
+
+} // namespace weft::detail

@@ -1,0 +1,135 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+
+#include "transport/link.hpp"
+#include "transport/verbs/completions.hpp"
+#include "transport/verbs/route.hpp"
+
+namespace weft::detail {
+
+/// A port of an RDMA device, for `verbs` or for `ud`. It goes by its name, and so outlasts the
+/// device's removal and return.
+class rdma_port final : public port, public std::enable_shared_from_this<rdma_port> {
+public:
+  rdma_port(transport kind, std::string name, std::uint8_t number) noexcept
+      : kind_{kind}, name_{std::move(name)}, number_{number} {}
+
+  [[nodiscard]] transport kind() const noexcept override { return kind_; }
+  [[nodiscard]] std::string name() const override { return name_; }
+  [[nodiscard]] std::uint8_t number() const noexcept { return number_; }
+  [[nodiscard]] bool is_striped() const noexcept override { return kind_ == transport::verbs; }
+
+  [[nodiscard]] std::shared_ptr<pinner> pinning_device() const override {
+    return kind_ == transport::verbs ? owner() : nullptr;
+  }
+
+  [[nodiscard]] result<> serves(const address& local) const override {
+    return find_route(owner().get(), local).map([](const route& /*way*/) {});
+  }
+
+  [[nodiscard]] result<std::unique_ptr<link_source>> open_nic(const domain_memory& memory) override;
+
+  /// Null while it is removed.
+  [[nodiscard]] std::shared_ptr<device> owner() const {
+    const auto lock = std::scoped_lock{mutex_};
+    return device_;
+  }
+
+  void set_owner(std::shared_ptr<device> present) {
+    const auto lock = std::scoped_lock{mutex_};
+    device_.swap(present);
+  }
+
+  /// A rail may be a guess, since it is one of several. The only port of a link may not.
+  [[nodiscard]] result<route> find_route(const device* present, const address& local) const {
+    if (present == nullptr || present->is_gone()) {
+      return fail(errc::transport_unavailable, "RDMA port " + name_ + " has been removed");
+    }
+    auto found = route::from(*present, number_, local);
+    if (found && !found->is_sure && !is_striped()) {
+      return fail(errc::unreachable, "RDMA port " + name_ + " has no GID for " + local.host +
+                                         ", the source address of the route to the peer; dial the "
+                                         "peer's address on the RDMA network");
+    }
+    return found;
+  }
+
+private:
+  transport kind_;
+  std::string name_;
+  std::uint8_t number_;
+  mutable std::mutex mutex_;
+  std::shared_ptr<device> device_;
+};
+
+/// What the two kinds of RDMA NIC have in common. It takes nothing of the device until the first
+/// link, so that its actor can be restarted while the device is away.
+class rdma_nic : public link_source {
+public:
+  explicit rdma_nic(std::shared_ptr<rdma_port> source) noexcept : port_{std::move(source)} {}
+
+  ~rdma_nic() override {
+    if (channel_) {
+      channel_->abandon();
+    }
+  }
+
+  void serve(nic_host& host) final { host_ = &host; }
+  void on_ready() final { channel_->acknowledge(); }
+
+  [[nodiscard]] result<> handle(const port_event& news) final {
+    using type = port_event::type;
+    if (!channel_ || news.what == type::up) {
+      return {};
+    }
+    if (news.what == type::queue_pair_failed) {
+      return fail_queue_pair(news.queue_pair);
+    }
+    if (news.what == type::addresses_changed && routes_hold()) {
+      return {};
+    }
+    const auto* how = news.what == type::down      ? " went down"
+                      : news.what == type::removed ? " was removed"
+                                                   : " lost an address that was in use";
+    return fail(errc::link_lost, "RDMA port " + port_->name() + how);
+  }
+
+protected:
+  [[nodiscard]] virtual result<> fail_queue_pair(std::uint32_t number) = 0;
+  [[nodiscard]] virtual bool routes_hold() const = 0;
+
+  /// Opens the channel the first time.
+  [[nodiscard]] result<route> prepare(const address& local) {
+    const auto present = port_->owner();
+    auto way = port_->find_route(channel_ ? &channel_->owner() : present.get(), local);
+    if (!way || channel_) {
+      return way;
+    }
+    return completion_channel::open(present, *host_).map([&](auto opened) {
+      channel_ = std::move(opened);
+      return *way;
+    });
+  }
+
+  [[nodiscard]] const std::shared_ptr<completion_channel>& channel() const noexcept {
+    return channel_;
+  }
+
+private:
+  std::shared_ptr<rdma_port> port_;
+  nic_host* host_ = nullptr;
+  std::shared_ptr<completion_channel> channel_;
+};
+
+[[nodiscard]] std::unique_ptr<link_source> make_verbs_nic(std::shared_ptr<rdma_port> source,
+                                                          const domain_memory& memory);
+[[nodiscard]] std::unique_ptr<link_source> make_ud_nic(std::shared_ptr<rdma_port> source);
+
+inline result<std::unique_ptr<link_source>> rdma_port::open_nic(const domain_memory& memory) {
+  return kind_ == transport::verbs ? make_verbs_nic(shared_from_this(), memory)
+                                   : make_ud_nic(shared_from_this());
+}
+
+} // namespace weft::detail

@@ -1,0 +1,210 @@
+#include "transport/verbs/verbs_setup.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "transport/protocol/frame_log.hpp"
+#include "transport/protocol/wire.hpp"
+#include "transport/verbs/packet_lane.hpp"
+#include "transport/verbs/verbs_link.hpp"
+
+namespace weft::detail {
+namespace {
+
+/// A packed queue_pair_description for each of the dialler's rails, or nothing.
+struct rails_description {
+  std::array<std::string, max_rails> rails{};
+
+  void fields(auto& archive) {
+    for (auto& each : rails) {
+      archive(each);
+    }
+  }
+};
+
+/// The dialler offers a queue pair on each of its ports, and the acceptor answers each from the
+/// port that routes to it. Connected queue pairs prove nothing: a wrong route or MTU shows only in
+/// traffic. So a rail is ready when a full packet has gone to the acceptor and come back.
+class verbs_setup final : public link_setup {
+public:
+  verbs_setup(std::unique_ptr<queue_pair> pair, const link_request& request, domain_memory memory)
+      : side_{request.side},
+        log_bytes_{frame_log::memory_bytes(request.window_bytes)},
+        memory_{std::move(memory)} {
+    rails_.push_back(std::move(pair));
+  }
+
+  void add_rail(std::unique_ptr<link_setup> other) override {
+    rails_.push_back(std::move(static_cast<verbs_setup&>(*other).rails_.front()));
+    std::ranges::stable_partition(rails_, [](const auto& rail) { return rail->way().is_sure; });
+    if (side_ == role::dialler && rails_.size() > max_rails) {
+      rails_.pop_back();
+    }
+  }
+
+  [[nodiscard]] std::string describe() const override {
+    auto made = rails_description{};
+    for (std::size_t index = 0; index < rails_.size(); ++index) {
+      made.rails.at(index) = rails_[index] ? pack(rails_[index]->describe()) : "";
+    }
+    return pack(made);
+  }
+
+  result<> join(std::string_view description) override {
+    const auto peer = unpack<rails_description>(description);
+    if (!peer) {
+      return fail(errc::protocol_error, "the peer's description of its queue pairs is cut short");
+    }
+    auto unused = std::exchange(rails_, rail_list(max_rails));
+    for (std::size_t index = 0; index < max_rails; ++index) {
+      const auto far = unpack<queue_pair_description>(peer->rails.at(index));
+      auto near = !far                      ? nullptr
+                  : side_ == role::acceptor ? take_routed(unused, far->address)
+                  : index < unused.size()   ? std::move(unused[index])
+                                            : nullptr;
+      if (near) {
+        connect(index, std::move(near), *far);
+      }
+    }
+    const auto first =
+        std::ranges::find_if(rails_, [](const auto& rail) { return rail != nullptr; });
+    // The log now, so that a lack of pinned memory still leaves time for another transport.
+    return first == rails_.end()
+               ? failure{setback_}
+               : (*first)->provide_log(log_bytes_).map([](const auto& /*later*/) {});
+  }
+
+  void attend(waker& owner) override {
+    for (const auto& rail : rails_) {
+      if (rail) {
+        rail->report_to(owner);
+      }
+    }
+  }
+
+  result<bool> advance() override {
+    auto waiting = false;
+    for (std::size_t index = 0; index < max_rails; ++index) {
+      if (!rails_[index] || is_ready(index)) {
+        continue;
+      }
+      if (const auto probed = take_probe(index); !probed) {
+        give_up(probed.error());
+        rails_[index].reset();
+      } else {
+        waiting = waiting || !is_ready(index);
+      }
+    }
+    return waiting || ready_ != 0 ? result<bool>{!waiting} : failure{setback_};
+  }
+
+  [[nodiscard]] std::size_t rails() const noexcept override {
+    return static_cast<std::size_t>(std::popcount(ready_));
+  }
+  [[nodiscard]] bool lacks_a_rail() const noexcept override { return rails() < paired_; }
+  [[nodiscard]] std::string choice() const override { return {static_cast<char>(ready_)}; }
+
+  result<mapping> commit(std::string_view chosen) override {
+    const unsigned wanted = chosen.empty() ? 0U : static_cast<std::uint8_t>(chosen.front());
+    if (wanted == 0 || (wanted & ~ready_) != 0) {
+      return fail(errc::protocol_error, "the peer committed to an RDMA link that it never probed");
+    }
+    ready_ = wanted;
+    for (std::size_t index = 0; index < max_rails; ++index) {
+      if (!is_ready(index)) {
+        rails_[index].reset();
+      }
+    }
+    std::erase(rails_, nullptr);
+    return rails_.front()->provide_log(log_bytes_);
+  }
+
+  std::unique_ptr<link> start(std::unique_ptr<stream> connection,
+                              const link_context& context) override {
+    return make_verbs_link(std::move(rails_), std::move(connection), memory_, context);
+  }
+
+private:
+  [[nodiscard]] bool is_ready(std::size_t index) const noexcept {
+    return (ready_ >> index & 1U) != 0;
+  }
+
+  /// A reason that may pass is kept over one that will not.
+  void give_up(const error& why) {
+    setback_ = setback_.code() == errc::unreachable ? why : setback_;
+  }
+
+  [[nodiscard]] std::unique_ptr<queue_pair> take_routed(rail_list& unused,
+                                                        const rdma_address& peer) {
+    for (auto& each : unused) {
+      if (!each) {
+        continue;
+      }
+      const auto way = route::to(each->owner(), each->way().port, peer);
+      if (way) {
+        each->reroute(*way);
+        return std::move(each);
+      }
+      give_up(way.error());
+    }
+    return nullptr;
+  }
+
+  void connect(std::size_t index, std::unique_ptr<queue_pair> near,
+               const queue_pair_description& far) {
+    ++paired_;
+    const auto connected = near->connect(far).and_then(
+        [&] { return side_ == role::dialler ? send_probe(*near) : result<>{}; });
+    if (connected) {
+      rails_[index] = std::move(near);
+    } else {
+      give_up(connected.error());
+    }
+  }
+
+  /// It needs no credit: its receive is posted again before the link begins.
+  static result<> send_probe(queue_pair& rail) {
+    const auto& zeros = rail.group().zeros();
+    rail.send(
+        std::array{element_of({static_cast<const std::byte*>(zeros.addr), zeros.length}, zeros)},
+        std::bit_cast<std::uint32_t>(packet_label{.kind = packet_kind::probe}),
+        {work::owner::drain});
+    return rail.post();
+  }
+
+  result<> take_probe(std::size_t index) {
+    auto& rail = *rails_[index];
+    const auto first = rail.next_received();
+    if (!first) {
+      return rail.fault()
+                 ? fail(errc::link_lost, rail.fault().message() + "; check the route and the MTU")
+                 : result<>{};
+    }
+    rail.group().slots().recycle(first->slot);
+    if (std::bit_cast<packet_label>(first->immediate).kind != packet_kind::probe ||
+        first->size != queue_group::packet_bytes) {
+      return fail(errc::protocol_error, "the peer's first RDMA packet was not a probe");
+    }
+    return rail.group()
+        .post_recycled()
+        .and_then([&] { return side_ == role::acceptor ? send_probe(rail) : result<>{}; })
+        .map([&] { ready_ |= 1U << index; });
+  }
+
+  role side_;
+  std::size_t log_bytes_;
+  domain_memory memory_;
+  rail_list rails_; ///< From join() to commit(): by the dialler's numbers, with gaps.
+  std::size_t paired_ = 0;
+  unsigned ready_ = 0; ///< A bit for each rail.
+  error setback_{errc::unreachable, "the two sides have no RDMA ports that reach each other"};
+};
+
+} // namespace
+
+std::unique_ptr<link_setup> make_verbs_setup(std::unique_ptr<queue_pair> pair,
+                                             const link_request& request, domain_memory memory) {
+  return std::make_unique<verbs_setup>(std::move(pair), request, std::move(memory));
+}
+
+} // namespace weft::detail
