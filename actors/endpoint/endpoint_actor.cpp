@@ -183,8 +183,10 @@ private:
     if (talk.settled() && talk.peer_settled() && driver_.drained()) {
       conclude();
     } else if (talk.settled() && linger_.at() == never) {
-      // Every result is known here. It stays only in case the peer has yet to learn its own.
-      linger_.set(after(self_->loop().now(), state_->node().options.link_timeout));
+      // Every result is known here. It stays only in case the peer has yet to learn its own,
+      // for long enough that the peer can find its link silent and dial again.
+      const auto silence = state_->node().options.link_timeout;
+      linger_.set(after(after(self_->loop().now(), silence), silence));
     }
   }
 

@@ -104,9 +104,17 @@ template <class Fill>
   }
   write(body);
   const auto place = out.commit(header, frame.payload_bytes);
-  notify_link(state); // First, so that the books are kept while it is on its way.
+  // It goes first, so that the books are kept while it is on its way, unless a NIC may need them.
+  const bool books_first =
+      frame.kind == operation_kind::get || frame.kind == operation_kind::atomic;
+  if (!books_first) {
+    notify_link(state);
+  }
   state.expect_deadline(op.deadline());
   out.track(place, std::move(op));
+  if (books_first) {
+    notify_link(state);
+  }
   return {};
 }
 

@@ -133,15 +133,15 @@ class Devices(CommandTest):
         self.finish(stream.sender, stream.receiver)
 
     def test_removed_devices_leave_the_stream_to_tcp_and_get_it_back(self) -> None:
-        stream = self.start("verbs,tcp", NEAR)
+        stream = self.start("verbs,tcp")
         self.lose_one_rail_then_both(
             stream, lambda n: remove(f"rxe{n}"), lambda n: add(f"rxe{n}"), tcp=True
         )
 
-    def test_without_tcp_the_stream_waits_for_a_device(self) -> None:
-        stream = self.start("verbs", NEAR)
+    def test_without_tcp_the_stream_waits_for_a_device_at_the_receiver(self) -> None:
+        stream = self.start("verbs")
         self.lose_one_rail_then_both(
-            stream, lambda n: remove(f"rxe{n}"), lambda n: add(f"rxe{n}"), tcp=False
+            stream, lambda n: remove(f"rxe{n + 2}"), lambda n: add(f"rxe{n + 2}"), tcp=False
         )
 
     def test_links_that_go_down_lose_nothing(self) -> None:
@@ -190,7 +190,7 @@ class Devices(CommandTest):
             gids = Path("/sys/class/infiniband/rxe1/ports/1/gids")
             return next(each.name for each in gids.iterdir() if "c633:6401" in each.read_text())
 
-        stream = self.start("verbs", "rxe3")
+        stream = self.start("verbs", "rxe3", "198.51.100.2")
         stream.flow_over("rxe1")
         before = index()
         run("ip address delete 198.51.100.1/24 dev net1")

@@ -46,7 +46,7 @@ struct one_node {
     return must(owner->open_domain({name, auth_key, mode, 192, reserved}));
   }
 
-  node owner;
+  node owner{one_port_options()};
 };
 
 BOOST_FIXTURE_TEST_SUITE(nic_pools, one_node)
@@ -152,7 +152,7 @@ BOOST_AUTO_TEST_CASE(endpoints_allocate_from_the_pool_or_use_the_nic_that_they_a
 }
 
 BOOST_AUTO_TEST_CASE(endpoints_leave_keys_for_a_shard_that_has_no_nic) {
-  auto options = test_options();
+  auto options = one_port_options();
   options.shards = 2;
   options.domain = {.keys = key_mode::scalable, .reserved_keys = 4};
   const auto client = node{options};

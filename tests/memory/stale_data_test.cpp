@@ -73,7 +73,7 @@ private:
 
 public:
   late_reader reader;
-  node tested{must(detail::start_with_faults(test_options(), plan_))};
+  node tested{must(detail::start_with_faults(one_port_options(), plan_))};
 
 private:
   node other_;

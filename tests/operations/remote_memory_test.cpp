@@ -171,9 +171,11 @@ BOOST_DATA_TEST_CASE(what_is_queued_behind_a_failed_put_fails_and_what_comes_aft
 BOOST_AUTO_TEST_CASE(a_message_finds_its_put_landed_and_never_written_again_though_links_break) {
   constexpr std::uint32_t rounds = 40;
   const auto right = occurrences{};
-  server->on_message(spare_id, [this, right](message arrived) {
+  // A block for each, since a put may overtake an earlier message.
+  const auto target = must(server->allocate_region(rounds * 200 * kib, {rights::all}));
+  server->on_message(spare_id, [all = target.bytes(), right](message arrived) {
     const auto name = label_of(arrived.bytes());
-    const auto block = at(name.index % 4 * 200 * kib, 200 * kib);
+    const auto block = all.subspan(name.index * 200 * kib, 200 * kib);
     if (matches(block, name)) {
       right.add();
     }
@@ -182,7 +184,7 @@ BOOST_AUTO_TEST_CASE(a_message_finds_its_put_landed_and_never_written_again_thou
   auto blocks = std::vector<byte_vector>(rounds);
   for (std::uint32_t index = 0; index < rounds; ++index) {
     blocks[index] = pattern({0, index}, 200 * kib);
-    std::ignore = started{to_server.put(blocks[index], remote, index % 4 * 200 * kib)};
+    std::ignore = started{to_server.put(blocks[index], target.descriptor(), index * 200 * kib)};
     std::ignore = started{to_server.deliver(spare_id, pattern({0, index}))};
     if (index % 8 == 3) {
       to_server.drop_link();
@@ -191,7 +193,7 @@ BOOST_AUTO_TEST_CASE(a_message_finds_its_put_landed_and_never_written_again_thou
   }
   must(to_server.flush().wait());
   BOOST_TEST(right.count() == rounds);
-  BOOST_TEST(is_untouched(*memory));
+  BOOST_TEST(is_untouched(target.bytes()));
 }
 
 BOOST_AUTO_TEST_CASE(a_fence_waits_for_a_get_and_so_does_a_flush) {

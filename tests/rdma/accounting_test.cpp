@@ -10,18 +10,18 @@ namespace {
 
 using strict_verbs::take_census;
 
+runtime_options narrow_on_one_port() {
+  auto options = one_port_options();
+  options.window_bytes = smallest_window;
+  return options;
+}
+
 /// Connects whose endpoints all share one NIC at each end.
 struct crowd {
   crowd() {
     served.on_message(checked_id, [sum = received](message arrived) {
       sum.with([&](tally& so_far) { so_far.take(arrived.bytes()); });
     });
-  }
-
-  static runtime_options on_one_port() {
-    auto options = narrow_options();
-    options.devices = {probe_transports().at(1).devices.at(0)};
-    return options;
   }
 
   /// A few at a time, so that no handshake waits for all the others.
@@ -49,8 +49,8 @@ struct crowd {
   }
 
   watched<tally> received;
-  node server{on_one_port()};
-  node client{on_one_port()};
+  node server{narrow_on_one_port()};
+  node client{narrow_on_one_port()};
   domain served = must(server->open_domain({.name = "crowd", .nic_limit = 1}));
   domain dialling = must(client->open_domain({.name = "crowd", .nic_limit = 1}));
   std::string where = to_string(must(served.listen("127.0.0.1:0")));

@@ -65,11 +65,22 @@ public:
   two_hosts& operator=(const two_hosts&) = delete;
   ~two_hosts() { setns(home_.get(), CLONE_NEWNET); }
 
-  [[nodiscard]] std::unique_ptr<peer_process> start_far_peer() const {
+  [[nodiscard]] std::unique_ptr<peer_process> start_far_peer(
+      const std::string& where = "10.77.0.2:0") const {
     enter(far_.space);
-    auto process = std::make_unique<peer_process>(far_.address + ":0");
+    auto process = std::make_unique<peer_process>(where);
     enter(near_.space);
     return process;
+  }
+
+  /// Gives both hosts an interface with `shared`, as a container engine's bridge has.
+  void give_both(const std::string& shared) const {
+    for (const auto* side : {&far_, &near_}) {
+      enter(side->space);
+      run({"ip", "link", "add", "engine", "up", "type", "veth", "peer", "name", "container"});
+      run({"ip", "link", "set", "lo", "up"});
+      run({"ip", "address", "add", shared + "/16", "dev", "engine"});
+    }
   }
 
   /// Packets go to a hardware address that nobody has, so they vanish and the sender is not told.
@@ -287,6 +298,29 @@ BOOST_AUTO_TEST_CASE(an_outgoing_attempt_that_times_out_never_harms_the_incoming
 BOOST_AUTO_TEST_SUITE_END()
 
 BOOST_AUTO_TEST_SUITE(partitions)
+
+BOOST_FIXTURE_TEST_CASE(a_stranger_on_an_address_that_both_hosts_have_is_never_dialled, two_hosts) {
+  give_both("172.17.0.1");
+  const auto process = start_far_peer("0.0.0.0:7400");
+  std::ignore = process->address();
+  auto options = test_options();
+  options.allow_unauthenticated = true;
+  const auto stranger = node{options};
+  std::ignore = stranger.listen("172.17.0.1:7400");
+  const auto client = node{};
+  const auto peer = client.connect("10.77.0.2:7400");
+  for (std::uint32_t index = 0; index < 5; ++index) {
+    peer.drop_link();
+    client.await(event_kind::resumed, index + 1);
+    BOOST_TEST(!deliver(peer, checked_id, pattern({0, index})));
+  }
+  BOOST_TEST(peer_confirms(peer, 5));
+  BOOST_TEST(stranger.history() == "");
+  BOOST_TEST(stranger.metric("weft_dropped_connections_total") == 0U);
+  BOOST_TEST(!deliver(client.connect("172.17.0.1:7400"), checked_id, pattern({})));
+  BOOST_TEST(stranger.await_messages(1).messages == 1U); // So it could have been.
+  process->stop();
+}
 
 BOOST_FIXTURE_TEST_CASE(a_partition_either_way_or_both_ways_costs_only_a_pause, two_hosts) {
   const auto plan = stream_plan{.count = 100, .sizes = proxied_sizes};

@@ -108,4 +108,11 @@ runtime_options test_options() {
   return options;
 }
 
+runtime_options one_port_options() {
+  auto options = test_options();
+  options.devices = probe(transport_under_test()).devices;
+  options.devices.resize(std::min<std::size_t>(options.devices.size(), 1));
+  return options;
+}
+
 } // namespace weft::test

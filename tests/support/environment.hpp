@@ -42,4 +42,7 @@ void dawdle(duration length);
 /// The defaults, with only the transport under test allowed.
 [[nodiscard]] runtime_options test_options();
 
+/// The same with one RDMA port at most, for a test that counts what each port has its own of.
+[[nodiscard]] runtime_options one_port_options();
+
 } // namespace weft::test

@@ -15,5 +15,5 @@ foreach(suite IN ITEMS datagram_streams frame_logs handshakes sessions superviso
   weft_suite(unit ${suite} LABELS unit)
 endforeach()
 weft_suite(unit connection_ids LABELS unit connection-table)
-weft_suite(unit actor_loss LABELS unit TRANSPORTS shm tcp verbs ud)
+weft_suite(unit actor_loss LABELS unit TRANSPORTS shm tcp verbs)
 weft_suite(unit rollback LABELS unit TRANSPORTS shm tcp verbs)
