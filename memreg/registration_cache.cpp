@@ -29,7 +29,8 @@ registration_cache::registration_cache(std::unique_ptr<watch_queue> queue, cache
     : queue_{std::move(queue)},
       limits_{limits},
       counters_{std::move(counters)},
-      buckets_(queue_ ? bucket_count : 1) {
+      buckets_(queue_ ? bucket_count : 1),
+      last_found_(buckets_.size()) {
   const auto lock = std::scoped_lock{all_caches().mutex};
   all_caches().caches.push_back(this);
 }
@@ -58,7 +59,13 @@ bool registration_cache::evict_anywhere(std::size_t count) {
 
 lease registration_cache::acquire(pinner& device, const_bytes bytes) {
   const auto wanted = address_range::of(bytes);
-  __builtin_prefetch(&buckets_[by_page_.bucket(wanted.pages().begin)]); // During the system call.
+  const auto bucket = by_page_.bucket(wanted.pages().begin);
+  // These are fetched during the system call.
+  const auto* likely = last_found_[bucket].load(std::memory_order_relaxed);
+  __builtin_prefetch(&buckets_[bucket]);
+  for (const auto offset : {0U, 64U, 127U}) {
+    prefetch_to_write(likely, offset);
+  }
   // First, so that whatever it saw being read is routed by the time that drop_invalid() looks.
   const bool trusted = queue_ && queue_->settled();
   const auto lock = std::scoped_lock{mutex_};
@@ -74,6 +81,7 @@ lease registration_cache::acquire(pinner& device, const_bytes bytes) {
   }
   counters_->cache_hits.add();
   found->used_at = ++uses_;
+  last_found_[bucket].store(found, std::memory_order_relaxed);
   return found->held;
 }
 

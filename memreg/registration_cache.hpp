@@ -118,6 +118,7 @@ private:
 
   std::mutex mutex_;
   std::vector<page_index::bucket_type> buckets_;
+  std::vector<std::atomic<const entry*>> last_found_; ///< By bucket. Only ever prefetched.
   page_index by_page_{page_index::bucket_traits{buckets_.data(), buckets_.size()}};
   std::unordered_map<watch_id, entry> entries_;
   range_index<entry> by_range_;

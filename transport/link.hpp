@@ -39,8 +39,11 @@ public:
   /// Gives the session what has come. True if anything happened.
   virtual bool poll() = 0;
 
-  /// Sends what the session has, as far as there is room. A handler may cause this inside poll().
+  /// Sends what the session has, as far as there is room.
   virtual void flush() = 0;
+
+  /// The same in the middle of a turn, even inside poll(). A flush() follows, and may be left work.
+  virtual void send_batch() { flush(); }
 
   /// Has further input make a handle ready. The caller polls once more before it sleeps.
   virtual void arm() = 0;

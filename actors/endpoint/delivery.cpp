@@ -156,19 +156,23 @@ void delivery::rejected(message_id id, errc why) {
   emit({.kind = event_kind::delivery_failed, .cause = cause, .id = id});
 }
 
-parcel delivery::make_parcel(const_bytes bytes, const std::shared_ptr<void>& owner) {
-  auto made = parcel{};
-  made.size_ = bytes.size();
+void delivery::fill_large(parcel& empty, const_bytes bytes, const std::shared_ptr<void>& owner) {
   if (owner) {
-    made.outside_ = {owner, bytes.data()};
-  } else if (bytes.size() <= made.inside_.size()) {
-    copy_bytes(made.inside_.data(), bytes);
+    empty.outside_ = {owner, bytes.data()};
   } else {
     auto block = budget_->allocate(bytes.size());
     copy_bytes(block.get(), bytes);
-    made.outside_ = std::move(block);
+    empty.outside_ = std::move(block);
   }
-  return made;
+}
+
+void delivery::replied(const callback<parcel>& done, const_bytes reply) {
+  const auto wrapped = [&] {
+    auto made = result<parcel>{};
+    fill(*made, reply, nullptr);
+    return made;
+  };
+  call_host(*counters_, [&] { done(wrapped()); });
 }
 
 void delivery::complete(operation ended, const result<>& outcome) {
@@ -194,7 +198,10 @@ void delivery::answered(operation& ended, const answer& given) {
   const bool is_call = ended.kind == operation_kind::call;
   const auto found =
       ended.kind == operation_kind::atomic ? load<std::uint64_t>(given.bytes.data()) : 0;
-  auto reply = is_call ? make_parcel(given.bytes, given.owner) : parcel{};
+  auto reply = parcel{};
+  if (is_call) {
+    fill(reply, given.bytes, given.owner);
+  }
   if (ended.report.side) {
     auto entry = entry_for(ended);
     entry.data = found;

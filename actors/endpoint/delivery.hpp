@@ -25,6 +25,7 @@ public:
   void rejected(message_id id, errc why) override;
   void complete(operation ended, const result<>& outcome) override;
   void answered(operation& ended, const answer& given) override;
+  void replied(const callback<parcel>& done, const_bytes reply) override;
   void put_failed(std::shared_ptr<const message_number> put) override;
   void drop_link(const error& why) override;
 
@@ -35,7 +36,14 @@ public:
   }
 
   /// With `owner` null, it copies.
-  [[nodiscard]] parcel make_parcel(const_bytes bytes, const std::shared_ptr<void>& owner);
+  void fill(parcel& empty, const_bytes bytes, const std::shared_ptr<void>& owner) {
+    empty.size_ = bytes.size();
+    if (!owner && bytes.size() <= empty.inside_.size()) {
+      copy_bytes(empty.inside_.data(), bytes);
+    } else {
+      fill_large(empty, bytes, owner);
+    }
+  }
 
   void count_received(std::size_t size) noexcept {
     traffic_->messages_received.add();
@@ -59,6 +67,7 @@ public:
   void count_on(traffic_counters& counters) noexcept { traffic_ = &counters; }
 
 private:
+  void fill_large(parcel& empty, const_bytes bytes, const std::shared_ptr<void>& owner);
   [[nodiscard]] std::size_t payload_offset() const noexcept;
 
   endpoint_state* owner_;

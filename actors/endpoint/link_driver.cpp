@@ -67,7 +67,7 @@ void link_driver::flush_batch() {
     if (!is_linked()) {
       self_->loop().defer(*this);
     }
-    link_->flush();
+    link_->send_batch();
   });
 }
 

@@ -7,7 +7,7 @@ namespace weft {
 namespace detail {
 
 errc call_desk::serve(const arrival& arrived, std::optional<std::uint64_t> timeout_ns,
-                      parcel&& bytes) {
+                      const_bytes bytes, const std::shared_ptr<void>& keeper) {
   const auto* handler = owner_->home().handlers(owner_->shard()).find_call(arrived.header.id);
   if (handler == nullptr) [[unlikely]] {
     return errc::no_handler;
@@ -20,20 +20,23 @@ errc call_desk::serve(const arrival& arrived, std::optional<std::uint64_t> timeo
   }
   const auto id = session_base_ + arrived.number;
   next_base_ = id + 1;
-  auto asked = request{};
-  asked.from_.state_ = spare_reference_ ? std::move(spare_reference_) : owner_->shared_from_this();
-  asked.bytes_ = std::move(bytes);
-  asked.number_ = id;
-  asked.id_ = arrived.header.id;
-  if (timeout_ns) {
-    const auto limit = std::min<std::uint64_t>(*timeout_ns, duration::max().count());
-    asked.deadline_ = after(owner_->loop().now(), duration{static_cast<duration::rep>(limit)});
-  }
+  const auto make_request = [&] {
+    auto asked = request{};
+    asked.from_.state_ =
+        spare_reference_ ? std::move(spare_reference_) : owner_->shared_from_this();
+    owner_->host().fill(asked.bytes_, bytes, keeper);
+    asked.number_ = id;
+    asked.id_ = arrived.header.id;
+    if (timeout_ns) {
+      const auto limit = std::min<std::uint64_t>(*timeout_ns, duration::max().count());
+      asked.deadline_ = after(owner_->loop().now(), duration{static_cast<duration::rep>(limit)});
+    }
+    return asked;
+  };
 
   in_handler_status_ = errc::would_block;
   in_handler_.store(id, std::memory_order_relaxed); // Whoever gets the request sees this too.
-  const bool handled = owner_->host().guarded([&] { (*handler)(std::move(asked)); });
-  asked.answered_ = true; // In case the handler took it by reference.
+  const bool handled = owner_->host().guarded([&] { (*handler)(make_request()); });
   const auto outcome =
       !handled && in_handler_status_ != errc::none ? errc::handler_failed : in_handler_status_;
   if (outcome == errc::would_block || any_open_) {

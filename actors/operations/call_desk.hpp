@@ -21,9 +21,10 @@ class call_desk {
 public:
   explicit call_desk(endpoint_state& owner) noexcept : owner_{&owner} {}
 
-  /// Runs the handler. An error is for the caller of the call.
+  /// Runs the handler. An error is for the caller of the call. Without `keeper`, `bytes` are
+  /// copied.
   [[nodiscard]] errc serve(const arrival& arrived, std::optional<std::uint64_t> timeout_ns,
-                           parcel&& bytes);
+                           const_bytes bytes, const std::shared_ptr<void>& keeper);
 
   /// Any thread. `owner` may be null.
   static void reply(request& asked, errc status, const_bytes bytes, std::shared_ptr<void> owner);

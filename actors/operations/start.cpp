@@ -140,6 +140,41 @@ result<> dispatch(const order& wanted, operation& op) {
   }
 }
 
+/// The usual call is small, from the shard, and has no credit to take. Its frame goes before its
+/// operation is even made. False, with nothing done, for any other.
+bool start_usual_call(const order& wanted, any_callback& done) {
+  const auto& options = wanted.options;
+  const auto bytes = wanted.local.bytes;
+  auto& state = wanted.peer->current();
+  if (!state.is_direct() || state.bound().get() != nullptr || options.fence || options.inject ||
+      options.data || options.stop.token().stop_possible() ||
+      options.timeout.value_or(duration{1}).count() <= 0 ||
+      bytes.size() >= large_message_bytes - sizeof(duration)) {
+    return false;
+  }
+  const auto word = options.timeout ? bytes_of(*options.timeout) : const_bytes{};
+  const auto size = static_cast<std::uint32_t>(word.size() + bytes.size());
+  auto& out = state.conversation().out();
+  auto* body = out.can_track() ? out.reserve(size) : nullptr;
+  if (body == nullptr) {
+    return false;
+  }
+  copy_bytes(copy_bytes(body, word), bytes);
+  const auto flags = flags_of(operation_kind::call) | (options.timeout ? frame_flag::has_word : 0);
+  const auto place = out.commit(
+      {frame_type::message, static_cast<std::uint8_t>(flags), wanted.id, size}, bytes.size());
+  notify_link(state);
+  auto& op = out.asked().add(place);
+  op.done = std::move(done);
+  op.id = wanted.id;
+  op.kind = operation_kind::call;
+  if (options.timeout) {
+    set_limits(state, op, options);
+    state.expect_deadline(op.deadline());
+  }
+  return true;
+}
+
 /// An operation that waits for room, with what is left of its time.
 struct patient_start : std::enable_shared_from_this<patient_start> {
   patient_start(order described, any_callback callback)
@@ -178,6 +213,9 @@ struct patient_start : std::enable_shared_from_this<patient_start> {
 } // namespace
 
 result<> start(const order& wanted, any_callback& done) {
+  if (wanted.what == verb::call && wanted.peer && start_usual_call(wanted, done)) {
+    return {};
+  }
   auto op = operation{std::move(done)};
   auto started = dispatch(wanted, op);
   if (!started) {

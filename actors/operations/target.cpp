@@ -51,7 +51,10 @@ std::uint64_t apply_as(message_id code, std::byte* place, const envelope& opened
 
 errc target::serve(const arrival& small) {
   const auto opened = envelope::read(small);
-  const auto outcome = opened ? dispatch(small, *opened) : errc::protocol_error;
+  const auto outcome = !opened ? errc::protocol_error
+                       : small.header.kind() == operation_kind::call
+                           ? calls_.serve(small, opened->word, opened->payload, nullptr)
+                           : dispatch(small, *opened);
   if (outcome == errc::none) {
     owner_->host().count_received(opened->payload.size());
   }
@@ -60,8 +63,6 @@ errc target::serve(const arrival& small) {
 
 errc target::dispatch(const arrival& small, const envelope& opened) {
   switch (small.header.kind()) {
-    case operation_kind::call:
-      return calls_.serve(small, opened.word, owner_->host().make_parcel(opened.payload, nullptr));
     case operation_kind::posted:
     case operation_kind::tagged:
       return match(label_of(small, opened, opened.payload.size()), opened.payload);
@@ -103,7 +104,7 @@ errc target::serve_landed(const arrival& large, landing& landed) {
   if (large.header.kind() == operation_kind::put) {
     outcome = finish_put(opened, landed.bytes, landed.bytes.size(), std::nullopt);
   } else if (large.header.kind() == operation_kind::call) {
-    outcome = calls_.serve(large, opened.word, owner_->host().make_parcel(bytes, landed.owner));
+    outcome = calls_.serve(large, opened.word, bytes, landed.owner);
   } else if (landed.guard) {
     matcher::complete(static_cast<receive_claim&>(*landed.guard).release(),
                       label_of(large, opened, bytes.size()), {});

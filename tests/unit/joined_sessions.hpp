@@ -47,6 +47,7 @@ struct session_end final : session_host, operation_target {
   void answered(operation& /*ended*/, const answer& given) override {
     outcomes.push_back(given.status);
   }
+  void replied(const callback<parcel>& done, const_bytes /*reply*/) override { done(parcel{}); }
   void put_failed(std::shared_ptr<const message_number> /*put*/) override {}
   void rejected(message_id /*id*/, errc /*why*/) override {}
 

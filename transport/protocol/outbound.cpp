@@ -65,7 +65,7 @@ logged_at outbound::offer(frame_header header, const_bytes envelope, large_sourc
 
 void outbound::track(logged_at place, operation&& waiting) {
   if (is_request(waiting.kind)) {
-    requests_.add(place, std::move(waiting));
+    requests_.add(place) = std::move(waiting);
   } else if (waiting.tracked()) {
     // Its credit takes locked instructions, which would each wait for the peer's core to give up
     // the line that was just written.

@@ -9,7 +9,7 @@
 namespace weft::detail {
 
 requests::entry* requests::find(message_number request) {
-  if (open_ != 0 && entries_.front().place.number == request) [[likely]] {
+  if (open_ != 0 && entries_.front().place.number == request && entries_.front().open) [[likely]] {
     return &entries_.front();
   }
   const auto found = std::partition_point(entries_.begin(), entries_.end(), [=](const entry& each) {
@@ -19,18 +19,22 @@ requests::entry* requests::find(message_number request) {
                                                                                   : nullptr;
 }
 
-operation requests::end(entry& ended) {
-  const auto number = ended.place.number;
-  const bool was_offered = ended.offered_bytes != 0;
-  auto op = std::move(ended.op);
-  ended.open = false;
-  --open_;
+void requests::drop_holes() {
   while (!entries_.empty() && !entries_.front().open) {
     entries_.drop_front();
   }
   if (entries_.size() > 2 * open_ + 64) { // Behind a slow call, the holes would pile up.
     entries_.erase_if([](const entry& each) { return !each.open; });
   }
+}
+
+operation requests::end(entry& ended) {
+  const auto number = ended.place.number;
+  const bool was_offered = ended.offered_bytes != 0;
+  auto op = std::move(ended.op);
+  ended.open = false;
+  --open_;
+  drop_holes();
   if (!out_->bulk().empty()) {
     out_->bulk().remove(number);
   }
@@ -51,6 +55,19 @@ bool requests::handle_answer(message_number request, errc status, const_bytes pa
   auto* open = find(request);
   if (open == nullptr) {
     return request < out_->sent();
+  }
+  if (auto* done = std::get_if<callback<parcel>>(&open->op.done);
+      done != nullptr && status == errc::none && !open->op.report.side &&
+      open->offered_bytes == 0 && out_->bulk().empty()) {
+    // The caller hears first, and the operation is cleared away after that.
+    const auto taken = std::move(*done);
+    open->op.limits.reset();
+    open->open = false;
+    --open_;
+    host_->replied(taken, payload);
+    drop_holes();
+    out_->complete_delivered();
+    return true;
   }
   if (status == errc::none && open->op.kind != operation_kind::call) {
     const bool is_get = open->op.kind == operation_kind::get;

@@ -16,9 +16,11 @@ public:
   requests(outbound& out, bulk_in& landings, session_host& host) noexcept
       : out_{&out}, landings_{&landings}, host_{&host} {}
 
-  void add(logged_at place, operation&& waiting) {
-    entries_.push({place, std::move(waiting)});
+  /// Gives the request's operation, for the caller to fill in at once.
+  [[nodiscard]] operation& add(logged_at place) {
+    entries_.push({place, {}});
     ++open_;
+    return entries_[entries_.size() - 1].op;
   }
 
   /// An answer to a request that was given up is ignored.
@@ -65,6 +67,7 @@ private:
     bool open = true; ///< One that has ended stays as a hole until those before it have.
   };
 
+  void drop_holes();
   [[nodiscard]] entry* find(message_number request);
 
   /// Takes it out, with all that the links hold of its memory.

@@ -97,6 +97,9 @@ public:
   virtual void complete(operation ended, const result<>& outcome) = 0;
   virtual void answered(operation& ended, const answer& given) = 0;
 
+  /// The same for a call that has succeeded, and that only its callback waits for.
+  virtual void replied(const callback<parcel>& done, const_bytes reply) = 0;
+
   /// Comes just before a failed put's completion. The peer fails all that depends on that put
   /// until it gets an absolution with this number, which the host queues behind what it has
   /// accepted so far. The number may be filled in only when the put leaves that queue.

@@ -68,10 +68,19 @@ public:
   }
 
   void flush() override {
-    auto wrote = session_->out().log().publish();
-    wrote = write_controls() || wrote;
-    if (wrote) {
+    send_batch();
+    if (std::exchange(fence_owed_, false)) {
       wake_peer();
+    }
+  }
+
+  /// A fence waits for the peer's core to give up the line that was written, so that is left for
+  /// later. Only a peer that is just falling asleep has to wait for it.
+  void send_batch() override {
+    const bool logged = session_->out().log().publish();
+    if (write_controls() || logged) {
+      fence_owed_ = true;
+      ring_if_asleep();
     }
     write_chunks();
   }
@@ -264,6 +273,10 @@ private:
   void wake_peer() {
     // Either the peer's last look sees what was just written, or this sees that it sleeps.
     std::atomic_thread_fence(std::memory_order_seq_cst);
+    ring_if_asleep();
+  }
+
+  void ring_if_asleep() {
     const auto sleeps = theirs_.sleep_count().load(std::memory_order_relaxed);
     if (sleeps % 2 == 1 && sleeps != woken_sleep_) {
       woken_sleep_ = sleeps;
@@ -281,6 +294,7 @@ private:
   log_position side_announced_ = 0;
   std::uint64_t sleeps_ = 0;
   std::uint64_t woken_sleep_ = 0;
+  bool fence_owed_ = false;
   bool reading_log_ = false;
   bool blocked_ = false; ///< Something waits for room in the side ring.
   bool peer_halted_ = false;
