@@ -196,7 +196,8 @@ bool event_loop::park_idle_since(time_point cutoff) {
   auto busy = false;
   for (std::size_t index = 0; index < polled_.size(); ++index) { // NOLINT(modernize-loop-convert)
     auto* source = polled_[index].source;
-    if (source == nullptr || polled_[index].active_at > cutoff) {
+    if (source == nullptr || polled_[index].active_at > cutoff ||
+        polled_[index].active_at > cutoff - source->extra_spin()) {
       continue;
     }
     if (source->park()) {

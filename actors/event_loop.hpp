@@ -51,6 +51,9 @@ public:
 
   /// Arranges to be woken through the reactor from now on. False if input came meanwhile.
   virtual bool park() = 0;
+
+  /// How much longer than `spin` it is polled without input, on a shard that does not sleep.
+  [[nodiscard]] virtual duration extra_spin() const noexcept { return {}; }
 };
 
 /// Work that is put off to the end of the turn, so that a batch can gather.

@@ -65,6 +65,11 @@ private:
     return active;
   }
 
+  /// One poll serves all of its links, and a wake-up takes an interrupt and system calls.
+  [[nodiscard]] duration extra_spin() const noexcept override {
+    return std::chrono::milliseconds{10};
+  }
+
   bool park() override {
     self_->activate([this] { require(links_->arm()); });
     return !(polled_ = poll());
