@@ -61,13 +61,7 @@ protected:
             return it.peer.put(bytes, it.region, it.offset, it.options);
           });
         },
-        [this](ask::get& it) {
-          // No more than the region has: one byte over is enough for the peer to refuse it.
-          const auto size = it.size > it.region.length ? it.region.length + 1 : it.size;
-          return begin<byte_vector>(it.peer, byte_vector(size), [&](byte_vector& bytes) {
-            return it.peer.get(bytes, it.region, it.offset, it.options);
-          });
-        },
+        [this](ask::get& it) { return begin_get(it); },
         [this](ask::messages& it) {
           return ask::answer<>{served_.subscribe_messages(it.id, std::move(it.target))};
         },
@@ -104,6 +98,20 @@ private:
     return [self = caf::actor_cast<gateway_inside>(this)](std::function<void()> work) {
       caf::anon_send(self, detail::gateway_step{std::move(work)});
     };
+  }
+
+  caf::result<ask::answer<byte_vector>> begin_get(const ask::get& it) {
+    auto target = byte_vector{};
+    try {
+      // No more than the region has: one byte over is enough for the peer to refuse it.
+      target.resize(it.size > it.region.length ? it.region.length + 1 : it.size);
+    } catch (const std::exception&) {
+      return ask::answer<byte_vector>{
+          detail::fail(errc::message_too_large, "there is no memory for a get of that size")};
+    }
+    return begin<byte_vector>(it.peer, std::move(target), [&](byte_vector& bytes) {
+      return it.peer.get(bytes, it.region, it.offset, it.options);
+    });
   }
 
   template <class T, class Describe>

@@ -30,6 +30,9 @@ struct shard_context {
   node_ptr endpoint_supervisor{};
   /// The large transfers that use a region, for a revocation to find. Shard thread only.
   std::unique_ptr<std::list<region_claim*>> claims = std::make_unique<std::list<region_claim*>>();
+  /// Completions of receives that are posted to it, and that a later one must not overtake.
+  std::unique_ptr<std::atomic<std::size_t>> receives_queued =
+      std::make_unique<std::atomic<std::size_t>>(0);
 };
 
 /// What all of a runtime's actors share. Handles keep it after the runtime has gone, by when it

@@ -38,7 +38,7 @@ constexpr auto descriptions = std::to_array<description>({
     {"link_lost", "the link was lost"},
     {"actor_failed", "an actor failed"},
     {"system_error", "a system call failed"},
-    {"unsupported", "the kernel does not support it"},
+    {"unsupported", "this kernel, link or device cannot do it"},
     {"limit_reached", "a limit was reached"},
     {"busy", "it is still in use"},
     {"unmapped_memory", "the memory is not mapped"},

@@ -70,6 +70,13 @@ delivery::delivery(endpoint_state& owner, domain_state& home, std::size_t shard)
       budget_{std::make_shared<memory_budget>(home.node().options.receive_budget_bytes,
                                               home.node().receive_budget)} {}
 
+delivery::~delivery() {
+  budget_->stop_waiting();
+  if (reply_budget_) {
+    reply_budget_->stop_waiting();
+  }
+}
+
 errc delivery::deliver(message_id id, const_bytes body, receive_buffer* landed) {
   const auto* entry = home_->handlers(shard_).find(id);
   if (entry == nullptr) [[unlikely]] {
@@ -133,15 +140,23 @@ result<receive_buffer> delivery::supply(message_id id, std::size_t size) {
   return allocate(size);
 }
 
-result<receive_buffer> delivery::allocate(std::size_t size) {
-  if (!budget_->admits(size)) {
+result<receive_buffer> delivery::allocate_reply(std::size_t size) {
+  if (!reply_budget_) {
+    reply_budget_ = std::make_shared<memory_budget>(home_->node().options.receive_budget_bytes,
+                                                    home_->node().receive_budget);
+  }
+  return allocate_from(*reply_budget_, size);
+}
+
+result<receive_buffer> delivery::allocate_from(memory_budget& budget, std::size_t size) {
+  if (!budget.admits(size)) {
     return fail(errc::message_too_large);
   }
-  if (!budget_->fits_or_wait(size, waker())) {
+  if (!budget.fits_or_wait(size, waker())) {
     return fail(errc::would_block);
   }
   try {
-    auto block = budget_->allocate(payload_offset() + size);
+    auto block = budget.allocate(payload_offset() + size);
     return receive_buffer{{block.get() + payload_offset(), size}, std::move(block)};
   } catch (const std::bad_alloc&) {
     return fail(errc::message_too_large);

@@ -17,11 +17,11 @@ class endpoint_state;
 class delivery final : public session_host {
 public:
   delivery(endpoint_state& owner, domain_state& home, std::size_t shard);
-  ~delivery() override { budget_->stop_waiting(); }
+  ~delivery() override;
 
   errc deliver(message_id id, const_bytes body, receive_buffer* landed) override;
   result<receive_buffer> supply(message_id id, std::size_t size) override;
-  result<receive_buffer> allocate(std::size_t size) override;
+  result<receive_buffer> allocate_reply(std::size_t size) override;
   void rejected(message_id id, errc why) override;
   void complete(operation ended, const result<>& outcome) override;
   void answered(operation& ended, const answer& given) override;
@@ -33,6 +33,17 @@ public:
   template <class Handler>
   [[nodiscard]] bool guarded(const Handler& handler) noexcept {
     return call_host(*counters_, handler, &thrown_);
+  }
+
+  [[nodiscard]] result<receive_buffer> allocate(std::size_t size) {
+    return allocate_from(*budget_, size);
+  }
+
+  /// Whether a small request may be copied now. Only an endpoint that holds something is made to
+  /// wait, so that one's hoard does not stop the others.
+  [[nodiscard]] bool has_room_for_request(std::size_t size) {
+    return size <= sizeof(parcel::inside_) || budget_->is_unused() ||
+           budget_->fits_or_wait(size, waker());
   }
 
   /// With `owner` null, it copies.
@@ -67,6 +78,7 @@ public:
   void count_on(traffic_counters& counters) noexcept { traffic_ = &counters; }
 
 private:
+  [[nodiscard]] result<receive_buffer> allocate_from(memory_budget& budget, std::size_t size);
   void fill_large(parcel& empty, const_bytes bytes, const std::shared_ptr<void>& owner);
   [[nodiscard]] std::size_t payload_offset() const noexcept;
 
@@ -76,6 +88,8 @@ private:
   shard_counters* counters_;
   traffic_counters* traffic_;
   std::shared_ptr<memory_budget> budget_;
+  /// Made for the first large reply. Apart, so that unread messages hold up none.
+  std::shared_ptr<memory_budget> reply_budget_;
   receive_buffer* landed_ = nullptr; ///< Of the message being delivered, until it is handed over.
   std::string thrown_;               ///< By the last handler or supplier that threw.
   bool retained_ = false;            ///< Since the budget was last seen to have room.

@@ -53,7 +53,7 @@ void intake::note_waiting() noexcept {
   waiting_operations_ = waiting_.operations();
 }
 
-result<intake::admission> intake::push_writer(operation& writer) {
+result<intake::admission> intake::push_writer(operation& writer, std::size_t limit) {
   const auto lock = std::scoped_lock{mutex_};
   if (moved_) {
     return admission::moved;
@@ -61,7 +61,7 @@ result<intake::admission> intake::push_writer(operation& writer) {
   if (gate_ && gate_.code() != errc::would_block) {
     return failure{gate_};
   }
-  if (writer_count_ >= max_waits) {
+  if (writer_count_ >= limit) {
     return fail(errc::would_block);
   }
   incoming_writers_.push_back(std::move(writer));

@@ -57,7 +57,7 @@ public:
   /// Has a bound of its own, so that a sender that has filled the queue can wait for it to empty.
   [[nodiscard]] result<admission> push_flush(operation& flush);
 
-  [[nodiscard]] result<admission> push_writer(operation& writer);
+  [[nodiscard]] result<admission> push_writer(operation& writer, std::size_t limit = max_waits);
 
   /// Refuses work with `why`. A gate that is `closed` stays so, with a newer reason at most.
   void shut(const error& why);

@@ -84,6 +84,10 @@ bool submissions::enter(outbound& out, frame_header header, extra* more) {
   if (more != nullptr && !out.can_track()) {
     return false;
   }
+  if (header.type == frame_type::message && is_nic_atomic(header) &&
+      !out.admits_nic_atomic((header.flags & frame_flag::fenced) != 0)) {
+    return false;
+  }
   if (more != nullptr && more->expired_put) {
     header = {frame_type::tombstone, flags_of(operation_kind::put)};
     body = {};

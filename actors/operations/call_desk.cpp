@@ -12,6 +12,9 @@ errc call_desk::serve(const arrival& arrived, std::optional<std::uint64_t> timeo
   if (handler == nullptr) [[unlikely]] {
     return errc::no_handler;
   }
+  if (!keeper && !owner_->host().has_room_for_request(bytes.size())) [[unlikely]] {
+    return errc::would_block;
+  }
   if (any_open_) {
     const auto lock = std::scoped_lock{mutex_};
     if (open_.size() >= outbound::max_operations) {

@@ -23,11 +23,16 @@ void finish_receive(const receive_ptr& receive, result<receipt> outcome, full_en
       call_host(*receive->home->counters, [&] { (*done)(std::move(outcome)); });
     }
   };
-  if (may_run_here && receive->home->loop->is_current()) {
+  auto& queued = *receive->home->receives_queued;
+  if (may_run_here && receive->home->loop->is_current() && queued == 0) {
     finish();
-  } else {
-    receive->home->loop->post(std::move(finish));
+    return;
   }
+  ++queued;
+  receive->home->loop->post([&queued, finish = std::move(finish)]() mutable {
+    --queued;
+    finish();
+  });
 }
 
 void fail_receive(const receive_ptr& receive, const error& why) {
@@ -221,6 +226,11 @@ void matcher::end_source(std::uint64_t source, const error& why) {
   for (const auto& receive : remove_those_of(source)) {
     fail_receive(receive, why);
   }
+}
+
+void matcher::forget_stalled(std::uint64_t source) {
+  const auto lock = std::scoped_lock{mutex_};
+  stalled_.erase(source);
 }
 
 void matcher::close() {

@@ -71,6 +71,9 @@ public:
   /// Keeps a message for a later receive, unless one has been posted since take().
   void keep(message_label label, std::shared_ptr<const std::byte> bytes);
 
+  /// The stalled message may have been withdrawn. If not, the endpoint calls take() again.
+  void forget_stalled(std::uint64_t source);
+
   /// An endpoint has turned out to be another.
   void rename(std::uint64_t source, std::uint64_t heir);
 

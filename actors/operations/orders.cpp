@@ -105,8 +105,8 @@ pending<void> endpoint::get(std::span<const get_part> parts,
       {.what = order::verb::get, .peer = state_, .options = options, .get_parts = parts}};
 }
 
-pending<void> endpoint::flush() const {
-  return pending<void>{{order::verb::flush, 0, {}, state_}};
+pending<void> endpoint::flush(const operation_options& options) const {
+  return pending<void>{{order::verb::flush, 0, {}, state_, options}};
 }
 
 template <atomic_word T>

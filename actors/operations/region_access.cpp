@@ -50,10 +50,10 @@ void end_revoked_claims(const shard_context& shard, const std::shared_ptr<void>&
 }
 
 bool visit_shard(const std::shared_ptr<node_context>& node, std::size_t index,
-                 const completion& done) {
-  const auto go_on = [node, index, done] {
-    if (!visit_shard(node, index + 1, done) && done) {
-      call_host(*node->shards[index].counters, [&] { done({}); });
+                 const std::function<void()>& afterwards) {
+  const auto go_on = [node, index, afterwards] {
+    if (!visit_shard(node, index + 1, afterwards)) {
+      afterwards();
     }
   };
   return index < node->shards.size() && node->shards[index].loop->post([node, index, go_on] {
@@ -94,7 +94,19 @@ std::shared_ptr<claim> region_access::hold(endpoint_state& peer) const {
 }
 
 result<> finish_revocation(const std::shared_ptr<node_context>& node, const completion& done) {
-  return visit_shard(node, 0, done) ? result<>{} : fail(errc::closed, "the runtime is gone");
+  const auto* here = node->current_shard();
+  const auto* home = here != nullptr ? here : &node->shards.front();
+  const auto tell = [node, home, done] {
+    if (done) {
+      call_host(*home->counters, [&] { done({}); });
+    }
+  };
+  const auto go_home = [home, tell] {
+    if (!home->loop->post(tell)) {
+      tell();
+    }
+  };
+  return visit_shard(node, 0, go_home) ? result<>{} : fail(errc::closed, "the runtime is gone");
 }
 
 } // namespace weft::detail

@@ -26,7 +26,8 @@ struct region_access {
 };
 
 /// After a region or a grant has left its table: visits each shard in turn, where it ends the
-/// transfers that still use it, and then calls `done`. It waits for no peer beyond a deadline.
+/// transfers that still use it, and then calls `done` on the caller's shard, or else the first. It
+/// waits for no peer beyond a deadline.
 [[nodiscard]] result<> finish_revocation(const std::shared_ptr<node_context>& node,
                                          const completion& done);
 

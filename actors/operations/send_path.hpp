@@ -91,7 +91,7 @@ template <class Fill>
   const auto write = [&](std::byte* body) {
     fill(mutable_bytes{copy_bytes(body, frame.envelope), frame.payload_bytes});
   };
-  if (!goes_directly(state, op)) {
+  if (!goes_directly(state, op) || is_nic_atomic(header)) {
     return enqueue(state, [&](intake& queue) {
       return queue.push(intake::limit_bytes,
                         [&](submissions& queued) { queued.add_small(header, write, op); });

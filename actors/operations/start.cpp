@@ -99,6 +99,10 @@ result<> start_receive(const order& wanted, operation& op) {
 
   const auto* bound = (source != nullptr ? source->bound() : home.bound()).get();
   auto* side = bound != nullptr ? bound->receive.get() : nullptr;
+  if (side == nullptr && !op.awaited()) {
+    return fail(errc::invalid_argument,
+                "a receive needs a callback, or a queue or counter that is bound for receives");
+  }
   if (side != nullptr && !side->take(op.report, wanted.options)) {
     return fail(errc::would_block);
   }
@@ -190,8 +194,13 @@ struct patient_start : std::enable_shared_from_this<patient_start> {
   }
 
   [[nodiscard]] result<> wait_for_room() {
-    return wanted.peer->handle().when_writable(
-        [self = shared_from_this()](const result<>& room) { self->try_again(room); }, remaining());
+    auto op = operation{
+        completion{[self = shared_from_this()](const result<>& room) { self->try_again(room); }}};
+    set_limits(*wanted.peer, op, remaining());
+    // Any number may wait: each is a coroutine or a thread that the host has already paid for.
+    return enqueue(*wanted.peer, [&](intake& queue) {
+      return queue.push_writer(op, std::numeric_limits<std::size_t>::max());
+    });
   }
 
   void try_again(const result<>& room) {

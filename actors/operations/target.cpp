@@ -148,6 +148,10 @@ result<lent_region> target::lend(const remote_range& named) {
       });
 }
 
+void target::forget_waiting() {
+  owner_->home().receives().forget_stalled(owner_->serial());
+}
+
 message_label target::label_of(const arrival& arrived, const envelope& opened,
                                std::size_t size) const {
   return {owner_->shared_from_this(), arrived.header.kind() == operation_kind::tagged, opened.first,
@@ -244,7 +248,7 @@ errc target::get(const arrival& small, const envelope& opened) {
 }
 
 errc target::apply(const arrival& small, const envelope& opened) {
-  const bool for_the_nic = (static_cast<std::uint16_t>(small.header.id) & nic_atomic) != 0;
+  const bool for_the_nic = is_nic_atomic(small.header);
   const auto access = region_access::check(*owner_, opened.ranges,
                                            for_the_nic ? rights::nic_atomic : rights::atomic);
   if (!access) {

@@ -16,6 +16,7 @@ public:
   errc serve_landed(const arrival& large, landing& landed) override;
   errc take_notice(const arrival& done) override;
   result<lent_region> lend(const remote_range& named) override;
+  void forget_waiting() override;
   void abandon(message_number request) override { calls_.abandon(request); }
   bool owes_replies() override { return calls_.owes_replies(); }
 

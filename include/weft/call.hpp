@@ -54,8 +54,8 @@ public:
     return deadline_;
   }
 
-  /// Stopped, on the endpoint's shard, when the caller cancels, its time runs out or the session
-  /// ends. A reply after that is dropped.
+  /// Stopped, on the endpoint's shard, when the caller says that it has cancelled or timed out, or
+  /// the session ends. A reply after that is dropped. A frozen caller says nothing: see deadline().
   [[nodiscard]] std::stop_token stop_token() const;
 
   /// Copies the bytes. It never blocks and needs no credit.

@@ -179,7 +179,7 @@ public:
                                               std::type_identity_t<T> desired,
                                               const operation_options& options = {}) const;
 
-  [[nodiscard]] pending<void> flush() const;
+  [[nodiscard]] pending<void> flush(const operation_options& options = {}) const;
 
   /// Has later operations reported there, beside any callback. Bind once: each call keeps a little
   /// memory for as long as the endpoint lasts.

@@ -103,7 +103,7 @@ public:
   }
 
   /// Without a callback: its end goes to the bound queue or counter. With nothing bound, a failure
-  /// is an endpoint event, and a flush tells when it is over.
+  /// is an endpoint event, and a flush tells when it is over; a receive is refused.
   [[nodiscard]] result<> submit() const { return then({}); }
 
   /// Blocks for room and then for the result. On a shard's own thread it says `would_deadlock`.

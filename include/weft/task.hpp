@@ -27,6 +27,9 @@ struct task_value<void> {
   void take() const noexcept {}
 };
 
+/// The task that this thread is running up to its first suspension, until that has ended.
+inline thread_local void* starting_task = nullptr;
+
 /// Starts at once, and frees itself at its end.
 struct detached_task {
   struct promise_type : task_value<void> {
@@ -47,6 +50,10 @@ public:
     struct resume_caller : std::suspend_always {
       [[nodiscard]] std::coroutine_handle<> await_suspend(
           std::coroutine_handle<promise_type> ended) const noexcept {
+        if (detail::starting_task == ended.address()) {
+          detail::starting_task = nullptr;
+          return std::noop_coroutine();
+        }
         return ended.promise().caller;
       }
     };
@@ -71,9 +78,13 @@ public:
 
   [[nodiscard]] bool await_ready() const noexcept { return false; }
 
-  std::coroutine_handle<> await_suspend(std::coroutine_handle<> caller) noexcept {
+  /// One that ends without suspending returns here. A transfer to it and back would grow the stack
+  /// at each round of a loop, wherever the compiler makes no tail calls.
+  bool await_suspend(std::coroutine_handle<> caller) noexcept {
     self_.promise().caller = caller;
-    return self_;
+    auto* outer = std::exchange(detail::starting_task, self_.address());
+    self_.resume(); // If it suspends, this object may be gone by the next line.
+    return std::exchange(detail::starting_task, outer) != nullptr;
   }
 
   T await_resume() {

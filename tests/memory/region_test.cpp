@@ -138,6 +138,7 @@ BOOST_AUTO_TEST_CASE(a_peer_on_this_host_maps_only_a_region_that_it_may_read_and
   const auto sender = node{options};
   auto link = transfers{sender, basic};
   auto target = byte_vector(mib);
+  BOOST_TEST(link.arrives(pages{mib}.bytes(), target)); // Both ends have then finished setting up.
   const auto before = footprint::now();
   for (const auto access : {rights::local, rights::remote_read}) {
     const auto source = must(sender->allocate_region(mib, {access}));

@@ -207,6 +207,73 @@ BOOST_AUTO_TEST_CASE(a_stop_token_in_braces_survives_being_awaited) {
   BOOST_TEST(spawn(call_with_braced_options(to_server, {})).get() == errc::cancelled);
 }
 
+BOOST_AUTO_TEST_CASE(requests_that_the_host_holds_stay_within_its_budget) {
+  auto options = test_options();
+  options.receive_budget_bytes = 100 * kib;
+  const auto pair = region_pair{options};
+  const auto held = watched<std::vector<std::shared_ptr<request>>>{};
+  pair.server->on_call(spare_id, [held](request asked) {
+    held.with([&](auto& all) { all.push_back(std::make_shared<request>(std::move(asked))); });
+  });
+  const auto bytes = pattern({}, 30 * kib);
+  auto calls = std::vector<started<parcel>>{};
+  pair.client.on_shard([&] {
+    while (calls.size() < 4) {
+      calls.emplace_back(pair.to_server.call(spare_id, bytes));
+    }
+  });
+  pair.await_arrival();
+  BOOST_TEST(held.get().size() == 3U);
+  held.with([](auto& all) { all.front().reset(); });
+  held.until([](const auto& all) { return all.size() == 4; });
+  held.set({});
+  BOOST_TEST(calls.back().code() == errc::request_dropped);
+}
+
+BOOST_AUTO_TEST_CASE(a_flush_has_a_deadline) {
+  pause(server, to_client);
+  must(to_server.send(checked_id, pattern({})));
+  BOOST_TEST(code_of(to_server.flush({.timeout = std::chrono::milliseconds{1}}).wait()) ==
+             errc::timed_out);
+  to_client.resume_delivery();
+}
+
+task<int> ready_at_once() {
+  co_return 1;
+}
+
+task<int> add_up(int rounds) {
+  int sum = 0;
+  while (sum < rounds) {
+    sum += co_await ready_at_once();
+  }
+  co_return sum;
+}
+
+BOOST_AUTO_TEST_CASE(a_loop_over_tasks_that_never_suspend_does_not_grow_the_stack) {
+  BOOST_TEST(spawn(add_up(200'000)).get() == 200'000);
+}
+
+task<> send_one(endpoint peer, occurrences succeeded) {
+  const auto sent = co_await peer.deliver(spare_id, {});
+  if (sent) {
+    succeeded.add();
+  }
+}
+
+BOOST_AUTO_TEST_CASE(any_number_of_coroutines_wait_for_room) {
+  constexpr std::size_t count = 8400; // More than can be in flight and in when_writable together.
+  server->on_message(spare_id, [](message /*empty*/) {});
+  const auto succeeded = occurrences{};
+  client.on_shard([&] {
+    for (std::size_t index = 0; index < count; ++index) {
+      spawn(send_one(to_server, succeeded));
+    }
+  });
+  succeeded.reach(count);
+  BOOST_TEST(succeeded.count() == count);
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 } // namespace

@@ -189,6 +189,48 @@ BOOST_AUTO_TEST_CASE(messages_of_mixed_sizes_match_in_order_while_receives_and_l
   must(to_server.flush().wait());
 }
 
+BOOST_AUTO_TEST_CASE(an_arrival_does_not_overtake_a_receive_that_took_an_unexpected_message) {
+  must(to_server.post(pattern({0, 0})).wait());
+  const auto order = watched<std::vector<std::uint32_t>>{};
+  auto buffers = std::array{byte_vector(8), byte_vector(8)};
+  pause(server, to_client);
+  std::ignore = started{to_server.post(pattern({0, 1}))};
+  await_arrival();
+  server.on_shard([&] {
+    to_client.resume_delivery(); // This is queued first, so the second message is matched first.
+    for (auto& each : buffers) {
+      must(server->receive(each).then([order, &each](const result<receipt>& /*got*/) {
+        order.with([&](auto& all) { all.push_back(label_of(each).index); });
+      }));
+    }
+  });
+  BOOST_TEST(order.until([](const auto& all) { return all.size() == 2; }) ==
+             (std::vector<std::uint32_t>{0, 1}));
+}
+
+BOOST_AUTO_TEST_CASE(a_probe_stops_seeing_a_message_that_its_sender_has_withdrawn) {
+  const auto pair = connected_pair{with_budget(100 * kib)};
+  const auto stop = std::stop_source{};
+  const auto bytes = pattern({}, 200 * kib);
+  const auto sending = started{pair.to_server.post(bytes, {.stop = stop.get_token()})};
+  eventually([&] { return pair.server->probe(std::nullopt).has_value(); });
+  stop.request_stop();
+  BOOST_TEST(sending.code() == errc::outcome_unknown);
+  BOOST_TEST(!deliver(pair.to_server, checked_id, pattern({})));
+  BOOST_TEST(!pair.server->probe(std::nullopt));
+}
+
+BOOST_AUTO_TEST_CASE(a_full_unexpected_queue_holds_up_no_large_reply) {
+  const auto pair = connected_pair{with_budget(100 * kib)};
+  pair.server->on_call(spare_id, [](request asked) { asked.reply(pattern({}, 90 * kib)); });
+  must(pair.to_client.post(pattern({}, 60 * kib)).wait());
+  BOOST_TEST(matches(must(started{pair.to_server.call(spare_id, {})}.wait()).bytes(), {}));
+}
+
+BOOST_AUTO_TEST_CASE(a_receive_that_nobody_would_hear_of_is_refused) {
+  BOOST_TEST(code_of(server->receive(at(0, 8)).submit()) == errc::invalid_argument);
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 } // namespace

@@ -298,6 +298,22 @@ BOOST_AUTO_TEST_CASE(a_descriptor_from_before_a_restart_is_refused) {
   BOOST_TEST(code_of(to_server.put(pattern({}), same.descriptor(), 0).wait()) == errc::none);
 }
 
+BOOST_AUTO_TEST_CASE(a_revocation_completes_on_the_shard_that_started_it) {
+  auto options = test_options();
+  options.shards = 3;
+  const auto owner = node{options};
+  const auto lent = must(owner->register_region(*memory));
+  const auto finisher = watched<std::thread::id>{};
+  auto starter = std::thread::id{};
+  const auto revoke = [&] {
+    starter = std::this_thread::get_id();
+    must(lent.revoke().then(
+        [finisher](const result<>& /*done*/) { finisher.set(std::this_thread::get_id()); }));
+  };
+  owner.on_shard(revoke, 1);
+  BOOST_TEST(finisher.until([](auto id) { return id != std::thread::id{}; }) == starter);
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 } // namespace

@@ -161,6 +161,59 @@ BOOST_AUTO_TEST_CASE(a_nics_atomic_under_a_failing_link_is_unknown_and_never_app
   BOOST_TEST((succeeded <= total && total <= succeeded + unknown));
 }
 
+BOOST_AUTO_TEST_CASE(a_nics_atomic_that_waits_for_a_put_holds_up_no_reply_and_fails_with_that_put) {
+  const auto counter = must(server->allocate_region(8, {rights::nic_atomic}));
+  const auto fresh = must(server->register_region(*memory, {rights::all}));
+  BOOST_TEST(add(counter.descriptor(), 0) == 0U);
+  client->on_call(spare_id, [](request asked) { asked.reply({}); });
+  const auto stop = std::stop_source{};
+  const auto bytes = pattern({}, mib);
+  pause(server, to_client);
+  const auto writing =
+      started{to_server.put(bytes, fresh.descriptor(), 0, {.stop = stop.get_token()})};
+  const auto adding =
+      started{to_server.atomic<std::uint64_t>(atomic_op::add, counter.descriptor(), 0, 1)};
+  BOOST_TEST(started{to_client.call(spare_id, {})}.code() == errc::none);
+  stop.request_stop();
+  BOOST_TEST(error_of(writing.wait()).cause() == errc::cancelled);
+  to_client.resume_delivery();
+  BOOST_TEST(adding.code() == errc::put_failed);
+  BOOST_TEST(add(counter.descriptor(), 0) == 0U);
+}
+
+BOOST_AUTO_TEST_CASE(a_fenced_atomic_of_the_nic_waits_for_no_call) {
+  const auto counter = must(server->allocate_region(8, {rights::nic_atomic}));
+  const auto held = watched<std::shared_ptr<request>>{};
+  server->on_call(spare_id,
+                  [held](request asked) { held.set(std::make_shared<request>(std::move(asked))); });
+  const auto calling = started{to_server.call(spare_id, {})};
+  const auto adding = started{
+      to_server.atomic<std::uint64_t>(atomic_op::add, counter.descriptor(), 0, 1, {.fence = true})};
+  BOOST_TEST(adding.code() == errc::none);
+  held.until([](const auto& asked) { return asked != nullptr; })->reply({});
+  BOOST_TEST(calling.code() == errc::none);
+}
+
+BOOST_AUTO_TEST_CASE(puts_with_data_that_are_given_up_behind_their_notices_break_no_protocol) {
+  const auto bytes = pattern({}, 600);
+  const auto stop = std::stop_source{};
+  const auto stalled = occurrences{};
+  const auto released = occurrences{};
+  must(server->shard().post([=] { stalled.add(), released.reach(1); })); // So no credit comes.
+  stalled.reach(1);
+  const auto before = client.metric(by_the_nic);
+  auto puts = std::vector<started<void>>{};
+  while (puts.size() < 8) {
+    puts.emplace_back(to_server.put(bytes, remote, 0, {.stop = stop.get_token(), .data = 1}));
+    eventually([&] { return client.metric(by_the_nic) == before + puts.size(); });
+  }
+  stop.request_stop();
+  BOOST_TEST(puts.back().code() == errc::outcome_unknown);
+  released.add();
+  BOOST_TEST(!deliver(to_server, checked_id, pattern({})));
+  BOOST_TEST(server.metric("weft_protocol_errors_total") == 0U);
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 } // namespace

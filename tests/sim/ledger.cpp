@@ -75,6 +75,13 @@ void ledger::took_effect(std::span<const std::byte> bytes) {
   seal(*put.remote);
 }
 
+void ledger::put_reported(std::size_t index) {
+  auto& put = records_.at(index);
+  check(++put.effects == 1, index, "was reported twice");
+  check(put.remote->sealed || test::matches(put.remote->bytes, label_for(index)), index,
+        "was reported before it had landed");
+}
+
 void ledger::fetched(std::size_t index, std::uint64_t value) {
   check(find_node(records_.at(index).target)->fetched.insert(value).second, index,
         "fetched a value that another had");
@@ -90,6 +97,7 @@ bool ledger::is_excused(const operation_record& record, const error& outcome) co
          (record.limited && (why == errc::timed_out || why == errc::cancelled)) ||
          (why == errc::invalid_key &&
           (record.forged || (record.remote != nullptr && record.remote->revoking))) ||
+         (outcome.code() == errc::remote_error && record.turned_down) ||
          (why == errc::put_failed && after_a_failed_put);
 }
 
@@ -108,6 +116,7 @@ void ledger::completed(std::size_t index, const error& outcome) {
   } else if (record.type == operation_type::atomic && outcome.code() == errc::outcome_unknown) {
     ++find_node(record.target)->maybe_added;
   }
+  check(outcome || !record.turned_down, index, "succeeded though its handler failed it");
   check(outcome || !record.forged, index, "succeeded with a wrong key");
   std::ranges::fill(record.local, seal_marker); // If weft still used them, that would show.
 }
@@ -127,10 +136,16 @@ void ledger::finish() {
     const auto code = record.outcome.value_or(error{errc::not_sent}).code();
     check(record.accepted == record.outcome.has_value(), index, "never completed");
     check(!record.accepted || is_sealed(record.local), index, "touched its buffer after its end");
-    check(record.effects == 0 || code == errc::none || code == errc::outcome_unknown, index,
-          "took effect, though its completion ruled that out");
+    check(record.effects == 0 || code == errc::none || code == errc::outcome_unknown ||
+              code == errc::remote_error,
+          index, "took effect, though its completion ruled that out");
     check(record.effects == 1 || code != errc::none || record.type != operation_type::call, index,
           "was answered without its handler");
+    std::uint64_t word = 0;
+    std::ranges::copy(record.word.place, reinterpret_cast<std::byte*>(&word));
+    check((word == record.word.after && (code == errc::none || code == errc::outcome_unknown)) ||
+              (word == record.word.before && code != errc::none),
+          index, "left the wrong word");
   }
   for (const auto& each : blocks_) {
     model_->require(!each.sealed || is_sealed(each.bytes), "a put landed too late");

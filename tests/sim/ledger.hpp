@@ -12,13 +12,20 @@
 
 namespace weft::sim {
 
-enum class operation_type : std::uint8_t { put, get, atomic, call, tagged, receive };
+enum class operation_type : std::uint8_t { put, get, atomic, call, tagged, receive, word };
 
 /// A part of a node's region, used for one put or get only.
 struct block {
   std::span<std::byte> bytes;
   bool revoking = false;
   bool sealed = false; ///< Its owner has put a marker in it, which nothing may overwrite.
+};
+
+/// An atomic of any kind, on a word that nothing else touches.
+struct word_change {
+  std::span<const std::byte> place{};
+  std::uint64_t before = 0;
+  std::uint64_t after = 0;
 };
 
 struct operation_record {
@@ -29,6 +36,8 @@ struct operation_record {
   std::optional<std::size_t> behind{}; ///< The put that was accepted just before it.
   bool limited = false;                ///< It has a deadline or a stop token.
   bool forged = false;                 ///< Its descriptor is wrong.
+  bool turned_down = false;            ///< A call that its handler fails.
+  word_change word{};
   bool accepted = false;
   std::size_t effects = 0;
   std::optional<error> outcome{};
@@ -60,6 +69,8 @@ public:
 
   /// A call's handler has run, or a tagged message has been received.
   void took_effect(std::span<const std::byte> bytes);
+  /// The target has an entry with the remote data of this put.
+  void put_reported(std::size_t index);
   void fetched(std::size_t index, std::uint64_t value);
   void completed(std::size_t index, const error& outcome);
 

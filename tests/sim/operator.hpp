@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "sim/ledger.hpp"
+#include "sim/report_checker.hpp"
 #include "sim/world.hpp"
 
 namespace weft::sim {
@@ -14,7 +15,7 @@ class operator_host;
 /// The live ones by incarnation, so that a peer can ask for a grant without a protocol.
 using operator_directory = std::map<std::uint64_t, operator_host*>;
 
-/// The part of a host that puts, gets, calls, adds, and sends and receives tagged messages. It has
+/// The part of a host that uses every operation but plain messages. It has
 /// endpoints of its own, since a put that fails takes messages with it.
 class operator_host {
 public:
@@ -25,7 +26,7 @@ public:
   operator_host& operator=(const operator_host&) = delete;
   ~operator_host();
 
-  void add_peer(endpoint peer) { peers_.push_back(std::move(peer)); }
+  void add_peer(endpoint peer);
 
   /// Starts, answers, cancels or revokes something.
   void act();
@@ -40,13 +41,16 @@ private:
                                            std::uint64_t& offset);
 
   template <class T, class Use>
-  bool start(std::size_t index, const pending<T>& operation, Use use);
+  bool start(std::size_t index, const pending<T>& operation, Use use, bool injected = false);
+
+  template <class T>
+  void change_word(const endpoint& peer, ledger::node_memory& far);
 
   void put_or_get(const endpoint& peer, ledger::node_memory& far, operation_type type);
   void add_one(const endpoint& peer, const ledger::node_memory& far);
   void call(const endpoint& peer, std::optional<std::size_t> behind);
-  void send_tagged(const endpoint& peer);
-  void receive(const endpoint& from);
+  void send(const endpoint& peer);
+  void receive(const endpoint& from, std::optional<tag_pattern> wanted);
   void revoke();
   void answer_all();
 
@@ -58,6 +62,8 @@ private:
   region region_;
   std::vector<endpoint> peers_;
   std::vector<std::pair<grant, block*>> grants_;
+  std::vector<std::pair<region, block*>> regions_;
+  std::shared_ptr<report_checker> reports_;
   std::vector<request> unanswered_;
   std::vector<std::stop_source> stops_;
   bool cooperative_ = false;

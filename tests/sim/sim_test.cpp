@@ -43,15 +43,17 @@ std::vector<std::string> required_happenings() {
   };
   add("trap at handshake step ", {"0", "1", "2", "3", "4", "5", "6", "7"});
   add("datagram ", {"lost", "repeated", "overtaken"});
-  add("killed ", {"acceptor", "nic", "endpoint", "endpoints", "shard"});
+  add("killed ", {"acceptor", "nic", "endpoint", "endpoints", "shard", "completions"});
   add("failed set-up step: ",
       {"shard", "NIC", "resolve", "dial", "accept", "open", "join", "commit"});
   add("outcome ", {"none", "not_sent", "outcome_unknown", "no_handler"});
   add("reset by ", {"timed_out", "cancelled", "peer_restarted", "peer_shutdown", "actor_failed"});
-  for (const std::string type : {"put", "get", "atomic", "call", "tagged"}) {
+  for (const std::string type : {"put", "get", "atomic", "call", "tagged", "word"}) {
     add(type + ": ", {"none", "not_sent", "outcome_unknown", "put_failed"});
   }
-  add("", {"put: invalid_key", "get: invalid_key", "revoked grant"});
+  add("", {"put: invalid_key", "get: invalid_key", "revoked grant", "revoked region"});
+  add("", {"call: remote_error", "put with remote data", "inject"});
+  add("received ", {"by exact tag", "by any tag", "untagged"});
   add("receive: ", {"none", "cancelled", "timed_out", "closed"});
   return names;
 }

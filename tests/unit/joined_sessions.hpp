@@ -28,7 +28,7 @@ struct session_end final : session_host, operation_target {
     return receive_buffer{*buffer, buffer};
   }
 
-  result<receive_buffer> allocate(std::size_t size) override { return supply(handled, size); }
+  result<receive_buffer> allocate_reply(std::size_t size) override { return supply(handled, size); }
 
   // It serves plain messages only.
   errc serve(const arrival& /*small*/) override { return errc::no_handler; }
@@ -42,6 +42,7 @@ struct session_end final : session_host, operation_target {
   result<lent_region> lend(const remote_range& /*named*/) override {
     return fail(errc::invalid_key);
   }
+  void forget_waiting() override {}
   void abandon(message_number /*request*/) override {}
   bool owes_replies() override { return false; }
   void answered(operation& /*ended*/, const answer& given) override {

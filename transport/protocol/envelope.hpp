@@ -18,6 +18,11 @@ inline constexpr std::uint16_t signed_atomic = 0x100;
 /// With this bit it is for the NIC, and a target that gets it refuses it.
 inline constexpr std::uint16_t nic_atomic = 0x200;
 
+[[nodiscard]] constexpr bool is_nic_atomic(frame_header header) noexcept {
+  return header.kind() == operation_kind::atomic &&
+         (static_cast<std::uint16_t>(header.id) & nic_atomic) != 0;
+}
+
 /// An operation as the target sees it. `body` is the envelope and, unless it is large, the payload.
 struct arrival {
   frame_header header;

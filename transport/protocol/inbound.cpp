@@ -229,7 +229,8 @@ bool inbound::handle_withdrawal(message_number message) {
         transfer != nullptr && transfer->opened != transfer->landed) {
       return false; // A sender that takes back lent bytes drops the link first.
     }
-    out_of_buffers_ = out_of_buffers_ && open->state != stage::offered;
+    out_of_buffers_ = false;
+    target_->forget_waiting();
     open->state = stage::withdrawn;
     landings_->remove(message);
   } else if (message >= delivered_) {

@@ -216,6 +216,14 @@ errc outbound::verdict(logged_at place) const noexcept {
   return place.position >= log_.published() ? errc::not_sent : errc::outcome_unknown;
 }
 
+bool outbound::admits_nic_atomic(bool fenced) {
+  if (delivered_ < puts_end_) {
+    awaited_ = std::max(awaited_, puts_end_);
+    return false;
+  }
+  return !fenced || !requests_.has_open_get();
+}
+
 void outbound::reclaim(message_number operation) {
   if (carrier_ != nullptr && carrier_->holds(operation)) {
     host_->drop_link({errc::link_lost, "the link was dropped to take a buffer back"});

@@ -39,6 +39,7 @@ public:
   /// Sends what was written at reserve(). `payload_bytes` is for the counters.
   logged_at commit(frame_header header, std::size_t payload_bytes) noexcept {
     const auto place = logged_at{sent_++, log_.tail()};
+    puts_end_ = header.kind() == operation_kind::put ? sent_ : puts_end_;
     log_.commit(header);
     room_ -= frame_bytes(header.size);
     credit_spent_ += frame_bytes(header.size);
@@ -115,8 +116,9 @@ public:
   /// Whether a put before `operation` has failed, and takes that along.
   [[nodiscard]] bool follows_failed_put(message_number operation) const noexcept;
 
-  /// Has the peer report as soon as it has delivered this many.
-  void await(message_number count) noexcept { awaited_ = std::max(awaited_, count); }
+  /// Whether a NIC atomic may be logged. Nothing at the target orders it, and it must not wait in
+  /// the log, where replies would queue behind it. If not, the peer is asked to report.
+  [[nodiscard]] bool admits_nic_atomic(bool fenced);
 
   /// A put's bytes have landed. It completes, unless the peer has yet to report it to its host.
   void put_landed(message_number put, bool completes);
@@ -225,6 +227,7 @@ private:
   status_body reported_{.credit = initial_credit}; ///< The peer's latest.
   message_number delivered_ = 0;
   message_number awaited_ = 0;
+  message_number puts_end_ = 0; ///< Every put comes before this.
   std::uint64_t rejections_ = 0;
   log_position link_floor_ = 0;
   log_position unsent_from_ = 0;

@@ -62,6 +62,7 @@ bool requests::handle_answer(message_number request, errc status, const_bytes pa
     // The caller hears first, and the operation is cleared away after that.
     const auto taken = std::move(*done);
     open->op.limits.reset();
+    open->op.keep.reset();
     open->open = false;
     --open_;
     host_->replied(taken, payload);
@@ -100,6 +101,12 @@ bool requests::handle_answer_offer(message_number request, std::uint64_t size) {
     resume();
   }
   return true;
+}
+
+bool requests::has_open_get() const noexcept {
+  return std::any_of(entries_.begin(), entries_.end(), [](const entry& each) {
+    return each.open && each.op.kind == operation_kind::get;
+  });
 }
 
 const scattered<mutable_bytes>* requests::targets_of(message_number get) {
@@ -143,7 +150,8 @@ void requests::fail_unrepeatable() {
 void requests::resume() {
   while (!without_buffer_.empty()) {
     auto* open = find(without_buffer_.front());
-    auto buffer = open != nullptr ? host_->allocate(open->offered_bytes) : fail(errc::cancelled);
+    auto buffer =
+        open != nullptr ? host_->allocate_reply(open->offered_bytes) : fail(errc::cancelled);
     if (!buffer && buffer.error().code() == errc::would_block) {
       return;
     }

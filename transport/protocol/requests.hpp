@@ -30,6 +30,8 @@ public:
 
   // For a link that carries requests out by itself.
 
+  [[nodiscard]] bool has_open_get() const noexcept;
+
   /// Where a get's data goes. Null if it has ended.
   [[nodiscard]] const scattered<mutable_bytes>* targets_of(message_number get);
 

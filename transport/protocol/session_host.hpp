@@ -63,6 +63,9 @@ public:
   /// All of the region or grant that `named` is in.
   [[nodiscard]] virtual result<lent_region> lend(const remote_range& named) = 0;
 
+  /// What was told to wait may have been withdrawn. If not, it is about to be asked for again.
+  virtual void forget_waiting() = 0;
+
   /// The caller has given up a request that was served.
   virtual void abandon(message_number request) = 0;
 
@@ -88,7 +91,7 @@ public:
 
   /// These find room for a large message or reply. `would_block` means: ask again at a resume().
   [[nodiscard]] virtual result<receive_buffer> supply(message_id id, std::size_t size) = 0;
-  [[nodiscard]] virtual result<receive_buffer> allocate(std::size_t size) = 0;
+  [[nodiscard]] virtual result<receive_buffer> allocate_reply(std::size_t size) = 0;
 
   /// An incoming operation is being turned down.
   virtual void rejected(message_id id, errc why) = 0;

@@ -38,7 +38,9 @@ bool stream_decoder::feed(const_bytes input) {
 bool stream_decoder::feed_gap(std::size_t size) {
   const auto header =
       split_.size() >= header_bytes ? load<frame_header>(split_.data()) : frame_header{};
-  if (header.type != frame_type::notice || split_.size() + size != frame_bytes(header.size)) {
+  // A notice becomes a tombstone if its put is given up while it waits to be sent.
+  if ((header.type != frame_type::notice && header.type != frame_type::tombstone) ||
+      split_.size() + size != frame_bytes(header.size)) {
     return session_->violation("a gap that is not the end of a notice");
   }
   split_.resize(split_.size() + size);

@@ -23,9 +23,7 @@ bool has_number(frame_header header) noexcept {
 bool is_for_the_nic(frame_header header) noexcept {
   const auto kind = header.kind();
   return (header.type == frame_type::message || header.type == frame_type::offer) &&
-         (kind == operation_kind::put || kind == operation_kind::get ||
-          (kind == operation_kind::atomic &&
-           (static_cast<std::uint16_t>(header.id) & nic_atomic) != 0));
+         (kind == operation_kind::put || kind == operation_kind::get || is_nic_atomic(header));
 }
 
 rights rights_for(operation_kind kind) noexcept {
@@ -104,7 +102,7 @@ direct_access::plan direct_access::consider(const arrival& frame) {
   const auto opened = envelope::read(frame).value_or(envelope{});
   auto made = job{next_, frame.header.kind()};
   auto decided = find_keys(made, opened);
-  decided = decided == plan::carry_out ? order_of(frame) : decided;
+  decided = decided == plan::carry_out && !is_its_turn(frame) ? plan::leave_to_target : decided;
   if (decided != plan::carry_out) {
     return decided;
   }
@@ -144,22 +142,16 @@ direct_access::plan direct_access::find_keys(job& made, const envelope& opened) 
              : decided;
 }
 
-direct_access::plan direct_access::order_of(const arrival& frame) {
-  const bool fenced = (frame.header.flags & frame_flag::fenced) != 0;
+bool direct_access::is_its_turn(const arrival& frame) const {
+  // An atomic enters the log only once what it has to follow has ended.
   const bool is_atomic = frame.header.kind() == operation_kind::atomic;
-  if (!fenced && !is_atomic) {
-    return plan::carry_out;
+  if (!is_atomic && (frame.header.flags & frame_flag::fenced) == 0) {
+    return true;
   }
   const bool puts_ended = out_->delivered() >= target_puts_ &&
-                          (jobs_.empty() || jobs_.front().place.number >= own_puts_);
-  if (puts_ended && (!fenced || out_->asked().ended_before(frame.number))) {
-    return out_->follows_failed_put(frame.number) ? plan::leave_to_target : plan::carry_out;
-  }
-  if (!is_atomic) {
-    return plan::leave_to_target;
-  }
-  out_->await(target_puts_);
-  return plan::wait;
+                          (jobs_.empty() || jobs_.begin()->place.number >= own_puts_);
+  return (is_atomic || (puts_ended && out_->asked().ended_before(frame.number))) &&
+         !out_->follows_failed_put(frame.number);
 }
 
 void direct_access::make_way_for(frame_header header) {
@@ -233,7 +225,8 @@ bool direct_access::post_piece(job& next) {
                                   pinned ? rail.log_region() : made.memory->region());
   const auto place = remote_place{range.address, range.key->grant.keys[index]};
   const auto purpose = work{work::owner::access, pieces_retired_ + pieces_.size()};
-  is_put ? rail.write(element, place, index != 0, purpose) : rail.read(element, place, purpose);
+  is_put ? rail.write(element, place, rails_->size() != 1, purpose)
+         : rail.read(element, place, purpose);
   pieces_.push(std::move(made));
 
   loads[index] += local.size();

@@ -77,7 +77,7 @@ private:
 
   [[nodiscard]] arrival frame_of(logged_at place) const noexcept;
   [[nodiscard]] plan consider(const arrival& frame);
-  [[nodiscard]] plan order_of(const arrival& frame);
+  [[nodiscard]] bool is_its_turn(const arrival& frame) const;
   [[nodiscard]] plan find_keys(job& made, const envelope& opened);
   void make_way_for(frame_header header);
   void hand_over(job& given);

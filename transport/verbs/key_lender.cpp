@@ -5,6 +5,9 @@
 namespace weft::detail {
 namespace {
 
+// mlx5 refuses to bind more, and no attribute says so.
+constexpr std::size_t max_bound_bytes = std::size_t{1} << 31U;
+
 unsigned access_flags_of(rights access) noexcept {
   return (includes(access, rights::remote_read) ? unsigned{IBV_ACCESS_REMOTE_READ} : 0U) |
          (includes(access, rights::remote_write) ? unsigned{IBV_ACCESS_REMOTE_WRITE} : 0U);
@@ -49,8 +52,9 @@ bool key_lender::open_on_every_rail(loan& made) {
       continue;
     }
     auto& opened = made.openings[rail];
-    opened.pinned =
-        owner.has_windows() ? memory_.regions->find_pin(owner, basis.bytes, false) : nullptr;
+    opened.pinned = owner.has_windows() && basis.bytes.size() <= max_bound_bytes
+                        ? memory_.regions->find_pin(owner, basis.bytes, false)
+                        : nullptr;
     opened.window = opened.pinned ? owner.allocate_window() : nullptr;
     if (!opened.window) {
       const auto local =

@@ -275,9 +275,8 @@ void queue_pair::stop() noexcept {
   auto state = ibv_qp_attr{};
   state.qp_state = IBV_QPS_ERR;
   std::ignore = modify(state, IBV_QP_STATE);
-  collect_all(); // Before the reset, in which a card discards completions and so their receives.
-  state.qp_state = IBV_QPS_RESET;
-  std::ignore = modify(state, IBV_QP_STATE);
+  // Not on to RESET: Soft-RoCE does that without waiting for a packet that it is receiving.
+  collect_all(); // Before a card discards these, and so their receives, with the queue pair.
 }
 
 void queue_pair::destroy() noexcept {
