@@ -84,7 +84,7 @@ BOOST_AUTO_TEST_CASE(a_receive_for_one_source_ignores_others_and_fails_with_its_
   to_server.close();
   other.close();
   BOOST_TEST(error_of(picky.wait()).cause() == errc::peer_closed);
-  BOOST_TEST(code_of(to_client.receive(bytes).submit()) == errc::closed);
+  BOOST_TEST(code_of(to_client.receive(bytes).wait()) == errc::closed);
   server.await(event_kind::closed, 2);
   BOOST_TEST(must(server->receive(bytes).wait()).size == 8U);
   BOOST_TEST(matches(bytes, {2, 2}));
