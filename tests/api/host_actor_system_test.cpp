@@ -20,9 +20,12 @@ BOOST_AUTO_TEST_CASE(runtimes_come_and_go_in_the_hosts_system_beside_its_own_act
   auto config = caf::actor_system_config{};
   auto system = caf::actor_system{config};
   const auto heard = watched<std::vector<std::uint32_t>>{};
-  const auto hosts_own = system.spawn([heard]() -> caf::behavior {
-    return {[heard](std::uint32_t index) { heard.with([=](auto& all) { all.push_back(index); }); }};
-  });
+  // With an argument, since without one CAF 0.17 dereferences a null pointer to an empty tuple.
+  const auto hosts_own = system.spawn(
+      [](const watched<std::vector<std::uint32_t>>& log) -> caf::behavior {
+        return {[log](std::uint32_t index) { log.with([=](auto& all) { all.push_back(index); }); }};
+      },
+      heard);
 
   for (auto round = std::uint32_t{0}; round < 2; ++round) {
     const auto ids_before = system.latest_actor_id();
@@ -51,13 +54,15 @@ BOOST_AUTO_TEST_CASE(unmap_events_reach_an_actor_and_wait_for_the_next_if_it_has
   const auto queue = must(owner.open_unmap_queue());
   const auto heard = watched<std::vector<std::uint64_t>>{};
   for (std::uint64_t round = 0; round < 2; ++round) {
-    const listener subscriber = system.spawn([heard]() -> listener::behavior_type {
-      return {[heard](const batch<unmap_event>& events) {
-        for (const auto& event : events.items()) {
-          heard.with([&](auto& all) { all.push_back(event.cookie); });
-        }
-      }};
-    });
+    const listener subscriber = system.spawn(
+        [](const watched<std::vector<std::uint64_t>>& log) -> listener::behavior_type {
+          return {[log](const batch<unmap_event>& events) {
+            for (const auto& event : events.items()) {
+              log.with([&](auto& all) { all.push_back(event.cookie); });
+            }
+          }};
+        },
+        heard);
     queue.subscribe(to_actor(subscriber));
     must(queue.watch(pages{page}.bytes(), 2 * round));
     heard.until([=](const auto& all) { return all.size() > 2 * round; });

@@ -6,6 +6,7 @@
 
 #include "actors/caf_host.hpp"
 #include "sim/scenario.hpp"
+#include "support/environment.hpp"
 
 namespace weft::sim {
 namespace {
@@ -64,7 +65,7 @@ struct shared_system {
 
 BOOST_FIXTURE_TEST_CASE(the_promises_hold_through_every_storm, shared_system) {
   const auto first = setting("WEFT_SIM_FIRST_SEED", 1);
-  const auto count = setting("WEFT_SIM_SEEDS", usual_seeds);
+  const auto count = setting("WEFT_SIM_SEEDS", test::scaled(usual_seeds));
   auto total = tally{};
   auto failures = 0;
   for (auto seed = first; seed < first + count && failures < 10; ++seed) {

@@ -196,7 +196,8 @@ BOOST_AUTO_TEST_CASE(data_that_arrives_late_does_not_touch_a_buffer_that_weft_ga
   // By the time it answers on a new session, the peer has done all that it will with the old one.
   const auto answered = outcome{};
   const auto again = must(client->connect(process.address()));
-  must(again.send(checked_id, pattern({}, mib), answered));
+  const auto large = pattern({}, mib);
+  must(again.send(checked_id, large, answered));
   turn_until([&] { return answered.ready(); });
   BOOST_TEST(answered.wait().code() == errc::none);
   BOOST_TEST(handled.count() == 0U);

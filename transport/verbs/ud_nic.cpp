@@ -171,7 +171,7 @@ public:
     }
     auto& queue = *office_->queue;
     arrived_.clear();
-    const auto collected = office_->fault ? failure{office_->fault} : queue.collect(arrived_);
+    auto collected = office_->fault ? failure{office_->fault} : queue.collect(arrived_);
     for (const auto& each : arrived_) {
       auto* box = each.bytes.size() >= sizeof(datagram_header)
                       ? find(load<datagram_header>(each.bytes.data()).mailbox)

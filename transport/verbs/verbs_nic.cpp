@@ -30,7 +30,7 @@ public:
   result<bool> poll() override {
     auto active = false;
     for (const auto& group : groups_) {
-      const auto collected = group->collect();
+      auto collected = group->collect();
       if (!collected) {
         return collected;
       }
