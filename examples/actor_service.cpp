@@ -4,10 +4,10 @@
 // answers them in upper case. Another asks the gateway of a second node to connect and to call.
 
 #include <algorithm>
-#include <cctype>
 #include <chrono>
 #include <cstddef>
 #include <iostream>
+#include <locale>
 #include <span>
 #include <stdexcept>
 #include <string>
@@ -51,13 +51,12 @@ T must(weft::result<T> outcome) {
 using shouter = caf::typed_actor<caf::reacts_to<weft::batch<weft::request>>>;
 
 /// The next batch comes when this one is gone, so the mailbox never grows.
-shouter::behavior_type shout() {
-  return {[](const weft::batch<weft::request>& calls) {
+shouter::behavior_type shout(const std::locale& language) {
+  return {[language](const weft::batch<weft::request>& calls) {
     for (auto& call : calls.items()) {
       auto text = text_of(call.bytes());
-      std::ranges::transform(text, text.begin(), [](unsigned char letter) {
-        return static_cast<char>(std::toupper(letter));
-      });
+      std::ranges::transform(text, text.begin(),
+                             [&](char letter) { return std::toupper(letter, language); });
       call.reply(bytes_of(text));
     }
   }};
@@ -110,7 +109,8 @@ int main() try {
 
   const auto server_node = must(weft::start_runtime(system));
   const auto server = weft::spawn_gateway(system, server_node);
-  ask_for<void>(system, server, ask::calls{shout_id, weft::to_actor(system.spawn(shout))});
+  const auto worker = system.spawn(shout, std::locale::classic());
+  ask_for<void>(system, server, ask::calls{shout_id, weft::to_actor(worker)});
   const auto where = ask_for<weft::address>(system, server, ask::listen{"127.0.0.1:0"});
 
   const auto client_node = must(weft::start_runtime(system));
