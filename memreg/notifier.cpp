@@ -71,7 +71,10 @@ notifier::notifier(userfault kernel, doorbell stop, std::function<void()> before
 }
 
 notifier::~notifier() {
-  stop_.ring();
+  {
+    const auto lock = std::scoped_lock{mutex_}; // So that all use comes before the close.
+    stop_.ring();
+  }
   reader_.join();
 }
 
@@ -95,6 +98,7 @@ void notifier::read_until_stopped() noexcept {
       route(*changed);
     }
   }
+  const auto lock = std::scoped_lock{mutex_};
   kernel_.close(); // Before this thread frees anything on its way out.
 }
 

@@ -4,6 +4,7 @@
 
 #include "transport/protocol/session.hpp"
 #include "transport/shm/lender.hpp"
+#include "transport/shm/visible_order.hpp"
 
 namespace weft::detail {
 namespace {
@@ -77,6 +78,7 @@ public:
   /// A fence waits for the peer's core to give up the line that was written, so that is left for
   /// later. Only a peer that is just falling asleep has to wait for it.
   void send_batch() override {
+    order_.before_writing();
     const bool logged = session_->out().log().publish();
     if (write_controls() || logged) {
       fence_owed_ = true;
@@ -119,6 +121,7 @@ private:
       if (header.type == frame_type::none) {
         break;
       }
+      order_.after_reading();
       if (!is_numbered(header.type) || !is_well_formed(header)) {
         return session_->violation("a malformed frame in its log");
       }
@@ -147,6 +150,7 @@ private:
       if (header.type == frame_type::none) {
         break;
       }
+      order_.after_reading();
       take_loans_back();
       side_in_.position += frame_bytes(header.size);
       referred = header.type == reference_frame;
@@ -166,6 +170,7 @@ private:
   }
 
   void announce_consumed() {
+    order_.before_writing();
     // Pairs with reclaim_side(): the frames are read before the peer may overwrite them.
     ours_.side_consumed().store(side_in_.position, std::memory_order_release);
   }
@@ -219,6 +224,7 @@ private:
     const auto before = side_out_.head();
     side_out_.release(
         std::min(theirs_.side_consumed().load(std::memory_order_acquire), side_out_.published()));
+    order_.after_reading();
     lender_.reclaim();
     return side_out_.head() != before;
   }
@@ -288,6 +294,7 @@ private:
   session* session_;
   segment ours_;
   segment theirs_;
+  visible_order order_{ours_.token() + theirs_.token()};
   ring_reader log_in_;
   ring_reader side_in_;
   frame_log side_out_{segment::side_capacity};
