@@ -198,7 +198,19 @@ caf_host::caf_host(caf::actor_system* borrowed) : system_{borrowed} {
   }
 }
 
+#ifdef __SANITIZE_THREAD__
+extern "C" void AnnotateIgnoreWritesBegin(const char* file, int line);
+extern "C" void AnnotateIgnoreWritesEnd(const char* file, int line);
+
+// Unless CAF too is instrumented, the sanitizer misses the order in which its own threads end.
+caf_host::~caf_host() {
+  AnnotateIgnoreWritesBegin(__FILE__, __LINE__);
+  own_.reset();
+  AnnotateIgnoreWritesEnd(__FILE__, __LINE__);
+}
+#else
 caf_host::~caf_host() = default;
+#endif
 
 template <class Interface>
 actor_ref<Interface> caf_host::spawn(const std::shared_ptr<event_loop>& loop,
