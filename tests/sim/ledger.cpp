@@ -105,7 +105,9 @@ void ledger::completed(std::size_t index, const error& outcome) {
   auto& record = records_.at(index);
   check(record.accepted, index, "completed inside the call that started it");
   check(!record.outcome, index, "completed twice");
-  check(!outcome || is_excused(record, outcome), index, "failed for no reason");
+  if (outcome && !is_excused(record, outcome)) {
+    check(false, index, ("failed for no reason: " + outcome.message()).c_str());
+  }
   model_->mix(index * 64 + static_cast<std::size_t>(outcome.code()));
   record.outcome = outcome;
   if (!outcome && record.type == operation_type::get) {
