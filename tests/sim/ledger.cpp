@@ -98,6 +98,7 @@ bool ledger::is_excused(const operation_record& record, const error& outcome) co
          (why == errc::invalid_key &&
           (record.forged || (record.remote != nullptr && record.remote->revoking))) ||
          (outcome.code() == errc::remote_error && record.turned_down) ||
+         (why == errc::access_denied && record.granted_early) ||
          (why == errc::put_failed && after_a_failed_put);
 }
 

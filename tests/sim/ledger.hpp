@@ -37,6 +37,9 @@ struct operation_record {
   bool limited = false;                ///< It has a deadline or a stop token.
   bool forged = false;                 ///< Its descriptor is wrong.
   bool turned_down = false;            ///< A call that its handler fails.
+  /// Its grant was made before the session's first link, until which either end may yet be paired
+  /// with another endpoint. No real host can have told its peer of a grant by then.
+  bool granted_early = false;
   word_change word{};
   bool accepted = false;
   std::size_t effects = 0;

@@ -107,6 +107,7 @@ region_descriptor operator_host::name_for(const endpoint& peer, std::size_t inde
       named = other.regions_.emplace_back(own, record.remote).first.descriptor();
       offset = 0;
     } else if (holder != other.peers_.end() && &other != this) {
+      record.granted_early = peer.info().epoch == 0 || holder->info().epoch == 0;
       auto granted = other.region_.grant(*holder, offset, record.remote->bytes.size(), rights::all);
       named = other.grants_.emplace_back(granted.value(), record.remote).first.descriptor();
       offset = 0;
