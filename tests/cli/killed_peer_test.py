@@ -8,7 +8,8 @@ from pathlib import Path
 from harness import MIB, SANITIZED, TRANSPORT, CommandTest, main
 from process import Process
 
-TIMEOUT_S = 2
+# A healthy pair has to set its link up within this, which takes seconds on an emulated processor.
+TIMEOUT_S = 6 if TRANSPORT == "verbs" else 2
 TIMEOUT = ("--session-timeout", f"{TIMEOUT_S}s")
 
 
@@ -32,7 +33,8 @@ class KilledPeer(CommandTest):
         """The stream is endless, and the receiver is about to block on its output."""
         receiver = self.receiver(*TIMEOUT)
         sender = self.sender(receiver.await_address(), "/dev/zero", *TIMEOUT)
-        self.assertEqual(receiver.read(4 * MIB), bytes(4 * MIB))
+        if receiver.read(4 * MIB) != bytes(4 * MIB):
+            raise receiver.complaint(f"wrote too little, and its sender said {sender.errors!r}")
         return sender, receiver
 
     def kill(self, victim: Process, survivor: Process, reason: str) -> None:

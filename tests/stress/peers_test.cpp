@@ -200,7 +200,7 @@ BOOST_AUTO_TEST_CASE(one_frozen_receiver_of_three_does_not_hold_up_the_others) {
 }
 
 BOOST_AUTO_TEST_CASE(a_client_that_starts_first_finds_its_server_after_each_of_50_restarts) {
-  constexpr auto restarts = std::size_t{50};
+  const auto restarts = std::max<std::size_t>(scaled(50), 8);
   const auto where = vacant_address();
   const auto client = node{};
   const auto peer = must(client->connect(where));
