@@ -3,7 +3,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <atomic>
+#include <bit>
 #include <cstddef>
+#include <cstdint>
 #include <span>
 
 #include "support/results.hpp"
@@ -16,7 +19,7 @@ inline const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
 class pages {
 public:
   explicit pages(std::size_t size, int flags = MAP_PRIVATE | MAP_ANONYMOUS, int file = -1)
-      : bytes_{map(nullptr, size, flags, file), size} {}
+      : bytes_{map(quiet_place(size), size, flags, file), size} {}
   pages(const pages&) = delete;
   pages& operator=(const pages&) = delete;
   ~pages() { unmap(); }
@@ -46,6 +49,16 @@ public:
   }
 
 private:
+  /// A hint, far below where the kernel puts other threads' mappings, so that none of those lands
+  /// in a hole that a test has made. The sanitizers leave this range to the program.
+  static std::byte* quiet_place(std::size_t size) {
+    constexpr std::uintptr_t start = 0x2000'0000;
+    constexpr std::uintptr_t length = 0x4000'0000;
+    static auto used = std::atomic<std::uintptr_t>{0};
+    const auto offset = used.fetch_add((size / page + 2) * page) % length;
+    return offset + size <= length ? std::bit_cast<std::byte*>(start + offset) : nullptr;
+  }
+
   std::span<std::byte> bytes_;
   bool unmapped_ = false;
 };
