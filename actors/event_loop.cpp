@@ -7,7 +7,10 @@ namespace weft::detail {
 namespace {
 
 // While only polled links are busy, the reactor's system call would be most of a turn.
-constexpr auto reactor_interval = std::chrono::microseconds{20};
+// So it is asked at intervals, which are longer where that call is dear, as in a sandbox.
+constexpr auto min_reactor_interval = duration{std::chrono::microseconds{20}};
+constexpr auto max_reactor_interval = duration{std::chrono::milliseconds{1}};
+constexpr int reactor_interval_in_calls = 100;
 
 // Polls in a turn that finds nothing, so that the loop watches the links more than the clock.
 constexpr std::size_t polls_per_idle_turn = 32;
@@ -165,7 +168,7 @@ bool event_loop::run_timers() {
 }
 
 void event_loop::start_polling(poller& source) {
-  polled_.push_back({&source, now_});
+  polled_.push_back({&source, now_, source.extra_spin()});
   stir();
 }
 
@@ -196,8 +199,7 @@ bool event_loop::park_idle_since(time_point cutoff) {
   auto busy = false;
   for (std::size_t index = 0; index < polled_.size(); ++index) { // NOLINT(modernize-loop-convert)
     auto* source = polled_[index].source;
-    if (source == nullptr || polled_[index].active_at > cutoff ||
-        polled_[index].active_at > cutoff - source->extra_spin()) {
+    if (source == nullptr || polled_[index].active_at > cutoff - polled_[index].extra_spin) {
       continue;
     }
     if (source->park()) {
@@ -215,11 +217,15 @@ bool event_loop::poll_reactor() {
   if (!polled_.empty() && now_ < reactor_due_) {
     return false;
   }
+  const bool can_rest = !polled_.empty() && now_ - reactor_busy_at_ >= spin_;
+  const auto began = can_rest ? events_->now() : now_;
   const bool busy = events_->dispatch();
   if (busy) {
     reactor_busy_at_ = now_;
+  } else if (can_rest) {
+    reactor_due_ = began + std::clamp((events_->now() - began) * reactor_interval_in_calls,
+                                      min_reactor_interval, max_reactor_interval);
   }
-  reactor_due_ = now_ - reactor_busy_at_ < spin_ ? now_ : now_ + reactor_interval;
   return busy;
 }
 

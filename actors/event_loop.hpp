@@ -124,6 +124,7 @@ private:
   struct polled {
     poller* source; ///< Null once it has gone.
     time_point active_at;
+    duration extra_spin;
   };
 
   /// Work that comes from the shard's own thread after arm() must not wait for a wake-up.

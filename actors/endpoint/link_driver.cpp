@@ -79,6 +79,7 @@ void link_driver::flush() {
   if (!live_) {
     return;
   }
+  unlink(); // This is the flush that was put off.
   link_->flush();
   if (!live_) {
     return;

@@ -76,8 +76,9 @@ public:
 
   /// The next unnumbered frame to send, other than a chunk. The first precedes all else on a link.
   [[nodiscard]] std::optional<control_frame> poll_control() {
-    return status_due() || landings_.may_pull() ? next_control() : std::nullopt;
+    return has_control() ? next_control() : std::nullopt;
   }
+  [[nodiscard]] bool has_control() const noexcept { return status_due() || landings_.may_pull(); }
 
   /// Has a status sent that asks for one back.
   void probe() noexcept { owe_status(frame_flag::probe); }

@@ -26,6 +26,10 @@ public:
   /// What to write next, with no empty part; empty if there is nothing. It stops short of `limit`.
   [[nodiscard]] std::span<const const_bytes> pending(log_position limit = ~log_position{0});
 
+  /// False only if pending() has no frame but chunks to give.
+  [[nodiscard]] bool has_more() const noexcept {
+    return backed_up() || position_ != session_->out().log().tail() || session_->has_control();
+  }
   /// The first `size` bytes of pending() have been taken.
   void consume(std::size_t size);
 

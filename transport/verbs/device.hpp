@@ -39,6 +39,21 @@ using memory_window = std::unique_ptr<ibv_mw, window_deleter>;
   return {address_range::of(range).begin, static_cast<std::uint32_t>(range.size()), region.lkey};
 }
 
+struct chained_send {
+  ibv_send_wr request;
+  std::array<ibv_sge, 2> elements;
+};
+
+/// Posts a chain that is not empty with one doorbell, and gives ibv_post_send's status.
+[[nodiscard]] inline int post_together(ibv_qp& pair, std::span<chained_send> chain) noexcept {
+  ibv_send_wr* next = nullptr;
+  for (auto index = chain.size(); index-- != 0;) {
+    chain[index].request.sg_list = chain[index].elements.data();
+    chain[index].request.next = std::exchange(next, &chain[index].request);
+  }
+  return ::ibv_post_send(&pair, next, &next);
+}
+
 /// The machine's RDMA devices at one moment.
 class device_list {
 public:

@@ -68,7 +68,7 @@ arrival direct_access::frame_of(logged_at place) const noexcept {
           body.subspan(header.type == frame_type::offer ? sizeof(offer_body) : 0)};
 }
 
-void direct_access::advance() {
+void direct_access::start_work() {
   auto& log = out_->log();
   log.publish();
   while (next_.position < log.published()) {
@@ -85,6 +85,9 @@ void direct_access::advance() {
     }
     next_.number += has_number(frame.header) ? 1U : 0U;
     next_.position += frame_bytes(frame.header.size);
+  }
+  if (is_quiet()) {
+    return;
   }
   while (jobs_posted_ - jobs_retired_ < jobs_.size()) {
     auto& next = jobs_[jobs_posted_ - jobs_retired_];

@@ -26,7 +26,12 @@ public:
   }
 
   /// Starts what it can of the frames that were published. It completes nothing.
-  void advance();
+  void advance() {
+    if (next_.position != out_->log().tail() || !is_quiet()) {
+      start_work();
+    }
+  }
+  [[nodiscard]] bool is_quiet() const noexcept { return jobs_.empty() && !keys_.owes_returns(); }
 
   /// A piece has completed, and maybe operations with it.
   void finish(std::uint64_t tag);
@@ -75,6 +80,7 @@ private:
     std::optional<piece_memory> memory{};
   };
 
+  void start_work();
   [[nodiscard]] arrival frame_of(logged_at place) const noexcept;
   [[nodiscard]] plan consider(const arrival& frame);
   [[nodiscard]] bool is_its_turn(const arrival& frame) const;

@@ -70,6 +70,8 @@ public:
     return true;
   }
 
+  [[nodiscard]] bool owes_returns() const noexcept { return !recalled_.empty(); }
+
   void return_unused() {
     std::erase_if(recalled_, [this](const key_name& name) {
       if (keys_.at(name).use_count() != 1) {

@@ -52,8 +52,8 @@ void packet_lane::send(packet_label label, const_bytes copied, const_bytes from_
   pair_->send(std::span{elements}.first(count), std::bit_cast<std::uint32_t>(label), purpose);
 }
 
-void packet_lane::send_frames(const_bytes copied, const_bytes from_log, std::size_t left_out,
-                              work purpose) {
+[[gnu::flatten]] void packet_lane::send_frames(const_bytes copied, const_bytes from_log,
+                                               std::size_t left_out, work purpose) {
   send(packet_label{.kind = packet_kind::frames, .count = static_cast<std::uint16_t>(left_out)},
        copied, from_log, purpose);
 }

@@ -22,6 +22,9 @@ public:
 
   /// Exposes what the peer has pulled, as far as there is room.
   [[nodiscard]] result<> expose_more();
+  [[nodiscard]] bool idle() const noexcept {
+    return open_.empty() && session_->out().bulk().empty();
+  }
 
   /// Takes the peer's "read done". False if it is out of place.
   [[nodiscard]] bool take_read_done();

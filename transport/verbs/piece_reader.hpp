@@ -18,6 +18,7 @@ public:
   [[nodiscard]] bool take(const exposure& source);
 
   [[nodiscard]] result<> read_more();
+  [[nodiscard]] bool idle() const noexcept { return open_.empty(); }
 
   /// A read has completed.
   void finish(std::uint64_t tag);

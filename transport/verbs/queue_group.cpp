@@ -80,10 +80,4 @@ bool queue_group::wake_members() {
   return count != 0;
 }
 
-result<> queue_group::post_recycled() {
-  return slots_.post_recycled([this](ibv_recv_wr* first, ibv_recv_wr** refused) {
-    return ::ibv_post_srq_recv(queue_.get(), first, refused);
-  });
-}
-
 } // namespace weft::detail

@@ -61,7 +61,11 @@ public:
   void wake_later(std::uint32_t number) { ready_.push(number); }
 
   [[nodiscard]] receive_slots& slots() noexcept { return slots_; }
-  [[nodiscard]] result<> post_recycled();
+  [[nodiscard]] result<> post_recycled() {
+    return slots_.post_recycled([this](ibv_recv_wr* first, ibv_recv_wr** refused) {
+      return ::ibv_post_srq_recv(queue_.get(), first, refused);
+    });
+  }
 
 private:
   completion_source completions_;

@@ -71,10 +71,6 @@ result<mapping> queue_pair::provide_log(std::size_t log_bytes) {
       });
 }
 
-bool queue_pair::in_log(const_bytes range) const noexcept {
-  return address_range::of({log_.get(), log_region_->length}).contains(address_range::of(range));
-}
-
 mutable_bytes queue_pair::staging() const noexcept {
   return {log_.get() + log_region_->length - (added_ % send_slots + 1) * staging_bytes,
           staging_bytes};
@@ -153,7 +149,8 @@ ibv_send_wr& queue_pair::add(ibv_wr_opcode opcode, std::span<const ibv_sge> part
   return request;
 }
 
-void queue_pair::send(std::span<const ibv_sge> parts, std::uint32_t immediate, work purpose) {
+[[gnu::flatten]] void queue_pair::send(std::span<const ibv_sge> parts, std::uint32_t immediate,
+                                       work purpose) {
   add(IBV_WR_SEND_WITH_IMM, parts, purpose).imm_data = htonl(immediate);
 }
 
@@ -188,17 +185,8 @@ void queue_pair::invalidate(std::uint32_t key, work purpose) {
   add(IBV_WR_LOCAL_INV, {}, purpose).invalidate_rkey = key;
 }
 
-result<> queue_pair::post() {
-  if (chain_.empty()) {
-    return {};
-  }
-  ibv_send_wr* next = nullptr;
-  // NOLINTNEXTLINE(modernize-loop-convert): Clang 16 cannot parse GCC 12's views.
-  for (auto each = chain_.rbegin(); each != chain_.rend(); ++each) {
-    each->request.sg_list = each->elements.data();
-    each->request.next = std::exchange(next, &each->request);
-  }
-  const int status = ::ibv_post_send(pair_.get(), next, &next);
+result<> queue_pair::post_chain() {
+  const int status = post_together(*pair_, chain_);
   for (const auto& [request, elements] : chain_) {
     if (request.opcode == IBV_WR_BIND_MW) {
       request.bind_mw.mw->rkey = request.bind_mw.rkey; // The host keeps a type 2 window's key.
@@ -209,7 +197,7 @@ result<> queue_pair::post() {
   return check_verb(status, "ibv_post_send", errc::link_lost);
 }
 
-void queue_pair::take(const ibv_wc& done) {
+[[gnu::flatten]] void queue_pair::take(const ibv_wc& done) {
   const bool is_receive = (done.wr_id & receive_slots::id_bit) != 0;
   const bool good = done.status == IBV_WC_SUCCESS;
   if (good && !is_receive) {
@@ -248,18 +236,6 @@ void queue_pair::wake() {
   if (listener_ != nullptr && !stopped_) {
     listener_->on_ready();
   }
-}
-
-std::optional<work> queue_pair::next_finished() {
-  if (finished_.empty()) {
-    return std::nullopt;
-  }
-  completed_ = finished_.pop() + 1;
-  return work_[(completed_ - 1) % send_slots];
-}
-
-std::optional<queue_pair::received> queue_pair::next_received() {
-  return received_.empty() ? std::nullopt : std::optional{received_.pop()};
 }
 
 void queue_pair::collect_all() noexcept {

@@ -77,7 +77,9 @@ public:
   /// Makes and registers the staging slots and `log_bytes` for a log, unless it has them.
   [[nodiscard]] result<mapping> provide_log(std::size_t log_bytes);
   [[nodiscard]] ibv_mr& log_region() const noexcept { return *log_region_; }
-  [[nodiscard]] bool in_log(const_bytes range) const noexcept;
+  [[nodiscard]] bool in_log(const_bytes range) const noexcept {
+    return address_range::of({log_.get(), log_region_->length}).contains(address_range::of(range));
+  }
 
   /// That of the next work request.
   [[nodiscard]] mutable_bytes staging() const noexcept;
@@ -111,15 +113,23 @@ public:
                      work purpose);
   void invalidate(std::uint32_t key, work purpose);
 
-  [[nodiscard]] result<> post();
+  [[nodiscard]] result<> post() { return chain_.empty() ? result<>{} : post_chain(); }
 
   /// `listener` is told when there is something for the next three.
   void report_to(io_watcher& listener) noexcept { listener_ = &listener; }
 
-  [[nodiscard]] std::optional<work> next_finished();
+  [[nodiscard]] std::optional<work> next_finished() {
+    if (finished_.empty()) {
+      return std::nullopt;
+    }
+    completed_ = finished_.pop() + 1;
+    return work_[(completed_ - 1) % queue_group::send_slots];
+  }
 
   /// The caller recycles its slot.
-  [[nodiscard]] std::optional<received> next_received();
+  [[nodiscard]] std::optional<received> next_received() {
+    return received_.empty() ? std::nullopt : std::optional{received_.pop()};
+  }
 
   /// Empty while it works.
   [[nodiscard]] const error& fault() const noexcept { return fault_; }
@@ -140,13 +150,9 @@ public:
   void destroy() noexcept;
 
 private:
-  struct chained {
-    ibv_send_wr request;
-    std::array<ibv_sge, 2> elements;
-  };
-
   ibv_send_wr& add(ibv_wr_opcode opcode, std::span<const ibv_sge> parts, work purpose);
   [[nodiscard]] result<> modify(ibv_qp_attr attributes, int mask);
+  [[nodiscard]] result<> post_chain();
   void collect_all() noexcept;
   void note_news();
 
@@ -170,7 +176,7 @@ private:
   std::uint64_t signalled_ = 0; ///< The count up to the last signalled one.
   std::uint64_t completed_ = 0;
   std::array<work, queue_group::send_slots> work_{};
-  std::vector<chained> chain_;
+  std::vector<chained_send> chain_;
   fifo<std::uint64_t> finished_;
   fifo<received> received_;
   error fault_;

@@ -68,7 +68,8 @@ void ud_queue::send(const std::shared_ptr<const ud_destination>& target, const_b
                     const_bytes payload) {
   const auto slot = added_ % destinations_.size();
   auto* start = staging_.get() + slot * max_bytes_;
-  auto& [request, element] = chain_.emplace_back();
+  auto& [request, elements] = chain_.emplace_back();
+  auto& element = elements.front();
   element = element_of({start, copy_bytes(copy_bytes(start, header), payload)}, *staging_region_);
   request.wr_id = added_++;
   request.num_sge = 1;
@@ -87,13 +88,7 @@ result<> ud_queue::post() {
   if (chain_.empty()) {
     return {};
   }
-  ibv_send_wr* next = nullptr;
-  // NOLINTNEXTLINE(modernize-loop-convert): Clang 16 cannot parse GCC 12's views.
-  for (auto each = chain_.rbegin(); each != chain_.rend(); ++each) {
-    each->request.sg_list = &each->element;
-    each->request.next = std::exchange(next, &each->request);
-  }
-  const int status = ::ibv_post_send(pair_.get(), next, &next);
+  const int status = post_together(*pair_, chain_);
   chain_.clear();
   completions_.channel().expect_input();
   return check_verb(status, "ibv_post_send", errc::link_lost);

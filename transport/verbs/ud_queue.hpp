@@ -47,11 +47,6 @@ public:
   [[nodiscard]] result<> post_recycled();
 
 private:
-  struct chained {
-    ibv_send_wr request;
-    ibv_sge element;
-  };
-
   [[nodiscard]] result<> create_pair(std::uint8_t port, std::uint32_t receives);
 
   // Destroyed from the last up: the queue pair first.
@@ -66,7 +61,7 @@ private:
   std::uint32_t inline_bytes_ = 0;
   std::uint64_t added_ = 0;
   std::uint64_t completed_ = 0;
-  std::vector<chained> chain_;
+  std::vector<chained_send> chain_;
 };
 
 } // namespace weft::detail

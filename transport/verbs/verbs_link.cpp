@@ -71,10 +71,24 @@ public:
     }
   }
 
+  /// Only frames, so that a message waits for nothing else.
+  void send_batch() override {
+    if (!access_.is_quiet() || lane_.queued() != 0 || session_->ending()) {
+      return flush();
+    }
+    access_.advance();
+    send_frames({});
+    if (const auto posted = rails_.front()->post(); !posted) {
+      session_->break_link(posted.error());
+    }
+  }
+
   void flush() override {
     // Signalled at the end, when it matters whether all has arrived.
     const auto purpose = work{session_->ending() ? work::owner::drain : work::owner::nobody};
-    auto flushed = reader_.read_more().and_then([&] { return exposer_.expose_more(); });
+    auto flushed = reader_.idle() && exposer_.idle()
+                       ? result<>{}
+                       : reader_.read_more().and_then([&] { return exposer_.expose_more(); });
     access_.advance();
     // "Read done" goes before frames, so the sender has its bytes back when it hears of delivery.
     lane_.send_queued(purpose);
@@ -191,7 +205,7 @@ private:
   }
 
   void send_frames(work purpose) {
-    while (lane_.can_send_frames()) {
+    while (encoder_.has_more() && lane_.can_send_frames()) {
       auto parts = encoder_.pending(access_.held_from());
       if (parts.empty()) {
         break;
