@@ -1,4 +1,5 @@
 find_package(CAF REQUIRED)
+find_package(tomlplusplus REQUIRED)
 
 weft_layer(actors
   acceptor_actor.cpp
@@ -9,12 +10,16 @@ weft_layer(actors
   domain_state.cpp
   event_loop.cpp
   gateway.cpp
+  logger.cpp
   node_context.cpp
   options_check.cpp
   region.cpp
   roster.cpp
   runtime.cpp
   runtime_core.cpp
+  status.cpp
+  config/keys.cpp
+  config/sources.cpp
   endpoint/accept_attempt.cpp
   endpoint/attempt.cpp
   endpoint/connector.cpp
@@ -22,6 +27,7 @@ weft_layer(actors
   endpoint/dial_attempt.cpp
   endpoint/endpoint.cpp
   endpoint/endpoint_actor.cpp
+  endpoint/endpoint_meter.cpp
   endpoint/endpoint_state.cpp
   endpoint/intake.cpp
   endpoint/link_driver.cpp
@@ -47,4 +53,4 @@ weft_layer(actors
   supervision/supervisor.cpp
   supervision/tree.cpp)
 set_source_files_properties(caf_host.cpp gateway.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-target_link_libraries(weft_actors PUBLIC weft_transport PRIVATE CAF::core)
+target_link_libraries(weft_actors PUBLIC weft_transport PRIVATE CAF::core tomlplusplus::tomlplusplus)

@@ -103,6 +103,18 @@ result<endpoint> domain::connect(std::string_view where, const connect_options& 
   return state_->connect(where, options);
 }
 
+std::vector<endpoint_info> domain::peers() const {
+  return state_->peers();
+}
+
+result<> domain::reload_credentials() const {
+  return state_->reload_credentials(std::nullopt);
+}
+
+result<> domain::reload_credentials(std::string auth_key) const {
+  return state_->reload_credentials(std::move(auth_key));
+}
+
 result<nic> domain::allocate_nic(const nic_options& options) const {
   return state_->allocate_nic(options);
 }

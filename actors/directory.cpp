@@ -13,15 +13,15 @@ tl::unexpected<handshake::refusal> refuse(handshake::reason why, connection_id h
 
 } // namespace
 
-peer_key directory::key(std::uint64_t incarnation, const std::string& channel,
+peer_key directory::key(const handshake::hello& peer, const std::string& channel,
                         numbering unpaired) const {
-  const bool pairs = !channel.empty() && incarnation != own_incarnation_;
-  return {incarnation, pairs ? numbering::paired : unpaired, channel};
+  const bool pairs = !channel.empty() && peer.incarnation != own_incarnation_;
+  return {peer.incarnation, pairs ? numbering::paired : unpaired, channel, peer.name};
 }
 
-directory::bound directory::bind(std::uint64_t peer_incarnation, const std::string& channel,
+directory::bound directory::bind(const handshake::hello& called, const std::string& channel,
                                  const std::shared_ptr<endpoint_state>& dialler) {
-  const auto peer = key(peer_incarnation, channel, numbering::dialled);
+  const auto peer = key(called, channel, numbering::dialled);
   const auto lock = std::scoped_lock{mutex_};
   if (const auto* claimed = table_.claim(peer)) {
     return {{peer, claimed->id, claimed->local}, owner_of(*claimed)};
@@ -32,8 +32,8 @@ directory::bound directory::bind(std::uint64_t peer_incarnation, const std::stri
 }
 
 tl::expected<std::shared_ptr<endpoint_state>, handshake::refusal> directory::admit(
-    std::uint64_t peer_incarnation, const handshake::request& wish, const endpoint_maker& make) {
-  const auto peer = key(peer_incarnation, wish.channel, numbering::accepted);
+    const handshake::hello& caller, const handshake::request& wish, const endpoint_maker& make) {
+  const auto peer = key(caller, wish.channel, numbering::accepted);
   const auto lock = std::scoped_lock{mutex_};
   const auto unknown = [&] {
     return refuse(handshake::reason::unknown_session, table_.first_unclosed(peer, wish.connection));

@@ -32,12 +32,12 @@ public:
   explicit directory(std::uint64_t own_incarnation) noexcept : own_incarnation_{own_incarnation} {}
 
   /// For a connect, once the greeting has named the peer.
-  [[nodiscard]] bound bind(std::uint64_t peer_incarnation, const std::string& channel,
+  [[nodiscard]] bound bind(const handshake::hello& called, const std::string& channel,
                            const std::shared_ptr<endpoint_state>& dialler);
 
   /// For a peer's request: its endpoint, which `make` creates if it is new, or gives null.
   [[nodiscard]] tl::expected<std::shared_ptr<endpoint_state>, handshake::refusal> admit(
-      std::uint64_t peer_incarnation, const handshake::request& wish, const endpoint_maker& make);
+      const handshake::hello& caller, const handshake::request& wish, const endpoint_maker& make);
 
   /// Records the peer's endpoint id. False if it had given another.
   [[nodiscard]] bool confirm(const binding& place, endpoint_id remote);
@@ -49,7 +49,7 @@ public:
   void close(const binding& place, std::optional<connection_id> peer_next = {});
 
 private:
-  [[nodiscard]] peer_key key(std::uint64_t incarnation, const std::string& channel,
+  [[nodiscard]] peer_key key(const handshake::hello& peer, const std::string& channel,
                              numbering unpaired) const;
 
   std::uint64_t own_incarnation_;

@@ -5,15 +5,17 @@
 
 #include "actors/options_check.hpp"
 #include "base/text.hpp"
+#include "transport/tls/credentials.hpp"
 
 namespace weft::detail {
 
-result<std::shared_ptr<nic_pool>> domain_list::pool_for(const domain_options& options) const {
+result<std::shared_ptr<nic_pool>> domain_list::pool_for(const domain_options& options,
+                                                        const std::string& key) const {
   const auto terms = [](const domain_options& of) {
     return std::tie(of.keys, of.user_keys, of.reserved_keys, of.nic_limit);
   };
   for (const auto& other : domains_) {
-    if (options.auth_key.empty() || options.auth_key != other->options().auth_key) {
+    if (key.empty() || key != other->proof().key_identity()) {
       continue;
     }
     if (terms(options) != terms(other->options())) {
@@ -38,7 +40,11 @@ result<std::shared_ptr<domain_state>> domain_list::open(const domain_options& op
     return fail(errc::invalid_argument,
                 "the domain '" + escaped(options.name) + "' is open already");
   }
-  const auto pool = pool_for(options);
+  const auto proof = count_credentials(options) == 0 && !domains_.empty()
+                         ? domains_.front()->shared_proof()
+                         : credential_slot::open(options);
+  const auto pool =
+      proof.and_then([&](const auto& slot) { return pool_for(options, slot->key_identity()); });
   if (!pool) {
     return failure{pool.error()};
   }
@@ -48,7 +54,7 @@ result<std::shared_ptr<domain_state>> domain_list::open(const domain_options& op
   }
   // Nothing is added to the runtime until all that can fail has been done.
   const auto add = [&] {
-    domains_.push_back(std::make_shared<domain_state>(node_, options, *pool));
+    domains_.push_back(std::make_shared<domain_state>(node_, options, *proof, *pool));
     domains_.back()->take_ports(std::move(survey));
     return result<>{};
   };

@@ -26,7 +26,8 @@ public:
   void close();
 
 private:
-  [[nodiscard]] result<std::shared_ptr<nic_pool>> pool_for(const domain_options& options) const;
+  [[nodiscard]] result<std::shared_ptr<nic_pool>> pool_for(const domain_options& options,
+                                                           const std::string& key) const;
 
   std::shared_ptr<node_context> node_;
   std::mutex mutex_;

@@ -13,19 +13,21 @@
 namespace weft::detail {
 
 domain_state::domain_state(std::shared_ptr<node_context> node, domain_options options,
-                           std::shared_ptr<nic_pool> pool)
+                           std::shared_ptr<credential_slot> proof, std::shared_ptr<nic_pool> pool)
     : node_{std::move(node)},
       options_{std::move(options)},
+      proof_{std::move(proof)},
       number_{node_->domains_made++},
       connections_{node_->incarnation},
       ports_{node_->options.transports},
       pool_{std::move(pool)},
-      regions_{std::make_shared<region_table>(
-          region_table::setting{node_->incarnation,
-                                number_ << 44U,
-                                pool_->keys(),
-                                {},
-                                memory_counters_of(node_->metrics)})},
+      regions_{
+          std::make_shared<region_table>(region_table::setting{node_->incarnation,
+                                                               number_ << 44U,
+                                                               pool_->keys(),
+                                                               {},
+                                                               memory_counters_of(node_->metrics),
+                                                               node_->options.max_regions})},
       shards_(node_->shards.size()) {}
 
 void domain_state::add_port(const std::shared_ptr<port>& added) {
@@ -53,6 +55,13 @@ void domain_state::take_ports(port_survey survey) {
 void domain_state::handle(const port_news& news) {
   using type = port_event::type;
   const auto what = news.event.what;
+  node_->shards.front().counters->port_events[what].add();
+  node_->log.write(what == type::up ? log_level::info : log_level::warning, [&] {
+    constexpr auto sayings = std::array{"is up", "is down", "was removed", "has other addresses",
+                                        "reports a failed queue pair"};
+    return fmt::format("the RDMA port {} {}", news.source->name(),
+                       sayings.at(static_cast<std::size_t>(what)));
+  });
   pool_->tell(*news.source, news.event);
   if (what == type::removed && news.device) {
     regions_->forget_device(*news.device);
@@ -76,10 +85,48 @@ domain_memory domain_state::memory() {
 }
 
 handshake::hello domain_state::hello() const {
-  return {.incarnation = node_->incarnation, .name = node_->options.name, .domain = options_.name};
+  const auto wanted = node_->options.encrypt;
+  const auto over_tcp = wanted != encryption::none ? handshake::bit_of(transport::tcp) : 0;
+  const auto over_rdma = wanted == encryption::all ? handshake::bit_of(transport::verbs) |
+                                                         handshake::bit_of(transport::ud)
+                                                   : 0;
+  return {.incarnation = node_->incarnation,
+          .name = node_->options.name,
+          .domain = options_.name,
+          .encrypted = over_tcp | over_rdma};
+}
+
+result<> domain_state::check_encryption() const {
+  if (node_->options.encrypt == encryption::all && !proof_->current()) {
+    return fail(errc::invalid_argument,
+                "encrypting every link needs a key or a certificate; set key_file (--key-file)");
+  }
+  return {};
+}
+
+result<> domain_state::reload_credentials(const std::optional<std::string>& auth_key) const {
+  auto reloaded = proof_->reload(auth_key);
+  node_->log.write(reloaded ? log_level::info : log_level::error, [&] {
+    return reloaded ? "reloaded the credentials"
+                    : "kept the old credentials: " + reloaded.error().message();
+  });
+  return reloaded;
+}
+
+std::vector<endpoint_info> domain_state::peers() const {
+  auto found = std::vector<endpoint_info>{};
+  for (const auto& each : node_->endpoints.all()) {
+    if (&each->home() == this) {
+      found.push_back(each->info());
+    }
+  }
+  return found;
 }
 
 result<address> domain_state::listen(std::string_view where) {
+  if (const auto possible = check_encryption(); !possible) {
+    return failure{possible.error()};
+  }
   const auto numeric = address::parse(where).and_then(
       [&](const address& named) { return node_->world->net().resolve(named); });
   if (!numeric) {
@@ -87,11 +134,13 @@ result<address> domain_state::listen(std::string_view where) {
   }
   auto socket = result<std::unique_ptr<listener>>{};
   for (const auto& candidate : *numeric) {
-    if (!is_loopback(candidate) && !node_->options.allow_unauthenticated) {
-      return fail(errc::invalid_argument,
-                  fmt::format("listening on {} would let in anyone who can reach it; listen on "
-                              "loopback, or set allow_unauthenticated (--allow-unauthenticated)",
-                              to_string(candidate)));
+    if (!is_loopback(candidate) && !proof_->current() && !node_->options.allow_unauthenticated) {
+      return fail(
+          errc::invalid_argument,
+          fmt::format("listening on {} without a key would let in anyone who can reach it; make "
+                      "one with `weft keygen` and set key_file (--key-file), listen on loopback, "
+                      "or set allow_unauthenticated (--allow-unauthenticated)",
+                      to_string(candidate)));
     }
     socket = node_->world->net().listen(candidate);
     // A name may have an address in a family that this machine lacks. A busy port is final.
@@ -130,7 +179,7 @@ result<std::size_t> domain_state::shard_for(const connect_options& options) {
 }
 
 result<endpoint> domain_state::connect(std::string_view where, const connect_options& options) {
-  const auto target = address::parse(where);
+  const auto target = check_encryption().and_then([&] { return address::parse(where); });
   if (!target) {
     return failure{target.error()};
   }
@@ -149,18 +198,27 @@ result<endpoint> domain_state::connect(std::string_view where, const connect_opt
   return start_endpoint(state).map([&] { return std::move(handle); });
 }
 
-bool domain_state::admit(incoming_connection incoming) {
-  const auto found =
-      connections_.admit(incoming.peer.incarnation, incoming.wish, [&](const binding& place) {
-        auto state = endpoint_state::accepted(shared_from_this(), next_shard(), place, incoming);
-        return start_endpoint(state) ? state : nullptr;
-      });
-  if (!found) {
-    incoming.channel.refuse(found.error().why, found.error().hint);
-    return false;
+result<> domain_state::admit(incoming_connection& incoming) {
+  auto started = result<>{};
+  const auto found = connections_.admit(incoming.peer, incoming.wish, [&](const binding& place) {
+    auto state = endpoint_state::accepted(shared_from_this(), next_shard(), place, incoming);
+    started = start_endpoint(state);
+    return started ? state : nullptr;
+  });
+  if (found) {
+    (*found)->offer_connection(std::move(incoming));
+    return {};
   }
-  (*found)->offer_connection(std::move(incoming));
-  return true;
+  if (!started) {
+    node_->metrics->count_rollback(rollback_step::connection);
+  }
+  if (!started && started.error().code() == errc::limit_reached) {
+    incoming.channel.refuse(handshake::reason::full, node_->options.max_endpoints);
+  } else {
+    incoming.channel.refuse(found.error().why, found.error().hint);
+  }
+  return started.and_then(
+      [] { return result<>{fail(errc::session_reset, "its session is over")}; });
 }
 
 void domain_state::change_handlers(const std::function<void(handler_table&)>& change) {

@@ -19,6 +19,7 @@
 #include "actors/queues/queue_actor.hpp"
 #include "memreg/region_table.hpp"
 #include "transport/control_channel.hpp"
+#include "transport/tls/credentials.hpp"
 
 namespace weft::detail {
 
@@ -56,7 +57,7 @@ struct handler_table {
 class domain_state : public std::enable_shared_from_this<domain_state> {
 public:
   domain_state(std::shared_ptr<node_context> node, domain_options options,
-               std::shared_ptr<nic_pool> pool);
+               std::shared_ptr<credential_slot> proof, std::shared_ptr<nic_pool> pool);
 
   /// Once, while the runtime's gate is open.
   void take_ports(port_survey survey);
@@ -71,6 +72,10 @@ public:
   [[nodiscard]] node_context& node() const noexcept { return *node_; }
   [[nodiscard]] const domain_options& options() const noexcept { return options_; }
   [[nodiscard]] const std::shared_ptr<nic_pool>& pool() const noexcept { return pool_; }
+  [[nodiscard]] credential_slot& proof() const noexcept { return *proof_; }
+  [[nodiscard]] const std::shared_ptr<credential_slot>& shared_proof() const noexcept {
+    return proof_;
+  }
   [[nodiscard]] region_table& regions() const noexcept { return *regions_; }
   [[nodiscard]] directory& connections() noexcept { return connections_; }
   [[nodiscard]] dial_order& dials() noexcept { return dials_; }
@@ -79,8 +84,10 @@ public:
   [[nodiscard]] result<address> listen(std::string_view where);
   [[nodiscard]] result<endpoint> connect(std::string_view where, const connect_options& options);
 
-  /// Hands a connection to its endpoint, or refuses it and gives false.
-  [[nodiscard]] bool admit(incoming_connection incoming);
+  /// Moves a connection to its endpoint, or refuses it.
+  [[nodiscard]] result<> admit(incoming_connection& incoming);
+  [[nodiscard]] std::vector<endpoint_info> peers() const;
+  [[nodiscard]] result<> reload_credentials(const std::optional<std::string>& auth_key) const;
 
   void change_handlers(const std::function<void(handler_table&)>& change);
 
@@ -121,6 +128,8 @@ private:
   };
 
   [[nodiscard]] result<std::size_t> shard_for(const connect_options& options);
+  /// No link may go plain when all were to be encrypted.
+  [[nodiscard]] result<> check_encryption() const;
   void add_port(const std::shared_ptr<port>& added);
   [[nodiscard]] domain_memory memory();
   void release_resources();
@@ -129,6 +138,7 @@ private:
 
   std::shared_ptr<node_context> node_;
   domain_options options_;
+  std::shared_ptr<credential_slot> proof_;
   std::uint64_t number_; ///< The runtime's own is 0.
   directory connections_;
   dial_order dials_;

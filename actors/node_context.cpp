@@ -26,6 +26,27 @@ result<> node_context::check_may_block() const {
   return current_shard() == nullptr ? result<>{} : fail(errc::would_deadlock);
 }
 
+void node_context::note_dropped(shard_counters& counters, const stream& connection,
+                                const error& why) {
+  counters.dropped_connections.add();
+  auto cause = std::optional<refusal_cause>{};
+  switch (why.code()) {
+    case errc::authentication_failed: cause = refusal_cause::authentication; break;
+    case errc::refused: cause = refusal_cause::host; break;
+    case errc::limit_reached: cause = refusal_cause::limit; break;
+    case errc::incompatible_peer: cause = refusal_cause::incompatible; break;
+    default: break;
+  }
+  if (cause) {
+    counters.refused_peers[*cause].add();
+  }
+  log.write(cause ? log_level::warning : log_level::debug, [&] {
+    const auto from = connection.remote(); // A socket that was reset no longer tells.
+    return fmt::format("{} a connection{}: {}", cause ? "refused" : "dropped",
+                       from.port != 0 ? " from " + to_string(from) : "", why.message());
+  });
+}
+
 void node_context::close_at_the_end(const std::shared_ptr<waitable>& added) {
   const auto lock = std::scoped_lock{mutex_};
   if (waitables_.size() == waitables_.capacity()) {

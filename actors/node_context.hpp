@@ -10,6 +10,7 @@
 #include <weft/options.hpp>
 
 #include "actors/acceptor_actor.hpp"
+#include "actors/logger.hpp"
 #include "actors/roster.hpp"
 #include "actors/supervision/tree.hpp"
 #include "memreg/budget.hpp"
@@ -47,6 +48,8 @@ struct node_context {
   [[nodiscard]] const shard_context* current_shard() const noexcept;
   [[nodiscard]] result<> check_may_block() const;
 
+  /// Counts and logs an incoming connection that gets no link. On the shard of `counters`.
+  void note_dropped(shard_counters& counters, const stream& connection, const error& why);
   /// So that no thread goes on waiting for a runtime that has gone.
   void close_at_the_end(const std::shared_ptr<waitable>& added);
   void close_waitables();
@@ -54,10 +57,12 @@ struct node_context {
   const runtime_options options;
   const std::shared_ptr<environment> world;
   const std::uint64_t incarnation = world->random();
-  const std::shared_ptr<metric_registry> metrics =
-      std::make_shared<metric_registry>(options.shards);
+
   const std::shared_ptr<memory_budget> receive_budget =
       std::make_shared<memory_budget>(options.total_receive_budget_bytes);
+  const std::shared_ptr<metric_registry> metrics = std::make_shared<metric_registry>(
+      options, [budget = receive_budget] { return budget->used_bytes(); });
+  logger log{options};
 
   std::vector<shard_context> shards; ///< Fixed once the runtime has started.
   std::unique_ptr<caf_host> actors;  ///< Only while the roster's gate is open, or from an actor.
@@ -65,7 +70,7 @@ struct node_context {
   node_ptr notifier_supervisor;
   std::shared_ptr<registration_cache>
       cache; ///< Made for the first device that has to pin, under the roster's gate.
-  roster endpoints;
+  roster endpoints{options.max_endpoints};
   listener_set listeners;
   std::atomic<std::uint64_t> endpoints_made{0};
   std::atomic<std::uint64_t> nics_made{0};

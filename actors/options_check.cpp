@@ -12,6 +12,7 @@
 #include "base/failure.hpp"
 #include "transport/protocol/frame.hpp"
 #include "transport/protocol/handshake.hpp"
+#include "transport/tls/credentials.hpp"
 
 namespace weft::detail {
 namespace {
@@ -36,30 +37,17 @@ struct rule {
   std::string_view allowed;
 };
 
-result<> enforce(std::span<const rule> rules) {
-  for (const auto& [field, holds, allowed] : rules) {
-    if (!holds) {
-      return fail(errc::invalid_argument, fmt::format("the option {} must be {}", field, allowed));
-    }
-  }
-  return {};
+auto rules_for(const domain_options& o) {
+  return std::to_array<rule>({
+      {"domain.name", o.name.size() <= max_name_bytes, "1 to 255 bytes long"},
+      {"domain.keys", o.keys <= key_mode::scalable, "basic or scalable"},
+      {"domain.reserved_keys", o.reserved_keys != 0, "above 0, since each NIC takes one"},
+      {"domain.nic_limit", o.nic_limit != 0, "above 0"},
+  });
 }
 
-} // namespace
-
-result<> check(const domain_options& options) {
-  return enforce(std::to_array<rule>({
-      {"name of a domain", !options.name.empty() && options.name.size() <= max_name_bytes,
-       "1 to 255 bytes long"},
-      {"keys", options.keys <= key_mode::scalable, "basic or scalable"},
-      {"reserved_keys", options.reserved_keys != 0, "above 0, since each NIC takes one"},
-      {"nic_limit", options.nic_limit != 0, "above 0"},
-  }));
-}
-
-result<runtime_options> checked(runtime_options options) {
-  const auto& o = options;
-  const auto rules = std::to_array<rule>({
+auto rules_for(const runtime_options& o) {
+  return std::to_array<rule>({
       {"name", o.name.size() <= max_name_bytes, "at most 255 bytes long"},
       {"transports", known_and_distinct(o.transports),
        "one or more of shm, verbs, ud and tcp, once each"},
@@ -78,17 +66,58 @@ result<runtime_options> checked(runtime_options options) {
       {"handshake_timeout", o.handshake_timeout >= 1ms, "at least 1 ms"},
       {"close_timeout", o.close_timeout >= 0s, "0 or more"},
       {"restart_period", o.restart_period > 0s, "above 0"},
+      {"encrypt", o.encrypt <= encryption::none, "tcp, all or none"},
+      {"max_endpoints", o.max_endpoints != 0, "above 0"},
+      {"max_handshakes", o.max_handshakes != 0, "above 0"},
+      {"max_peer_series", o.max_peer_series <= 65536, "at most 65536"},
+      {"log_rate", o.log_rate != 0, "above 0"},
   });
-  if (const auto valid = enforce(rules); !valid) {
-    return failure{valid.error()};
+}
+
+result<> enforce(std::span<const rule> rules) {
+  for (const auto& [field, holds, allowed] : rules) {
+    if (!holds) {
+      return fail(errc::invalid_argument, fmt::format("the option {} must be {}", field, allowed));
+    }
   }
-  if (options.domain.name.empty()) {
-    options.domain.name = "default";
-  }
+  return {};
+}
+
+failure too_many_credentials() {
+  return fail(errc::invalid_argument, "give only one of key_file, certificate and auth_key");
+}
+
+} // namespace
+
+std::string_view broken_rule(const runtime_options& options, std::string_view field) {
+  const auto find = [field](std::span<const rule> rules) {
+    const auto found = std::ranges::find(rules, field, &rule::field);
+    return found == rules.end() || found->holds ? std::string_view{} : found->allowed;
+  };
+  return field.starts_with("domain.") ? find(rules_for(options.domain)) : find(rules_for(options));
+}
+
+result<> check(const domain_options& options) {
   if (options.name.empty()) {
-    options.name = default_name();
+    return fail(errc::invalid_argument, "the name of a domain must be 1 to 255 bytes long");
   }
-  return options;
+  return count_credentials(options) > 1 ? too_many_credentials() : enforce(rules_for(options));
+}
+
+result<runtime_options> checked(runtime_options options) {
+  auto& own = options.domain;
+  const int short_forms =
+      count_credentials({.key_file = options.key_file, .certificate = options.certificate});
+  if (short_forms + count_credentials(own) > 1) {
+    return too_many_credentials();
+  }
+  if (short_forms != 0) {
+    own.key_file = std::exchange(options.key_file, {});
+    own.certificate = std::exchange(options.certificate, {});
+  }
+  own.name = own.name.empty() ? "default" : own.name;
+  options.name = options.name.empty() ? default_name() : options.name;
+  return enforce(rules_for(options)).map([&] { return std::move(options); });
 }
 
 } // namespace weft::detail

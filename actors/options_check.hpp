@@ -8,5 +8,7 @@ namespace weft::detail {
 [[nodiscard]] result<runtime_options> checked(runtime_options options);
 
 [[nodiscard]] result<> check(const domain_options& options);
+/// What `field` allows, if its value is not that; otherwise empty.
+[[nodiscard]] std::string_view broken_rule(const runtime_options& options, std::string_view field);
 
 } // namespace weft::detail

@@ -11,7 +11,11 @@ result<> roster::while_open(const std::function<result<>()>& work) {
 
 result<> roster::admit(const std::shared_ptr<endpoint_state>& endpoint,
                        const std::function<void()>& enrol) {
-  return while_open([&] {
+  return while_open([&]() -> result<> {
+    if (endpoints_.size() >= limit_) {
+      return fail(errc::limit_reached,
+                  "this node has its max_endpoints of " + std::to_string(limit_));
+    }
     endpoints_.emplace(endpoint->serial(), endpoint);
     enrol();
     return result<>{};

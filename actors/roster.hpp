@@ -20,8 +20,10 @@ public:
   /// `orderly` is false if an endpoint had to be ended without its peer.
   using empty_handler = std::function<void(bool orderly)>;
 
-  /// Runs `enrol` with the endpoint on the roster, unless the gate is shut. Nothing shuts it
-  /// meanwhile, so what `enrol` adds to the runtime cannot be left behind.
+  explicit roster(std::size_t limit) noexcept : limit_{limit} {}
+
+  /// Runs `enrol` with the endpoint on the roster, unless it is full or the gate is shut. Nothing
+  /// shuts it meanwhile, so what `enrol` adds to the runtime cannot be left behind.
   [[nodiscard]] result<> admit(const std::shared_ptr<endpoint_state>& endpoint,
                                const std::function<void()>& enrol);
 
@@ -39,6 +41,7 @@ public:
   void when_empty(empty_handler handler);
 
 private:
+  std::size_t limit_;
   std::mutex mutex_;
   error refusal_;
   bool orderly_ = true;

@@ -1,3 +1,8 @@
+#include <cmath>
+
+#include <fmt/core.h>
+
+#include <weft/collector.hpp>
 #include <weft/runtime.hpp>
 
 #include "actors/queues/completion_queue_state.hpp"
@@ -81,7 +86,16 @@ std::vector<metric_sample> runtime::metrics() const {
   auto samples = std::vector<metric_sample>{};
   for (const auto& family : core_->node().metrics->collect()) {
     for (const auto& series : family.series) {
-      samples.push_back({std::string{family.name}, series.labels, series.value});
+      const auto name = std::string{family.name};
+      for (const auto& [bound, count] : series.buckets) {
+        samples.push_back({name + "_bucket", series.labels, static_cast<double>(count)});
+        samples.back().labels["le"] = std::isinf(bound) ? "+Inf" : fmt::format("{}", bound);
+      }
+      if (!series.buckets.empty()) {
+        samples.push_back({name + "_count", series.labels, samples.back().value});
+      }
+      samples.push_back(
+          {series.buckets.empty() ? name : name + "_sum", series.labels, series.value});
     }
   }
   return samples;
@@ -89,6 +103,16 @@ std::vector<metric_sample> runtime::metrics() const {
 
 std::optional<address> runtime::metrics_address() const {
   return core_->metrics_address();
+}
+
+collector::collector() : state_{detail::registry_collector::make()} {}
+
+result<> collector::add(const runtime& node) const {
+  return state_->add(runtime_core::of(node).node().metrics);
+}
+
+std::shared_ptr<prometheus::Collectable> collector::collectable() const {
+  return {state_, &state_->collectable()};
 }
 
 } // namespace weft

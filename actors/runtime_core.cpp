@@ -72,27 +72,35 @@ result<> runtime_core::serve_metrics() {
 void runtime_core::plant_tree(caf::actor_system* system) {
   node_->actors = std::make_unique<caf_host>(system);
   auto& tree = node_->tree;
-  const auto supervisor = [&](std::string name, const shard_context& shard, strategy rule) {
+  tree.observe_failures([&log = node_->log](const std::string& name, const error& why) {
+    log.write(spends_budget(why) ? log_level::error : log_level::warning,
+              [&] { return fmt::format("the actor {} failed: {}", name, why.message()); });
+  });
+  const auto supervisor = [&](std::string name, const shard_context& shard, supervisor_kind kind) {
+    const bool ordered = kind == supervisor_kind::runtime || kind == supervisor_kind::shard;
+    const auto rule = ordered ? strategy::one_for_one : strategy::pool;
     const auto policy =
         supervisor_policy{rule, node_->options.restart_intensity, node_->options.restart_period};
     return supervisor_spec(std::move(name), *node_->actors, shard.loop, policy,
-                           shard.counters->actor_restarts);
+                           shard.counters->actor_restarts[kind]);
   };
 
   const auto& first = node_->shards.front();
-  root_ = tree.plant(supervisor("runtime", first, strategy::one_for_one),
+  root_ = tree.plant(supervisor("runtime", first, supervisor_kind::runtime),
                      [this](const error& reason) { on_root_exit(reason); });
-  node_->notifier_supervisor = tree.add(root_, supervisor("notifiers", first, strategy::pool));
+  node_->notifier_supervisor =
+      tree.add(root_, supervisor("notifiers", first, supervisor_kind::notifiers));
   tree.add(root_, worker_spec("acceptor", *node_->actors, first.loop, acceptor_behaviour(*node_)));
   for (std::size_t index = 0; index < node_->shards.size(); ++index) {
     auto& shard = node_->shards[index];
     shard.supervisor =
-        tree.add(root_, supervisor(fmt::format("shard-{}", index), shard, strategy::one_for_one));
-    shard.nic_supervisor = tree.add(shard.supervisor, supervisor("nics", shard, strategy::pool));
+        tree.add(root_, supervisor(fmt::format("shard-{}", index), shard, supervisor_kind::shard));
+    shard.nic_supervisor =
+        tree.add(shard.supervisor, supervisor("nics", shard, supervisor_kind::nics));
     shard.queue_supervisor =
-        tree.add(shard.supervisor, supervisor("queues", shard, strategy::pool));
+        tree.add(shard.supervisor, supervisor("queues", shard, supervisor_kind::queues));
     shard.endpoint_supervisor =
-        tree.add(shard.supervisor, supervisor("endpoints", shard, strategy::pool));
+        tree.add(shard.supervisor, supervisor("endpoints", shard, supervisor_kind::endpoints));
   }
 }
 
@@ -194,6 +202,7 @@ void runtime_core::shut_down() {
   node_->close_waitables();
   node_->actors.reset();
   exposer_.reset();
+  node_->metrics->mark_stopped();
 }
 
 void runtime_core::wind_down() {

@@ -58,6 +58,7 @@ constexpr auto descriptions = std::to_array<description>({
     {"request_dropped", "the peer dropped the request without an answer"},
     {"error_pending", "an operation has failed; fetch it with read_error, or read the counter"},
     {"would_deadlock", "a shard's own thread cannot block; use a callback or co_await"},
+    {"authentication_failed", "authentication failed"},
 });
 
 description describe(errc code) noexcept {

@@ -1,5 +1,7 @@
 #include "base/text.hpp"
 
+#include <algorithm>
+
 #include <fmt/core.h>
 
 namespace weft::detail {
@@ -14,6 +16,12 @@ std::string escaped(std::string_view text) {
     }
   }
   return safe;
+}
+
+std::string_view trimmed(std::string_view text) noexcept {
+  constexpr std::string_view blanks = " \t\r\n";
+  text.remove_prefix(std::min(text.size(), text.find_first_not_of(blanks)));
+  return text.substr(0, text.find_last_not_of(blanks) + 1);
 }
 
 } // namespace weft::detail

@@ -69,6 +69,7 @@ bench_report measure(const bench_command& request) {
     report.latency = summarise(*round_trips, report);
   }
   report.link = session.server().info().link;
+  report.encrypted = session.server().info().encrypted;
   if (const auto breaks = session.pauses().size() - earlier_pauses; breaks > 0) {
     note(fmt::format("broken links replaced during this run: {}; the last: {}", breaks,
                      session.server().info().last_error.message()));
@@ -87,9 +88,10 @@ std::string_view counted_in(bench_test test) {
 }
 
 void print_text(const bench_report& report) {
-  print_line(fmt::format("{} over {}: {} {} of {} in {}{}", name_of(report.test),
-                         to_string(report.link), report.count, counted_in(report.test),
-                         format_bytes(report.size), format_time(report.elapsed),
+  print_line(fmt::format("{} over {}{}: {} {} of {} in {}{}", name_of(report.test),
+                         to_string(report.link), report.encrypted ? ", encrypted" : "",
+                         report.count, counted_in(report.test), format_bytes(report.size),
+                         format_time(report.elapsed),
                          report.verified ? ", every byte checked" : ""));
   if (const auto& latency = report.latency) {
     print_line(fmt::format("  {} round trip: mean {}, p50 {}, p99 {}, p99.9 {}",

@@ -92,7 +92,6 @@ private:
 } // namespace
 
 void run(const bench_server_command& request) {
-  const auto signals = stop_signals{};
   // These outlive the runtime, which runs handlers while it is destroyed.
   auto server = bench_server{};
   bool stopping = false;
@@ -103,6 +102,8 @@ void run(const bench_server_command& request) {
   const auto home = node.shard();
   const auto service = value_or_throw(node.open_domain({.name = bench::domain_name}));
   server.serve(service, home);
+  // What a reload gives is in the log.
+  const auto signals = stop_signals{[service] { std::ignore = service.reload_credentials(); }};
   listen_and_announce(service, request.address);
 
   const auto on_stop = std::stop_callback{

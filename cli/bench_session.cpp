@@ -26,7 +26,8 @@ bench_session::bench_session(runtime_options options, const std::string& address
   server_ = value_or_throw(service_.connect(address));
 
   auto patience = dial_patience{"weft bench --listen", options.session_timeout};
-  while (server_.info().status == endpoint_status::connecting) {
+  const auto is_unmet = [this] { return server_.info().link == transport::none; };
+  while (is_unmet()) {
     patience.check(server_);
     node_.shard().wait(dial_patience::interval);
   }

@@ -6,9 +6,11 @@
 
 #include <CLI/CLI.hpp>
 #include <weft/address.hpp>
+#include <weft/config.hpp>
 
 #include "bench_protocol.hpp"
 #include "console.hpp"
+#include "node_flags.hpp"
 #include "units.hpp"
 
 namespace weft::cli {
@@ -16,22 +18,6 @@ namespace {
 
 result<std::string> check_address(std::string_view text) {
   return address::parse(text).map([&](const address&) { return std::string{text}; });
-}
-
-result<std::vector<transport>> parse_transports(std::string_view text) {
-  auto kinds = std::vector<transport>{};
-  for (std::size_t start = 0; start <= text.size();) {
-    const auto end = std::min(text.find(',', start), text.size());
-    const auto kind = parse_transport(text.substr(start, end - start));
-    if (!kind) {
-      return tl::unexpected{kind.error()};
-    }
-    if (std::ranges::find(kinds, *kind) == kinds.end()) {
-      kinds.push_back(*kind);
-    }
-    start = end + 1;
-  }
-  return kinds;
 }
 
 result<bench_test> parse_test(std::string_view text) {
@@ -66,32 +52,12 @@ CLI::Option* add_parsed(CLI::App& app, const std::string& name, const std::strin
   return app.add_option_function<std::string>(name, store, help)->type_name(placeholder);
 }
 
-void add_node_options(CLI::App& app, runtime_options& node) {
-  add_parsed(app, "--transport", "LIST", node.transports, parse_transports,
-             "Of shm, verbs, ud and tcp, best first (default shm,verbs,tcp)");
-  add_parsed(app, "--metrics", "ADDR", node.metrics_address, check_address,
-             "Serve Prometheus's /metrics at this host:port");
-  add_parsed(app, "--session-timeout", "TIME", node.session_timeout, parse_time,
-             "Give up after this long without the peer (default 30s)");
-  app.add_option("--devices", node.devices,
-                 "Use only these RDMA devices or ports, as in mlx5_0,mlx5_1:1")
-      ->delimiter(',')
-      ->allow_extra_args(false)
-      ->type_name("LIST");
-  app.add_option("--deny-devices", node.denied_devices, "Do not use these RDMA devices or ports")
-      ->delimiter(',')
-      ->allow_extra_args(false)
-      ->type_name("LIST");
-  app.add_flag("--allow-unauthenticated", node.allow_unauthenticated,
-               "Listen beyond loopback, where anyone may connect");
-}
-
-void add_demo(CLI::App& app, demo_command& demo, command& chosen) {
+void add_demo(CLI::App& app, node_flags& flags, command& chosen) {
   auto& sub = *app.add_subcommand("demo", "Stream between two processes while breaking the link");
   sub.footer("Example:\n  weft demo --transport tcp");
-  add_parsed(sub, "--transport", "LIST", demo.transports, parse_transports,
-             "The transports to show (default shm,verbs,tcp)");
-  sub.callback([&] { chosen = demo; });
+  flags.add(sub, "--transport", "transports", "LIST",
+            "The transports to show (default shm,verbs,tcp)");
+  sub.callback([&] { chosen = demo_command{flags.resolve().transports}; });
 }
 
 void add_info(CLI::App& app, info_command& info, command& chosen) {
@@ -101,26 +67,32 @@ void add_info(CLI::App& app, info_command& info, command& chosen) {
   sub.callback([&] { chosen = info; });
 }
 
-void add_send(CLI::App& app, send_command& send, command& chosen) {
+void add_send(CLI::App& app, send_command& send, node_flags& flags, command& chosen) {
   auto& sub = *app.add_subcommand("send", "Send a file or standard input to weft recv");
   sub.footer("Examples:\n  weft send 127.0.0.1:7400 disk.img\n  tar c . | weft send store-1:7400");
   add_parsed(sub, "ADDR", "", send.address, check_address, "The receiver's host:port")->required();
   sub.add_option("FILE", send.file, "What to send (default -, standard input)")->type_name("");
-  add_node_options(sub, send.node);
-  sub.callback([&] { chosen = send; });
+  flags.add_to(sub);
+  sub.callback([&] {
+    send.node = flags.resolve();
+    chosen = send;
+  });
 }
 
-void add_recv(CLI::App& app, recv_command& recv, command& chosen) {
+void add_recv(CLI::App& app, recv_command& recv, node_flags& flags, command& chosen) {
   auto& sub = *app.add_subcommand("recv", "Write one incoming stream to standard output");
   sub.footer("Example:\n  weft recv --listen 127.0.0.1:7400 > disk.img");
   add_parsed(sub, "--listen", "ADDR", recv.address, check_address,
              "The host:port to listen on; port 0 picks a free one")
       ->required();
-  add_node_options(sub, recv.node);
-  sub.callback([&] { chosen = recv; });
+  flags.add_to(sub);
+  sub.callback([&] {
+    recv.node = flags.resolve();
+    chosen = recv;
+  });
 }
 
-void add_bench(CLI::App& app, bench_command& bench, command& chosen) {
+void add_bench(CLI::App& app, bench_command& bench, node_flags& flags, command& chosen) {
   auto& sub = *app.add_subcommand("bench", "Measure latency or throughput, or serve those who do");
   sub.footer(
       "Example:\n  weft bench --listen 127.0.0.1:7400 &\n"
@@ -138,8 +110,9 @@ void add_bench(CLI::App& app, bench_command& bench, command& chosen) {
       sub.add_flag("--verify", bench.verify, "Check every byte"),
       sub.add_flag("--json", bench.json, "Print one JSON object"),
   };
-  add_node_options(sub, bench.node);
-  sub.callback([&bench, &chosen, listen, client_options] {
+  flags.add_to(sub);
+  sub.callback([&bench, &flags, &chosen, listen, client_options] {
+    bench.node = flags.resolve();
     if (listen->count() > 0) {
       // Option::excludes would repeat itself on every line of the help.
       for (const auto* const option : client_options) {
@@ -158,6 +131,25 @@ void add_bench(CLI::App& app, bench_command& bench, command& chosen) {
   });
 }
 
+void add_status(CLI::App& app, status_command& status, node_flags& flags, command& chosen) {
+  auto& sub = *app.add_subcommand("status", "Show a running node's supervisor tree and peers");
+  sub.footer("Example:\n  weft status store-1:7400 --key-file cluster.key");
+  add_parsed(sub, "ADDR", "", status.address, check_address, "A host:port that the node listens on")
+      ->required();
+  sub.add_flag("--json", status.json, "Print one JSON object");
+  flags.add_to(sub);
+  sub.callback([&] {
+    status.node = flags.resolve();
+    chosen = status;
+  });
+}
+
+void add_keygen(CLI::App& app, command& chosen) {
+  auto& sub = *app.add_subcommand("keygen", "Print a new cluster key");
+  sub.footer("Example:\n  (umask 077; weft keygen > cluster.key)");
+  sub.callback([&] { chosen = keygen_command{}; });
+}
+
 } // namespace
 
 tl::expected<command, exit_status> parse_command_line(int argc, char** argv) {
@@ -167,21 +159,24 @@ tl::expected<command, exit_status> parse_command_line(int argc, char** argv) {
   app.require_subcommand(0, 1); // With a minimum, a misspelt command would not be named.
 
   auto chosen = command{};
-  auto demo = demo_command{};
+  auto flags = node_flags{};
+  auto status = status_command{};
   auto info = info_command{};
   auto send = send_command{};
   auto recv = recv_command{};
   auto bench = bench_command{};
-  add_demo(app, demo, chosen);
+  add_demo(app, flags, chosen);
   add_info(app, info, chosen);
-  add_send(app, send, chosen);
-  add_recv(app, recv, chosen);
-  add_bench(app, bench, chosen);
+  add_send(app, send, flags, chosen);
+  add_recv(app, recv, flags, chosen);
+  add_bench(app, bench, flags, chosen);
+  add_status(app, status, flags, chosen);
+  add_keygen(app, chosen);
 
   try {
     app.parse(argc, argv);
     if (app.get_subcommands().empty()) {
-      throw CLI::RequiredError{"a command (demo, info, send, recv or bench)"};
+      throw CLI::RequiredError{"a command (demo, info, send, recv, bench, status or keygen)"};
     }
   } catch (const CLI::Success& request) {
     app.exit(request);

@@ -49,8 +49,16 @@ struct bench_command {
   bool json = false;
 };
 
+struct status_command {
+  runtime_options node{};
+  std::string address{};
+  bool json = false;
+};
+
+struct keygen_command {};
+
 using command = std::variant<demo_command, info_command, send_command, recv_command,
-                             bench_server_command, bench_command>;
+                             bench_server_command, bench_command, status_command, keygen_command>;
 
 void run(const demo_command& request);
 void run(const info_command& request);
@@ -58,5 +66,7 @@ void run(const send_command& request);
 void run(const recv_command& request);
 void run(const bench_server_command& request);
 void run(const bench_command& request);
+void run(const status_command& request);
+void run(const keygen_command& request);
 
 } // namespace weft::cli

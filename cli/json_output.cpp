@@ -17,9 +17,13 @@ json number_or_null(std::optional<std::uint64_t> limit) {
   return limit ? json(*limit) : json(nullptr);
 }
 
+json error_or_null(const error& last) {
+  return last ? json{{"code", to_string(last.code())}, {"message", last.message()}} : json(nullptr);
+}
+
 std::string one_line(const json& object) {
-  // A device's name need not be UTF-8.
-  return object.dump(-1, ' ', false, json::error_handler_t::replace);
+  // A device's or a peer's name need not be UTF-8, and may have a terminal's control codes.
+  return object.dump(-1, ' ', true, json::error_handler_t::replace);
 }
 
 } // namespace
@@ -30,6 +34,7 @@ std::string as_json(const bench_report& report) {
                      {"size", report.size},
                      {"count", report.count},
                      {"verified", report.verified},
+                     {"encrypted", report.encrypted},
                      {"elapsed_s", report.elapsed.count()},
                      {"messages_per_s", report.messages_per_s()},
                      {"bytes_per_s", report.bytes_per_s()}};
@@ -40,6 +45,35 @@ std::string as_json(const bench_report& report) {
                             {"p999", nanoseconds(report.latency->p999)}};
   }
   return one_line(object);
+}
+
+std::string as_json(const node_status& status) {
+  auto actors = json::array();
+  for (const auto& actor : status.actors) {
+    actors.push_back({{"path", actor.path},
+                      {"state", to_string(actor.status)},
+                      {"restarts", actor.restarts},
+                      {"last_error", error_or_null(actor.last_error)}});
+  }
+  auto peers = json::array();
+  for (const auto& peer : status.peers) {
+    peers.push_back({{"name", peer.peer_name},
+                     {"address", to_string(peer.peer_address)},
+                     {"channel", peer.channel},
+                     {"state", to_string(peer.status)},
+                     {"transport", to_string(peer.link)},
+                     {"authenticated", peer.authenticated},
+                     {"encrypted", peer.encrypted},
+                     {"fallback", peer.fallback},
+                     {"stalled", peer.stalled},
+                     {"send_backlog_bytes", peer.send_backlog_bytes},
+                     {"receive_backlog_bytes", peer.receive_backlog_bytes},
+                     {"reconnects", peer.reconnects},
+                     {"shard", peer.shard},
+                     {"last_error", error_or_null(peer.last_error)}});
+  }
+  return one_line(
+      {{"name", status.name}, {"domain", status.domain}, {"actors", actors}, {"peers", peers}});
 }
 
 std::string as_json(const host_report& report) {
@@ -57,7 +91,7 @@ std::string as_json(const host_report& report) {
                           {"usable", each.usable},
                           {"reason", each.reason},
                           {"remedy", each.remedy},
-                          {"devices", each.devices},
+
                           {"ports", ports}});
   }
   return one_line({{"version", WEFT_VERSION},

@@ -25,8 +25,8 @@ void dial_patience::check(const endpoint& peer) {
   const auto whom = fmt::format("{} at {}", expected_, to_string(info.peer_address));
   const auto code = info.last_error.code();
 
-  if (code == errc::transport_unavailable || code == errc::incompatible_peer ||
-      code == errc::refused) {
+  if (info.status == endpoint_status::closed || code == errc::transport_unavailable ||
+      code == errc::incompatible_peer || code == errc::refused) {
     peer.close(duration::zero());
     throw failure{"cannot connect to " + whom, info.last_error};
   }
@@ -35,7 +35,7 @@ void dial_patience::check(const endpoint& peer) {
     const auto text = fmt::format("no answer from {} within {}", whom, format_time(limit_));
     throw info.last_error ? failure{text, info.last_error} : failure{text};
   }
-  if (!announced_ && (info.last_error || waited >= std::chrono::seconds{1})) {
+  if (!announced_ && (code == errc::unreachable || waited >= std::chrono::seconds{1})) {
     announced_ = true;
     note(fmt::format("waiting up to {} for {}", format_time(limit_), whom));
   }

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include <weft/status.hpp>
 #include <weft/transport.hpp>
 
 #include "commands.hpp"
@@ -29,6 +30,7 @@ struct bench_report {
   std::size_t size = 0;
   std::uint64_t count = 0; ///< Of operations, or for a ping-pong of round trips.
   bool verified = false;
+  bool encrypted = false;
   seconds elapsed{};
   std::optional<latency_report> latency{};
 
@@ -50,5 +52,6 @@ struct host_report {
 
 [[nodiscard]] std::string as_json(const bench_report& report);
 [[nodiscard]] std::string as_json(const host_report& report);
+[[nodiscard]] std::string as_json(const node_status& status);
 
 } // namespace weft::cli

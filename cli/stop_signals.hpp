@@ -3,24 +3,30 @@
 #include <pthread.h>
 
 #include <csignal>
+#include <functional>
 #include <stop_token>
 #include <thread>
 
 namespace weft::cli {
 
 /// Turns SIGINT and SIGTERM into a stop request, whose callbacks may do what a signal handler may
-/// not. Make it before any other thread, since threads inherit their signal mask.
+/// not. Make it before any thread but weft's, which block every signal: threads inherit their mask.
 class stop_signals {
 public:
-  stop_signals() {
+  /// With `on_hangup`, SIGHUP calls that, in a thread of its own.
+  explicit stop_signals(const std::function<void()>& on_hangup = {}) {
     auto signals = sigset_t{};
     ::sigemptyset(&signals);
     ::sigaddset(&signals, SIGINT);
     ::sigaddset(&signals, SIGTERM);
+    if (on_hangup) {
+      ::sigaddset(&signals, SIGHUP);
+    }
     ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-    watcher_ = std::jthread{[this, signals] {
-      int number = 0;
-      ::sigwait(&signals, &number);
+    watcher_ = std::jthread{[this, signals, on_hangup] {
+      for (int number = 0; ::sigwait(&signals, &number) == 0 && number == SIGHUP;) {
+        on_hangup();
+      }
       source_.request_stop();
     }};
   }

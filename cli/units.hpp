@@ -14,12 +14,6 @@ namespace weft::cli {
 using clock = std::chrono::steady_clock;
 using seconds = std::chrono::duration<double>;
 
-/// Reads `8`, `4KiB`, `1MiB` or `1GiB`.
-[[nodiscard]] result<std::size_t> parse_size(std::string_view text);
-
-/// Reads `500ms`, `30s`, `5m` or `1h`. Zero is refused.
-[[nodiscard]] result<duration> parse_time(std::string_view text);
-
 /// Reads a whole number from 1 up.
 [[nodiscard]] result<std::uint64_t> parse_count(std::string_view text);
 

@@ -20,5 +20,10 @@ function(weft_layer name)
     # GCC clears an operation's few hundred bytes with `rep stos`, which is slow to start.
     target_compile_options(weft_${name} PRIVATE $<$<CONFIG:Release>:-mstringop-strategy=libcall>)
   endif()
+  if(WEFT_AMALGAMATE)
+    # A message crosses a dozen files, and this lets the compiler inline across them.
+    set_target_properties(weft_${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+    target_compile_options(weft_${name} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+  endif()
   weft_warnings(weft_${name})
 endfunction()

@@ -22,7 +22,7 @@ public:
   /// Whether `memory` came from allocate().
   [[nodiscard]] static bool allocated(const std::shared_ptr<void>& memory) noexcept;
 
-  [[nodiscard]] bool is_unused() const noexcept { return used_bytes_ == 0; }
+  [[nodiscard]] std::size_t used_bytes() const noexcept { return used_bytes_; }
 
   /// Whether `size` could ever fit.
   [[nodiscard]] bool admits(std::size_t size) const noexcept;

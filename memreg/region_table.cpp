@@ -1,6 +1,7 @@
 #include "memreg/region_table.hpp"
 
 #include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/failure.hpp"
 #include "memreg/registration_cache.hpp"
@@ -98,6 +99,16 @@ bool region_table::does_atomics(std::uint64_t region, const pinner& device) {
   return chosen == &device;
 }
 
+result<> region_table::check_room() const {
+  if (permits_.size() >= setting_.limit) {
+    return fail(
+        errc::limit_reached,
+        fmt::format("the domain has {} regions and grants; close some, or raise max_regions",
+                    permits_.size()));
+  }
+  return {};
+}
+
 result<region_descriptor> region_table::add(std::shared_ptr<const region_memory> memory,
                                             const region_options& options,
                                             std::shared_ptr<void> domain_use) {
@@ -125,6 +136,9 @@ result<region_descriptor> region_table::add(std::shared_ptr<const region_memory>
         if (closed_) {
           return fail(errc::closed, "the domain is closed");
         }
+        if (const auto room = check_room(); !room) {
+          return failure{room.error()};
+        }
         const auto generation = whole.region = whole.named.generation = ++setting_.first_generation;
         auto& placed = *(by_generation_[generation] = std::move(added));
         by_range_.insert(placed);
@@ -142,7 +156,9 @@ result<region_descriptor> region_table::add_grant(std::uint64_t region, mutable_
     return fail(errc::closed, "the region is closed");
   }
   auto& home = *found->second;
-  if (const auto allowed = check_rights(access, home.whole->named.access); !allowed) {
+  if (const auto allowed =
+          check_rights(access, home.whole->named.access).and_then([&] { return check_room(); });
+      !allowed) {
     return failure{allowed.error()};
   }
   if (may_write(access) && !home.writable) {

@@ -50,6 +50,7 @@ public:
     std::shared_ptr<key_space> keys;
     std::vector<std::shared_ptr<pinner>> devices;
     std::shared_ptr<memory_counters> counters;
+    std::size_t limit = runtime_options{}.max_regions; ///< Of regions and grants together.
   };
 
   explicit region_table(setting fixed) noexcept : setting_{std::move(fixed)} {}
@@ -101,6 +102,8 @@ private:
     const pinner* atomics_device = nullptr;
   };
 
+  /// Under the mutex.
+  [[nodiscard]] result<> check_room() const;
   [[nodiscard]] result<> pin_on(pinner& device, entry& added) const;
   [[nodiscard]] result<> pin_everywhere(entry& added);
 

@@ -50,6 +50,7 @@ public:
     return event;
   }
 
+  [[nodiscard]] std::size_t watches() const noexcept override { return watches_.size(); }
   [[nodiscard]] bool settled() const noexcept override { return source_->settled(); }
   [[nodiscard]] const doorbell& bell() const noexcept override { return fired_.bell; }
 

@@ -25,6 +25,8 @@ public:
   /// The oldest event. Its watch is over.
   [[nodiscard]] virtual std::optional<unmap_event> take() = 0;
 
+  /// With those whose event is unread.
+  [[nodiscard]] virtual std::size_t watches() const noexcept = 0;
   /// If true, take() from now on has the events of all changes that began before. Any thread.
   [[nodiscard]] virtual bool settled() const noexcept = 0;
 

@@ -1,51 +1,78 @@
 #include "metrics/exposer.hpp"
 
-#include <utility>
-
 #include <prometheus/collectable.h>
 #include <prometheus/exposer.h>
 #include <prometheus/metric_family.h>
 
 #include "base/failure.hpp"
+#include "base/text.hpp"
 #include "base/thread.hpp"
 
 namespace weft::detail {
 namespace {
 
-class collector final : public prometheus::Collectable {
+void append(const metric_family& source, prometheus::MetricFamily& family) {
+  using type = metric_family::type;
+  family.name = source.name;
+  family.help = source.help;
+  family.type = source.kind == type::counter ? prometheus::MetricType::Counter
+                : source.kind == type::gauge ? prometheus::MetricType::Gauge
+                                             : prometheus::MetricType::Histogram;
+  for (const auto& series : source.series) {
+    auto& metric = family.metric.emplace_back();
+    metric.counter.value = metric.gauge.value = metric.histogram.sample_sum = series.value;
+    for (const auto& [bound, count] : series.buckets) {
+      metric.histogram.bucket.push_back({count, bound});
+      metric.histogram.sample_count = count;
+    }
+    for (const auto& [name, value] : series.labels) {
+      metric.label.push_back({name, value});
+    }
+  }
+}
+
+class merging_collector final : public registry_collector, public prometheus::Collectable {
 public:
-  explicit collector(std::shared_ptr<const metric_registry> registry)
-      : registry_{std::move(registry)} {}
+  result<> add(const std::shared_ptr<const metric_registry>& registry) override {
+    const auto lock = std::scoped_lock{mutex_};
+    std::erase_if(registries_, [](const auto& each) { return each->is_stopped(); });
+    if (std::ranges::count(registries_, registry->name(), &metric_registry::name) != 0) {
+      return fail(errc::invalid_argument,
+                  "a runtime named '" + escaped(registry->name()) +
+                      "' is collected already; give each a name of its own");
+    }
+    registries_.push_back(registry);
+    return {};
+  }
+
+  prometheus::Collectable& collectable() noexcept override { return *this; }
 
   [[nodiscard]] std::vector<prometheus::MetricFamily> Collect() const override {
+    auto lock = std::unique_lock{mutex_};
+    const auto registries = registries_;
+    lock.unlock();
     auto families = std::vector<prometheus::MetricFamily>{};
-    for (const auto& source : registry_->collect()) {
-      auto& family = families.emplace_back();
-      family.name = source.name;
-      family.help = source.help;
-      family.type =
-          source.is_gauge ? prometheus::MetricType::Gauge : prometheus::MetricType::Counter;
-      for (const auto& series : source.series) {
-        auto& metric = family.metric.emplace_back();
-        metric.counter.value = metric.gauge.value = static_cast<double>(series.value);
-        for (const auto& [name, value] : series.labels) {
-          metric.label.push_back({name, value});
-        }
+    for (const auto& registry : registries) {
+      const auto found =
+          registry->is_stopped() ? std::vector<metric_family>{} : registry->collect();
+      families.resize(std::max(families.size(), found.size()));
+      for (std::size_t index = 0; index < found.size(); ++index) {
+        append(found[index], families[index]);
       }
     }
+    std::erase_if(families, [](const auto& family) { return family.metric.empty(); });
     return families;
   }
 
 private:
-  std::shared_ptr<const metric_registry> registry_;
+  mutable std::mutex mutex_;
+  std::vector<std::shared_ptr<const metric_registry>> registries_;
 };
 
 class prometheus_exposer final : public exposer {
 public:
-  prometheus_exposer(const address& where, std::shared_ptr<const metric_registry> registry)
-      : host_{where.host},
-        collector_{std::make_shared<collector>(std::move(registry))},
-        server_{to_string(where)} {
+  prometheus_exposer(const address& where, std::shared_ptr<merging_collector> source)
+      : host_{where.host}, collector_{std::move(source)}, server_{to_string(where)} {
     server_.RegisterCollectable(collector_);
   }
 
@@ -55,17 +82,24 @@ public:
 
 private:
   std::string host_;
-  std::shared_ptr<collector> collector_;
+  std::shared_ptr<merging_collector> collector_;
   prometheus::Exposer server_;
 };
 
 } // namespace
 
-result<std::unique_ptr<exposer>> exposer::start(const address& where,
-                                                std::shared_ptr<const metric_registry> registry) {
+std::shared_ptr<registry_collector> registry_collector::make() {
+  return std::make_shared<merging_collector>();
+}
+
+result<std::unique_ptr<exposer>> exposer::start(
+    const address& where, const std::shared_ptr<const metric_registry>& registry) {
   try {
     const auto quiet = signals_blocked{};
-    return std::make_unique<prometheus_exposer>(where, std::move(registry));
+    const auto source = std::make_shared<merging_collector>();
+    return source->add(registry).map([&]() -> std::unique_ptr<exposer> {
+      return std::make_unique<prometheus_exposer>(where, source);
+    });
   } catch (const std::exception& thrown) {
     return fail(errc::system_error,
                 "cannot serve metrics on " + to_string(where) + ": " + thrown.what());

@@ -1,112 +1,313 @@
 #include "metrics/registry.hpp"
 
-#include <numeric>
+#include <limits>
+#include <span>
 
+#include "base/text.hpp"
 #include "base/transports.hpp"
 
 namespace weft::detail {
 namespace {
 
-template <class Group>
-struct definition {
-  std::string_view name;
-  std::string_view help;
-  counter Group::*member;
-};
+using names = std::initializer_list<const char*>;
 
-constexpr auto by_transport = std::to_array<definition<traffic_counters>>({
-    {"weft_messages_sent_total", "Messages that entered a session. Replays do not count.",
-     &traffic_counters::messages_sent},
-    {"weft_sent_bytes_total", "Payload bytes of the messages sent.", &traffic_counters::sent_bytes},
-    {"weft_messages_received_total", "Messages given to a handler.",
-     &traffic_counters::messages_received},
-    {"weft_received_bytes_total", "Payload bytes of the messages received.",
-     &traffic_counters::received_bytes},
-    {"weft_replayed_bytes_total", "Bytes of frames sent again on a new link.",
-     &traffic_counters::replayed_bytes},
-    {"weft_duplicate_bytes_total", "Bytes of replayed frames dropped as already received.",
-     &traffic_counters::duplicate_bytes},
-    {"weft_links_opened_total", "Links that were attached to a session.",
-     &traffic_counters::links_opened},
-    {"weft_links_lost_total", "Links that broke or fell silent.", &traffic_counters::links_lost},
-    {"weft_one_sided_operations_total",
-     "Puts, gets and atomics that the NIC carried out without the target.",
-     &traffic_counters::one_sided_operations},
-    {"weft_retransmitted_datagrams_total", "Datagrams that were taken for lost and sent again.",
-     &traffic_counters::retransmitted_datagrams},
-});
-
-constexpr auto plain = std::to_array<definition<shard_counters>>({
-    {"weft_undelivered_messages_total",
-     "Incoming messages with no handler or buffer, or whose handler threw.",
-     &shard_counters::undelivered_messages},
-    {"weft_callback_exceptions_total", "Exceptions thrown by the host's callbacks.",
-     &shard_counters::callback_exceptions},
-    {"weft_protocol_errors_total", "Links dropped because the peer broke the protocol.",
-     &shard_counters::protocol_errors},
-    {"weft_dropped_connections_total",
-     "Incoming connections that were refused or never finished their greeting.",
-     &shard_counters::dropped_connections},
-    {"weft_session_resets_total", "Sessions that ended other than in order.",
-     &shard_counters::session_resets},
-    {"weft_actor_restarts_total", "Actors restarted by their supervisors.",
-     &shard_counters::actor_restarts},
-});
-
-constexpr auto of_the_cache = std::to_array<definition<memory_counters>>({
-    {"weft_cache_hits_total", "Lookups that found a registration.", &memory_counters::cache_hits},
-    {"weft_cache_misses_total", "Lookups after which memory had to be registered.",
-     &memory_counters::cache_misses},
-    {"weft_cache_evictions_total", "Idle registrations dropped to make room.",
-     &memory_counters::cache_evictions},
-    {"weft_cache_invalidations_total", "Registrations dropped because their mapping changed.",
-     &memory_counters::cache_invalidations},
-});
-
-void collect_memory(const memory_counters& memory, std::vector<metric_family>& families) {
-  for (const auto& metric : of_the_cache) {
-    families.push_back({metric.name, metric.help, {{{}, (memory.*metric.member).value()}}});
-  }
-  families.push_back({"weft_pinned_bytes",
-                      "Memory pinned for transfers, counted once for each device.",
-                      {{{{"holder", "cache"}}, memory.cache_pinned_bytes},
-                       {{{"holder", "regions"}}, memory.region_pinned_bytes}},
-                      true});
-  families.push_back({"weft_regions", "Open regions.", {{{}, memory.regions}}, true});
-  families.push_back({"weft_nics", "NICs that are allocated.", {{{}, memory.nics}}, true});
-}
+// In the order of operation_kind, whose last value is not the host's.
+constexpr auto operation_names =
+    std::array{"message", "post", "tagged", "put", "get", "atomic", "call"};
 
 } // namespace
 
-std::vector<metric_family> metric_registry::collect() const {
-  const auto sum = [&](const auto& read) {
-    return std::transform_reduce(shards_.begin(), shards_.end(), std::uint64_t{0}, std::plus{},
-                                 read);
-  };
+/// Writes the families of one scrape. A name that ends in `_total` is a counter's.
+class metric_page {
+public:
+  explicit metric_page(const metric_registry& source) noexcept : source_{&source} {}
 
-  auto families = std::vector<metric_family>{};
-  for (const auto& metric : by_transport) {
-    auto& family = families.emplace_back(metric_family{metric.name, metric.help, {}});
-    for (const auto kind : all_transports) {
-      const auto total = sum([&](const shard_counters& shard) {
-        return (shard.traffic.at(static_cast<std::size_t>(kind)).*metric.member).value();
-      });
-      family.series.push_back({{{"transport", std::string{to_string(kind)}}}, total});
+  [[nodiscard]] std::vector<metric_family> write() && {
+    begin("weft_build_info", "Always 1, with weft's version.");
+    add({{"version", WEFT_VERSION}}, 1);
+    write_traffic();
+    write_links();
+    write_endpoints();
+    write_failures();
+    write_queues();
+    write_memory();
+    write_peers();
+    return std::move(families_);
+  }
+
+private:
+  void write_traffic() {
+    by_operation("weft_messages_sent_total",
+                 "Operations that entered a session. Replays do not count.",
+                 &operation_counters::sent);
+    by_operation("weft_sent_bytes_total", "Payload bytes sent, answers included.",
+                 &operation_counters::sent_bytes);
+    by_operation("weft_messages_received_total", "Peers' operations that were carried out.",
+                 &operation_counters::received);
+    by_operation("weft_received_bytes_total", "Payload bytes received, answers included.",
+                 &operation_counters::received_bytes);
+    by_transport("weft_one_sided_operations_total",
+                 "Puts, gets and atomics that the NIC carried out without the target.",
+                 &traffic_counters::one_sided_operations);
+    begin("weft_operation_latency_seconds",
+          "From entering a session to the peer's confirmation or answer, for a sample.");
+    for (std::size_t kind = 0; kind < operation_names.size(); ++kind) {
+      add_histogram(
+          {{"operation", operation_names.at(kind)}},
+          [kind](const shard_counters& shard) -> auto& { return shard.latency.each[kind]; });
     }
   }
-  const auto refused = sum([](const shard_counters& shard) {
-    return shard.back_pressure.value() +
-           shard.submitter_back_pressure.load(std::memory_order_relaxed);
-  });
-  families.push_back(
-      {"weft_back_pressure_total", "Operations refused with would_block.", {{{}, refused}}});
-  for (const auto& metric : plain) {
-    const auto total =
-        sum([&](const shard_counters& shard) { return (shard.*metric.member).value(); });
-    families.push_back({metric.name, metric.help, {{{}, total}}});
+
+  void write_links() {
+    by_transport("weft_links", "Links that carry a session.", &traffic_counters::links);
+    by_transport(
+        "weft_fallback_links",
+        "Links that are worse than one their endpoint has had, or TCP because RDMA failed.",
+        &traffic_counters::fallback_links);
+    by_transport("weft_links_opened_total", "Links that were attached to a session.",
+                 &traffic_counters::links_opened);
+    by_transport("weft_links_lost_total", "Links that broke or fell silent.",
+                 &traffic_counters::links_lost);
+    by_transport("weft_reconnects_total", "Sessions resumed on a new link.",
+                 &traffic_counters::reconnects);
+    by_transport("weft_failovers_total", "Sessions resumed on a worse transport or on fewer rails.",
+                 &traffic_counters::failovers);
+    begin("weft_reconnect_pause_seconds", "How long sessions that resumed were without a link.");
+    add_histogram({}, [](const shard_counters& shard) -> auto& { return shard.reconnect_pause; });
+    by_transport("weft_replayed_bytes_total", "Bytes of frames sent again on a new link.",
+                 &traffic_counters::replayed_bytes);
+    by_transport("weft_duplicate_bytes_total",
+                 "Bytes of replayed frames dropped as already received.",
+                 &traffic_counters::duplicate_bytes);
+    by_transport("weft_retransmitted_datagrams_total",
+                 "Datagrams that were taken for lost and sent again.",
+                 &traffic_counters::retransmitted_datagrams);
+    single("weft_nics", "NICs that are allocated.", source_->memory_.nics);
+    labelled("weft_port_events_total", "What RDMA devices have reported of their ports.", "event",
+             {"up", "down", "removed", "addresses_changed", "queue_pair_failed"},
+             &shard_counters::port_events);
   }
-  collect_memory(memory_, families);
-  return families;
+
+  void write_endpoints() {
+    labelled("weft_endpoints", "Open endpoints.", "status", {"connecting", "connected", "degraded"},
+             &shard_counters::endpoints);
+    plain("weft_handshakes", "Incoming connections that have yet to finish their greeting.",
+          &shard_counters::handshakes);
+    plain("weft_send_backlog_bytes", "Bytes of frames accepted and not yet acknowledged.",
+          &shard_counters::send_backlog_bytes);
+    plain("weft_send_credit_bytes", "Bytes that peers are ready to take.",
+          &shard_counters::send_credit_bytes);
+    plain("weft_receive_backlog_bytes", "Bytes of frames that have arrived and wait for delivery.",
+          &shard_counters::receive_backlog_bytes);
+    plain("weft_stalled_endpoints", "Endpoints whose host has taken nothing of what waits for 1 s.",
+          &shard_counters::stalled_endpoints);
+    single("weft_back_pressure_total", "Operations refused with would_block.",
+           sum([](const shard_counters& shard) {
+             return shard.back_pressure.value() + shard.submitter_back_pressure;
+           }));
+  }
+
+  void write_failures() {
+    plain("weft_undelivered_messages_total",
+          "Incoming messages with no handler or buffer, or whose handler threw.",
+          &shard_counters::undelivered_messages);
+    plain("weft_callback_exceptions_total", "Exceptions thrown by the host's callbacks.",
+          &shard_counters::callback_exceptions);
+    plain("weft_protocol_errors_total",
+          "Links dropped because the peer broke the protocol, or a record was damaged.",
+          &shard_counters::protocol_errors);
+    plain("weft_dropped_connections_total",
+          "Incoming connections that were refused or never finished their greeting.",
+          &shard_counters::dropped_connections);
+    labelled("weft_refused_peers_total", "Incoming connections that were refused.", "reason",
+             {"authentication", "host", "limit", "incompatible"}, &shard_counters::refused_peers);
+    plain("weft_failed_dials_total", "Handshakes that gave no link to a session without one.",
+          &shard_counters::failed_dials);
+    plain("weft_session_resets_total", "Sessions that ended other than in order.",
+          &shard_counters::session_resets);
+    begin("weft_rollbacks_total", "Set-ups that were undone.");
+    for (std::size_t index = 0; const auto* step : {"link", "nic", "connection"}) {
+      add({{"step", step}}, source_->rollbacks_.each.at(index++));
+    }
+    labelled("weft_actor_restarts_total", "Actors restarted by their supervisors.", "supervisor",
+             {"runtime", "notifiers", "shard", "nics", "queues", "endpoints"},
+             &shard_counters::actor_restarts);
+  }
+
+  void write_queues() {
+    const auto total = [](const cell_list<queue_counters>& queues, auto member) {
+      std::uint64_t all = 0;
+      queues.for_each([&](const queue_counters& each) { all += (each.*member).value(); });
+      return all;
+    };
+    const auto& completions = source_->completions_;
+    single("weft_completion_queues", "Open completion queues.",
+           total(completions, &queue_counters::open));
+    single("weft_completion_queue_entries", "Entries that have yet to be read.",
+           total(completions, &queue_counters::depth));
+    single("weft_completion_queue_capacity_entries", "Entries that the queues can hold.",
+           total(completions, &queue_counters::capacity));
+    begin("weft_completions_total", "Entries added to completion queues.");
+    add({{"outcome", "success"}}, total(completions, &queue_counters::successes));
+    add({{"outcome", "failure"}}, total(completions, &queue_counters::failures));
+    const auto& notifiers = source_->notifiers_;
+    single("weft_notifier_queues", "The host's open unmap queues.",
+           total(notifiers, &queue_counters::open));
+    single("weft_notifier_watches", "Their watches, with those whose event is unread.",
+           total(notifiers, &queue_counters::depth));
+    single("weft_notifier_events_total", "Events read from them.",
+           total(notifiers, &queue_counters::successes));
+  }
+
+  void write_memory() {
+    const auto& memory = source_->memory_;
+    single("weft_receive_budget_bytes", "What retained and allocated payloads may take in all.",
+           source_->budget_bytes_);
+    single("weft_receive_budget_used_bytes", "What they take.", source_->budget_used_());
+    single("weft_cache_hits_total", "Lookups that found a registration.",
+           memory.cache_hits.value());
+    single("weft_cache_misses_total", "Lookups after which memory had to be registered.",
+           memory.cache_misses.value());
+    single("weft_cache_evictions_total", "Idle registrations dropped to make room.",
+           memory.cache_evictions.value());
+    single("weft_cache_invalidations_total", "Registrations dropped because their mapping changed.",
+           memory.cache_invalidations.value());
+    begin("weft_pinned_bytes", "Memory pinned for transfers, counted once for each device.");
+    add({{"holder", "cache"}}, memory.cache_pinned_bytes);
+    add({{"holder", "regions"}}, memory.region_pinned_bytes);
+    single("weft_regions", "Open regions.", memory.regions);
+  }
+
+  void write_peers() {
+    auto peers = std::map<std::string, peer_figures::values>{};
+    for (const auto& shard : source_->shards_) {
+      shard.peers.read_into(peers);
+    }
+    while (peers.size() > source_->max_peers_) { // Each shard keeps to the cap by itself.
+      peers.erase(std::prev(peers.end()));
+    }
+    const auto family = [&](std::string_view name, std::string_view help,
+                            peer_figures::index which) {
+      begin(name, help);
+      for (const auto& [peer, figures] : peers) {
+        add({{"peer", escaped(peer)}}, figures[which]);
+      }
+    };
+    family("weft_peer_messages_sent_total", "Operations sent to the peer.", peer_figures::sent);
+    family("weft_peer_messages_received_total", "Operations from it.", peer_figures::received);
+    family("weft_peer_reconnects_total", "Its sessions resumed.", peer_figures::reconnects);
+    family("weft_peer_send_backlog_bytes", "Bytes that it has yet to acknowledge.",
+           peer_figures::send_backlog);
+    family("weft_peer_receive_backlog_bytes", "Its bytes that wait for delivery.",
+           peer_figures::receive_backlog);
+    family("weft_peer_endpoints_down", "Endpoints to it that have no link.", peer_figures::down);
+    plain("weft_unlisted_endpoints", "Endpoints whose peers are past the cap on series.",
+          &shard_counters::unlisted_endpoints);
+  }
+
+  void begin(std::string_view name, std::string_view help) {
+    using type = metric_family::type;
+    families_.push_back({name, help, name.ends_with("_total") ? type::counter : type::gauge});
+  }
+
+  metric_series& add(metric_labels labels, std::uint64_t value) {
+    labels.emplace("runtime", escaped(source_->name_));
+    return families_.back().series.emplace_back(
+        metric_series{std::move(labels), static_cast<double>(value)});
+  }
+
+  void add_histogram(metric_labels labels,
+                     const std::function<const histogram&(const shard_counters&)>& find) {
+    families_.back().kind = metric_family::type::histogram;
+    auto& series =
+        add(std::move(labels), sum([&](const auto& shard) { return find(shard).sum_ns.value(); }));
+    series.value /= 1e9;
+    std::uint64_t count = 0;
+    for (std::size_t index = 0; index <= histogram::bounds_ns.size(); ++index) {
+      count += sum([&](const auto& shard) { return find(shard).buckets.at(index).value(); });
+      series.buckets.emplace_back(index < histogram::bounds_ns.size()
+                                      ? static_cast<double>(histogram::bounds_ns.at(index)) / 1e9
+                                      : std::numeric_limits<double>::infinity(),
+                                  count);
+    }
+  }
+
+  [[nodiscard]] std::uint64_t sum(
+      const std::function<std::uint64_t(const shard_counters&)>& read) const {
+    std::uint64_t all = 0;
+    for (const auto& shard : source_->shards_) {
+      all += read(shard);
+    }
+    return all;
+  }
+
+  void single(std::string_view name, std::string_view help, std::uint64_t value) {
+    begin(name, help);
+    add({}, value);
+  }
+
+  template <class Member>
+  void plain(std::string_view name, std::string_view help, Member member) {
+    single(name, help, sum([member](const auto& shard) { return (shard.*member).value(); }));
+  }
+
+  template <class Member>
+  void labelled(std::string_view name, std::string_view help, const char* label, names values,
+                Member member) {
+    begin(name, help);
+    for (std::size_t index = 0; const auto* value : values) {
+      add({{label, value}},
+          sum([&](const auto& shard) { return (shard.*member).each.at(index).value(); }));
+      ++index;
+    }
+  }
+
+  [[nodiscard]] std::uint64_t sum_on(
+      transport kind, const std::function<std::uint64_t(const traffic_counters&)>& read) const {
+    return sum(
+        [&](const auto& shard) { return read(shard.traffic.at(static_cast<std::size_t>(kind))); });
+  }
+
+  template <class Member>
+  void by_transport(std::string_view name, std::string_view help, Member member) {
+    begin(name, help);
+    for (const auto kind : all_transports) {
+      add({{"transport", std::string{to_string(kind)}}},
+          sum_on(kind, [member](const auto& traffic) { return (traffic.*member).value(); }));
+    }
+  }
+
+  void by_operation(std::string_view name, std::string_view help,
+                    counter operation_counters::*member) {
+    begin(name, help);
+    for (const auto kind : all_transports) {
+      for (std::size_t index = 0; index < operation_names.size(); ++index) {
+        add({{"transport", std::string{to_string(kind)}}, {"operation", operation_names.at(index)}},
+            sum_on(kind, [&](const auto& traffic) {
+              return (traffic.operations.each.at(index).*member).value();
+            }));
+      }
+    }
+  }
+
+  const metric_registry* source_;
+  std::vector<metric_family> families_;
+};
+
+std::vector<metric_family> metric_registry::collect() const {
+  return metric_page{*this}.write();
+}
+
+std::shared_ptr<queue_counters> claim_queue_counters(std::shared_ptr<metric_registry> registry,
+                                                     cell_list<queue_counters>& list) {
+  auto& cell = list.claim();
+  cell.open.set(1);
+  return {&cell, [registry = std::move(registry), &cell](queue_counters* /*same*/) {
+            for (auto* level : {&cell.open, &cell.depth, &cell.capacity}) {
+              level->set(0);
+            }
+            cell.release();
+          }};
 }
 
 } // namespace weft::detail

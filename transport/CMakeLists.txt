@@ -1,9 +1,11 @@
 find_package(IBVerbs REQUIRED)
+find_package(OpenSSL 3.0 REQUIRED)
 
 weft_layer(transport
   control_channel.cpp
   datagram_link.cpp
   epoll_reactor.cpp
+  stream_codec.cpp
   system_environment.cpp
   protocol/bulk_in.cpp
   protocol/bulk_out.cpp
@@ -25,6 +27,9 @@ weft_layer(transport
   tcp/resolver.cpp
   tcp/socket_network.cpp
   tcp/stream_port.cpp
+  tls/cluster_key.cpp
+  tls/credentials.cpp
+  tls/tls_session.cpp
   verbs/completions.cpp
   verbs/device.cpp
   verbs/device_set.cpp
@@ -37,9 +42,10 @@ weft_layer(transport
   verbs/queue_pair.cpp
   verbs/rdma_address.cpp
   verbs/route.cpp
+  verbs/sealed_link.cpp
   verbs/ud_nic.cpp
   verbs/ud_queue.cpp
   verbs/verbs_link.cpp
   verbs/verbs_nic.cpp
   verbs/verbs_setup.cpp)
-target_link_libraries(weft_transport PUBLIC weft_memreg weft_metrics PRIVATE IBVerbs::ibverbs)
+target_link_libraries(weft_transport PUBLIC weft_memreg weft_metrics PRIVATE IBVerbs::ibverbs OpenSSL::SSL)

@@ -6,31 +6,49 @@
 
 #include "transport/network.hpp"
 #include "transport/protocol/handshake.hpp"
+#include "transport/role.hpp"
 
 namespace weft::detail {
 
-/// Handshake messages over a connection. It never reads past the end of one, so the connection
-/// can go on as a link.
+class credentials;
+class tls_session;
+
+/// Handshake messages over a connection: with credentials inside TLS, one to a record, and none
+/// before the peer has proved itself. It never reads past the end of one, so the connection can go
+/// on as a link.
 class control_channel {
 public:
-  explicit control_channel(std::unique_ptr<stream> connection) noexcept
-      : connection_{std::move(connection)} {}
+  /// `proof` is null in a domain that does not authenticate.
+  control_channel(std::unique_ptr<stream> connection, role side,
+                  std::shared_ptr<const credentials> proof) noexcept
+      : connection_{std::move(connection)}, side_{side}, proof_{std::move(proof)} {}
 
   [[nodiscard]] stream& connection() const noexcept { return *connection_; }
   [[nodiscard]] std::unique_ptr<stream> release() noexcept { return std::move(connection_); }
+  /// Null without credentials.
+  [[nodiscard]] const std::shared_ptr<tls_session>& security() const noexcept { return tls_; }
 
   /// `would_block` if nothing could be written, as while a dial is under way.
   [[nodiscard]] result<> send(const handshake::message& value);
-
   /// Says why, if it can. The caller then drops the connection.
   void refuse(handshake::reason why, std::uint64_t hint = 0);
-
-  /// Empty until a whole message has come.
+  /// Empty until a whole message has come. With certificates, a hello has the name in the peer's.
   [[nodiscard]] result<std::optional<handshake::message>> receive();
 
 private:
+  [[nodiscard]] result<> write(const_bytes bytes);
+  [[nodiscard]] result<> write_records();
+  [[nodiscard]] result<> begin_tls();
+  /// True once `partial_` is a whole message, or with credentials a whole record.
+  [[nodiscard]] result<bool> read_unit();
+  [[nodiscard]] result<std::string> open_record(const std::string& record);
+
   std::unique_ptr<stream> connection_;
+  role side_;
+  std::shared_ptr<const credentials> proof_;
+  std::shared_ptr<tls_session> tls_; ///< Made late, so that a silent stranger costs none.
   std::string partial_;
+  std::string held_; ///< The dialler's first message, until TLS is established.
 };
 
 } // namespace weft::detail

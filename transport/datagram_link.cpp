@@ -1,8 +1,8 @@
 #include "transport/datagram_link.hpp"
 
 #include "transport/lifeline.hpp"
-#include "transport/protocol/stream_decoder.hpp"
-#include "transport/protocol/stream_encoder.hpp"
+#include "transport/protocol/wire.hpp"
+#include "transport/stream_codec.hpp"
 
 namespace weft::detail {
 namespace {
@@ -24,19 +24,15 @@ public:
         lifeline_{std::move(connection), context},
         stream_{std::move(begun)},
         early_{std::move(early)},
-        encoder_{context.carried, datagram_chunk_bytes},
-        decoder_{context.carried} {
+        codec_{context.carried, datagram_chunk_bytes, context.sealing} {
     box_->report_to(clock_);
     clock_->wake_by(clock_->now());
   }
 
   [[nodiscard]] std::size_t batch_bytes() const noexcept override { return 4 * box_->max_bytes(); }
   [[nodiscard]] bool drained() const noexcept override {
-    return stream_.idle() && !encoder_.backed_up();
+    return stream_.idle() && !codec_.backed_up();
   }
-  bool begin_polling() override { return false; }
-  bool poll() override { return false; }
-  void arm() override {}
 
   void on_ready() override {
     auto alive = early_.empty() || deliver(std::exchange(early_, {}));
@@ -74,18 +70,17 @@ public:
   }
 
   void trim() override {
-    decoder_.trim();
+    codec_.trim();
     stream_.trim();
   }
 
 private:
   bool write_segment() {
-    const auto parts = stream_.can_write() ? encoder_.pending() : std::span<const const_bytes>{};
+    const auto parts = stream_.can_write() ? codec_.pending() : std::span<const const_bytes>{};
     if (parts.empty()) {
       return false;
     }
-    encoder_.consume(stream_.write(parts));
-    session_->out().sent_through(encoder_.position());
+    codec_.consume(stream_.write(parts));
     return true;
   }
 
@@ -93,7 +88,7 @@ private:
     if (header.what == datagram_type::probe) {
       return true; // A repeat.
     }
-    if (header.size != payload.size() || header.size % 8 != 0 ||
+    if (header.size != payload.size() || (header.size % 8 != 0 && !codec_.is_sealed()) ||
         !stream_.handle_acknowledgement(header, clock_->now())) {
       return session_->violation("a datagram of the wrong size, or about one that was never sent");
     }
@@ -102,9 +97,9 @@ private:
   }
 
   bool deliver(const_bytes payload) {
-    auto alive = decoder_.feed(payload);
+    auto alive = codec_.feed(payload);
     for (auto held = stream_.take_held(); alive && held; held = stream_.take_held()) {
-      alive = decoder_.feed(*held);
+      alive = codec_.feed(*held);
     }
     return alive;
   }
@@ -115,21 +110,35 @@ private:
   lifeline lifeline_;
   datagram_stream stream_;
   std::vector<std::byte> early_; ///< The first segment, if it came before the commit.
-  stream_encoder encoder_;
-  stream_decoder decoder_;
+  stream_codec codec_;
+};
+
+struct datagram_description {
+  secret token{};
+  std::string mailbox{};
+
+  void fields(auto& archive) { archive(token, mailbox); }
 };
 
 /// An oversize datagram vanishes without an error, so the link is ready when a full one has gone to
-/// the acceptor and come back. The dialler repeats it, and the acceptor echoes each.
+/// the acceptor and come back. The dialler repeats it, and the acceptor echoes each. A probe counts
+/// only with its receiver's token.
 class datagram_setup final : public link_setup {
 public:
-  datagram_setup(std::unique_ptr<mailbox> box, role side) noexcept
-      : box_{std::move(box)}, side_{side} {}
+  datagram_setup(std::unique_ptr<mailbox> box, const link_request& request) noexcept
+      : box_{std::move(box)}, side_{request.side}, token_{request.token}, sealed_{request.sealed} {}
 
-  [[nodiscard]] std::string describe() const override { return box_->describe(); }
+  [[nodiscard]] std::string describe() const override {
+    return pack(datagram_description{token_, box_->describe()});
+  }
 
   result<> join(std::string_view description) override {
-    return box_->join(description).map([&] {
+    const auto peer = unpack<datagram_description>(description);
+    if (!peer) {
+      return fail(errc::protocol_error, "the peer's description of its mailbox is cut short");
+    }
+    peer_token_ = peer->token;
+    return box_->join(peer->mailbox).map([&] {
       stream_.emplace(box_->max_bytes() - sizeof(datagram_header));
     });
   }
@@ -144,10 +153,11 @@ public:
     while (const auto next = box_->receive()) {
       const auto header = load<datagram_header>(next->data());
       const auto payload = next->subspan(sizeof header);
-      if (header.what == datagram_type::probe && next->size() == box_->max_bytes()) {
+      if (header.what == datagram_type::probe && next->size() == box_->max_bytes() &&
+          same_secret(load<secret>(payload.data()), token_)) {
         probed_ = echo_due = true;
-      } else if (header.what == datagram_type::segment && early_.empty() &&
-                 payload.size() % 8 == 0 && stream_->handle_segment(header, payload)) {
+      } else if (header.what == datagram_type::segment && probed_ && early_.empty() &&
+                 (sealed_ || payload.size() % 8 == 0) && stream_->handle_segment(header, payload)) {
         early_.assign(payload.begin(), payload.end());
       }
     }
@@ -155,7 +165,8 @@ public:
       return true;
     }
     if ((side_ == role::dialler ? clock_->now() >= probe_due_ : echo_due) && box_->can_send()) {
-      const auto filler = std::vector<std::byte>(box_->max_bytes() - sizeof(datagram_header));
+      auto filler = std::vector<std::byte>(box_->max_bytes() - sizeof(datagram_header));
+      store(filler.data(), peer_token_);
       box_->send({.what = datagram_type::probe, .size = static_cast<std::uint32_t>(filler.size())},
                  filler);
       probe_due_ = clock_->now() + probe_interval;
@@ -181,6 +192,9 @@ public:
 private:
   std::unique_ptr<mailbox> box_;
   role side_;
+  secret token_;
+  secret peer_token_{};
+  bool sealed_;
   waker* clock_ = nullptr;
   time_point probe_due_{};
   bool probed_ = false;
@@ -190,8 +204,9 @@ private:
 
 } // namespace
 
-std::unique_ptr<link_setup> make_datagram_setup(std::unique_ptr<mailbox> box, role side) {
-  return std::make_unique<datagram_setup>(std::move(box), side);
+std::unique_ptr<link_setup> make_datagram_setup(std::unique_ptr<mailbox> box,
+                                                const link_request& request) {
+  return std::make_unique<datagram_setup>(std::move(box), request);
 }
 
 } // namespace weft::detail

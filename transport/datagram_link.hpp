@@ -29,6 +29,6 @@ public:
 
 /// The set-up of a link that makes a reliable stream of a mailbox's datagrams.
 [[nodiscard]] std::unique_ptr<link_setup> make_datagram_setup(std::unique_ptr<mailbox> box,
-                                                              role side);
+                                                              const link_request& request);
 
 } // namespace weft::detail

@@ -46,6 +46,7 @@ public:
   [[nodiscard]] virtual result<std::unique_ptr<watch_queue>> open_watch_queue() = 0;
 
   [[nodiscard]] virtual std::uint64_t random() = 0;
+  [[nodiscard]] secret new_secret() { return {random(), random()}; }
 };
 
 [[nodiscard]] std::shared_ptr<environment> make_system_environment();

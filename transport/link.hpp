@@ -7,8 +7,10 @@
 
 #include <weft/transport.hpp>
 
+#include "base/secret.hpp"
 #include "memreg/mapping.hpp"
 #include "transport/network.hpp"
+#include "transport/role.hpp"
 
 namespace weft::detail {
 
@@ -16,6 +18,7 @@ class pinner;
 class region_table;
 class registration_cache;
 class session;
+class tls_session;
 
 /// The most ports that one link uses.
 inline constexpr std::size_t max_rails = 4;
@@ -36,8 +39,9 @@ public:
   /// One of its handles is ready.
   virtual void on_ready() = 0;
 
-  /// Gives the session what has come. True if anything happened.
-  virtual bool poll() = 0;
+  /// Gives the session what has come. True if anything happened. A link that its NIC polls for
+  /// needs none of this, arm() and begin_polling().
+  virtual bool poll() { return false; }
 
   /// Sends what the session has, as far as there is room.
   virtual void flush() = 0;
@@ -46,10 +50,10 @@ public:
   virtual void send_batch() { flush(); }
 
   /// Has further input make a handle ready. The caller polls once more before it sleeps.
-  virtual void arm() = 0;
+  virtual void arm() {}
 
   /// Input is likely. True if the shard should poll() from now until arm(), and need not be woken.
-  [[nodiscard]] virtual bool begin_polling() = 0;
+  [[nodiscard]] virtual bool begin_polling() { return false; }
 
   /// Whether what was flushed would still reach the peer if the link were destroyed now.
   [[nodiscard]] virtual bool drained() const noexcept = 0;
@@ -69,6 +73,7 @@ struct link_context {
   reactor& events;
   waker& watcher;
   duration link_timeout;
+  std::shared_ptr<tls_session> sealing{}; ///< Set if the link is to be encrypted.
 };
 
 /// One side's half of a link that is being agreed on. Destroying it undoes all that it did.
@@ -110,12 +115,12 @@ public:
                                                     const link_context& context) = 0;
 };
 
-enum class role : std::uint8_t { dialler, acceptor };
-
 struct link_request {
   role side = role::dialler;
   address local{}; ///< The source address of the route to the peer.
   std::size_t window_bytes = 0;
+  secret token{};      ///< Told to the peer in the handshake, which shows it to attach this link.
+  bool sealed = false; ///< The link will have link_context::sealing.
   std::shared_ptr<void> loan{}; ///< A rail holds it for as long as it is part of its link.
 };
 

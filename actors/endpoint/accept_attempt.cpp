@@ -14,9 +14,11 @@ public:
       : attempt{std::move(context)}, resuming_{incoming.wish.resuming}, shunned_{shunned} {
     auto& record = state().record();
     epoch_ = record.epoch = incoming.wish.epoch;
+    record.peer_secret = incoming.wish.proof;
+    note_wishes(incoming.peer);
     use_channel(std::move(incoming.channel), interest::read);
-    send(handshake::welcome{record.place.value_or(binding{}).local,
-                            state().home().ports().usable()});
+    send(handshake::welcome{record.place.value_or(binding{}).local, state().home().ports().usable(),
+                            record.own_secret});
   }
 
 private:

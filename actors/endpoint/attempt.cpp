@@ -9,6 +9,20 @@ attempt::attempt(attempt_context context)
   allow(state().node().options.handshake_timeout);
 }
 
+attempt::~attempt() {
+  context_.deadline.cancel();
+  drop_setup();
+}
+
+void attempt::note_wishes(const handshake::hello& peer) {
+  encrypted_ = peer.encrypted | state().home().hello().encrypted;
+}
+
+bool attempt::is_sealed() const noexcept {
+  return channel_->security() && kind_ != transport::shm &&
+         (encrypted_ & handshake::bit_of(kind_)) != 0;
+}
+
 void attempt::allow(duration time) {
   context_.deadline.set(after(state().loop().now(), time));
 }
@@ -61,7 +75,9 @@ void attempt::order_link(transport kind, role side) {
     handle_opened(failure{found.error()});
     return;
   }
-  const auto request = link_request{side, local, state().node().options.window_bytes};
+  rdma_tried_ = rdma_tried_ || kind == transport::verbs || kind == transport::ud;
+  const auto request = link_request{side, local, state().node().options.window_bytes,
+                                    state().node().world->new_secret(), is_sealed()};
   orders_open_ = found->size();
   striped_ = found->front()->source->is_striped();
   for (auto* source : *found) {
@@ -104,6 +120,9 @@ void attempt::advance_setup() {
 }
 
 void attempt::drop_setup() {
+  if (lent_.setup) {
+    state().node().metrics->count_rollback(rollback_step::link);
+  }
   awaiting_setup_ = false;
   setup_watch_ = {};
   lent_ = {};
@@ -117,9 +136,16 @@ void attempt::agree(const std::string& choice, bool announce, bool better_later)
   } else if (!announce || send(handshake::commit{choice})) {
     channel_watch_ = {};
     setup_watch_ = {};
-    outcome_ = agreement{
-        kind_,        epoch_, id_, std::move(lent_), std::move(*memory), channel_->release(),
-        better_later, rails};
+    outcome_ = agreement{.kind = kind_,
+                         .epoch = epoch_,
+                         .attempt = id_,
+                         .lent = std::move(lent_),
+                         .log_memory = std::move(*memory),
+                         .connection = channel_->release(),
+                         .better_later = better_later,
+                         .rails = rails,
+                         .sealing = is_sealed() ? channel_->security() : nullptr,
+                         .rdma_failed = rdma_tried_ && kind_ == transport::tcp};
   }
 }
 

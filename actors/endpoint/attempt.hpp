@@ -22,6 +22,8 @@ struct agreement {
   /// A preferred transport, or a rail, failed for a reason that may pass.
   bool better_later = false;
   std::size_t rails = 0;
+  std::shared_ptr<tls_session> sealing{}; ///< Set if it is to be encrypted.
+  bool rdma_failed = false;               ///< Both sides have RDMA, and it was tried in vain.
 };
 
 /// Why an attempt gave no link, and what follows from that.
@@ -53,7 +55,7 @@ class attempt : public interface {
 public:
   using ending = std::variant<std::monostate, agreement, setback>;
 
-  ~attempt() override { context_.deadline.cancel(); }
+  ~attempt() override;
 
   [[nodiscard]] attempt_id id() const noexcept { return id_; }
   [[nodiscard]] ending& outcome() noexcept { return outcome_; }
@@ -89,6 +91,8 @@ protected:
   [[nodiscard]] endpoint_state& state() const noexcept { return context_.state; }
 
   void use_channel(control_channel channel, interest events);
+  /// A link is encrypted if either side wants it so.
+  void note_wishes(const handshake::hello& peer);
   void allow(duration time);
 
   /// Gives up and says false if it cannot.
@@ -112,10 +116,13 @@ protected:
 
 private:
   void advance_setup();
+  [[nodiscard]] bool is_sealed() const noexcept;
 
   attempt_id id_;
   io_watch setup_watch_;
   std::size_t orders_open_ = 0;
+  std::uint32_t encrypted_ = 0;
+  bool rdma_tried_ = false;
   bool striped_ = false;
   bool awaiting_setup_ = false;
 };

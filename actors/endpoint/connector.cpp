@@ -17,6 +17,18 @@ constexpr auto min_upgrade_delay = 250ms;
 // How long a transport is passed over after one of its links ran out of local resources. Such a
 // link sets up well and then fails, so without this the session would never try another.
 constexpr auto shun_time = 10s;
+// An endpoint that has never had a link gives up after this many refusals in a row. One is not
+// enough, since a handshake that is damaged on its way looks the same as a wrong key.
+constexpr std::size_t max_refusals = 3;
+
+error explained(handshake::reason why) {
+  switch (why) {
+    case handshake::reason::unproven:
+      return {errc::authentication_failed, "authentication failed: it lacks the session's secret"};
+    case handshake::reason::by_host: return {errc::refused, "the host's on_accept turned it down"};
+    default: return {errc::link_lost, "its request was late, or crossed with this side's"};
+  }
+}
 
 } // namespace
 
@@ -145,10 +157,16 @@ void connector::succeed(agreement agreed) {
 
 void connector::retry(const setback& what) {
   ++failed_dials_;
+  const bool refused =
+      what.why.code() == errc::authentication_failed || what.why.code() == errc::limit_reached;
+  refusals_ = refused ? refusals_ + 1 : 0;
+  if (refusals_ == max_refusals && state_->info().link == transport::none) {
+    return owner_->on_setback({what.why, setback::action::close});
+  }
   const bool was_upgrading = std::exchange(upgrading_, false);
   upgrade_wanted_ = (upgrade_wanted_ || was_upgrading) && what.next != setback::action::settle;
   if (current_ == transport::none) {
-    state_->note_error(what.why);
+    state_->note_failed_dial(what.why);
     seek_link();
   } else {
     schedule_upgrade();
@@ -188,9 +206,13 @@ void connector::abandon(bool worked) {
 std::optional<handshake::refusal> connector::objection(const incoming_connection& incoming) {
   const auto& record = state_->record();
   if (!record.place || record.place->peer.incarnation != incoming.peer.incarnation ||
+      record.place->peer.name != incoming.peer.name ||
       record.place->connection != incoming.wish.connection) {
     // It was meant for a session that ended while it was on its way here.
     return handshake::refusal{handshake::reason::unknown_session, 0};
+  }
+  if (!record.admits(incoming.wish.proof)) {
+    return handshake::refusal{handshake::reason::unproven, 0};
   }
   if (incoming.wish.epoch <= record.epoch) {
     return handshake::refusal{handshake::reason::stale_epoch, record.epoch};
@@ -208,7 +230,8 @@ std::optional<handshake::refusal> connector::objection(const incoming_connection
 void connector::handle(incoming_connection incoming) {
   if (const auto refusal = objection(incoming)) {
     incoming.channel.refuse(refusal->why, refusal->hint);
-    state_->counters().dropped_connections.add();
+    state_->node().note_dropped(state_->counters(), incoming.channel.connection(),
+                                explained(refusal->why));
     if (refusal->why == handshake::reason::by_host) {
       owner_->on_setback({error{errc::closed}, setback::action::close});
     }

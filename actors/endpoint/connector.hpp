@@ -71,6 +71,7 @@ private:
   transport shunned_ = transport::none;
   time_point shunned_until_;
   std::size_t failed_dials_ = 0;
+  std::size_t refusals_ = 0;    ///< In a row.
   std::size_t rails_ = 0;       ///< Of the present link; 0 if it is not of a striped transport.
   bool port_gained_ = false;    ///< Since the last dial began.
   bool upgrading_ = false;      ///< The attempt is this side's, for a better link.

@@ -1,5 +1,7 @@
 #include "actors/endpoint/delivery.hpp"
 
+#include <fmt/core.h>
+
 #include "actors/endpoint/endpoint_state.hpp"
 #include "base/text.hpp"
 
@@ -82,7 +84,7 @@ errc delivery::deliver(message_id id, const_bytes body, receive_buffer* landed) 
   if (entry == nullptr) [[unlikely]] {
     return errc::no_handler;
   }
-  count_received(body.size());
+  count_received(operation_kind::message, body.size());
   landed_ = landed;
   const bool handled = guarded([&] { entry->handler(message{id, body, owner_->self(), *this}); });
   if (retained_ && over_budget()) [[unlikely]] {
@@ -182,6 +184,7 @@ void delivery::fill_large(parcel& empty, const_bytes bytes, const std::shared_pt
 }
 
 void delivery::replied(const callback<parcel>& done, const_bytes reply) {
+  traffic_->operations[operation_kind::call].received_bytes.add(reply.size());
   const auto wrapped = [&] {
     auto made = result<parcel>{};
     fill(*made, reply, nullptr);
@@ -213,6 +216,8 @@ void delivery::answered(operation& ended, const answer& given) {
   const bool is_call = ended.kind == operation_kind::call;
   const auto found =
       ended.kind == operation_kind::atomic ? load<std::uint64_t>(given.bytes.data()) : 0;
+  traffic_->operations[ended.kind].received_bytes.add(is_call ? given.bytes.size()
+                                                              : ended.targets.size());
   auto reply = parcel{};
   if (is_call) {
     fill(reply, given.bytes, given.owner);
@@ -245,7 +250,24 @@ void delivery::drop_link(const error& why) {
   owner_->drop_link(why);
 }
 
+void delivery::log(const endpoint_event& event) const {
+  const bool routine = event.kind == event_kind::connected || event.kind == event_kind::resumed ||
+                       (event.kind != event_kind::degraded && is_orderly(event.cause));
+  home_->node().log.write(routine ? log_level::info : log_level::warning, [&] {
+    const auto info = owner_->info();
+    const auto head =
+        fmt::format("peer {}at {}: {}", info.peer_name.empty() ? "" : "'" + info.peer_name + "' ",
+                    to_string(info.peer_address), to_string(event.kind));
+    if (event.kind == event_kind::connected || event.kind == event_kind::resumed) {
+      return fmt::format("{} over {}{}", head, to_string(info.link),
+                         info.fallback ? ", as a fallback" : "");
+    }
+    return head + ": " + event.cause.message();
+  });
+}
+
 void delivery::emit(endpoint_event event) {
+  log(event);
   if (const auto handler = home_->handlers(shard_).on_event) {
     event.endpoint = owner_->handle();
     call_host(*counters_, [&] { (*handler)(event); });

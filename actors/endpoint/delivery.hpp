@@ -42,7 +42,7 @@ public:
   /// Whether a small request may be copied now. Only an endpoint that holds something is made to
   /// wait, so that one's hoard does not stop the others.
   [[nodiscard]] bool has_room_for_request(std::size_t size) {
-    return size <= sizeof(parcel::inside_) || budget_->is_unused() ||
+    return size <= sizeof(parcel::inside_) || budget_->used_bytes() == 0 ||
            budget_->fits_or_wait(size, waker());
   }
 
@@ -56,9 +56,12 @@ public:
     }
   }
 
-  void count_received(std::size_t size) noexcept {
-    traffic_->messages_received.add();
-    traffic_->received_bytes.add(size);
+  void count_received(operation_kind kind, std::size_t size) noexcept {
+    traffic_->operations[kind].received.add();
+    traffic_->operations[kind].received_bytes.add(size);
+  }
+  void count_answer(operation_kind kind, std::size_t size) noexcept {
+    traffic_->operations[kind].sent_bytes.add(size);
   }
 
   /// Has the endpoint look again at what waits, from any thread.
@@ -80,6 +83,7 @@ public:
 private:
   [[nodiscard]] result<receive_buffer> allocate_from(memory_budget& budget, std::size_t size);
   void fill_large(parcel& empty, const_bytes bytes, const std::shared_ptr<void>& owner);
+  void log(const endpoint_event& event) const;
   [[nodiscard]] std::size_t payload_offset() const noexcept;
 
   endpoint_state* owner_;

@@ -92,7 +92,9 @@ private:
       auto connection = state().node().world->net().dial(next);
       if (connection) {
         stage_ = stage::dialling;
-        use_channel(control_channel{std::move(*connection)}, interest::read_and_write);
+        use_channel(control_channel{std::move(*connection), role::dialler,
+                                    state().home().proof().current()},
+                    interest::read_and_write);
         return;
       }
       last = connection.error();
@@ -108,6 +110,9 @@ private:
     const auto* answer = std::get_if<handshake::answer>(&message);
     if (hello != nullptr && stage_ == stage::greeting) {
       handle_hello(*hello);
+    } else if (refusal != nullptr && stage_ == stage::greeting &&
+               refusal->why == handshake::reason::unproven) {
+      give_up(handshake::lack_of_credentials());
     } else if (welcome != nullptr && stage_ == stage::requested) {
       handle_welcome(*welcome);
     } else if (refusal != nullptr && stage_ == stage::requested) {
@@ -124,7 +129,15 @@ private:
       give_up(match.error(), close_if_new());
       return;
     }
-    if (const auto place = record().place; place && place->peer.incarnation != peer.incarnation) {
+    if (const auto& wanted = target_.options.peer_name; !wanted.empty() && wanted != peer.name) {
+      give_up({errc::authentication_failed,
+               fmt::format("authentication failed: the peer is '{}', not '{}'", escaped(peer.name),
+                           escaped(wanted))});
+      return;
+    }
+    note_wishes(peer);
+    if (const auto place = record().place;
+        place && (place->peer.incarnation != peer.incarnation || place->peer.name != peer.name)) {
       if (record().established) {
         give_up(error{errc::peer_restarted}, action::reset);
         return;
@@ -133,8 +146,7 @@ private:
     }
     const bool fresh = !record().place;
     if (fresh) {
-      auto found =
-          table().bind(peer.incarnation, target_.options.channel, state().shared_from_this());
+      auto found = table().bind(peer, target_.options.channel, state().shared_from_this());
       if (found.existing) {
         outcome_ = setback{{}, action::merge, std::move(found.existing)};
         return;
@@ -148,10 +160,12 @@ private:
     place_ = record().place.value_or(binding{});
     epoch_ = record().proposed_epoch = std::max(record().epoch, record().proposed_epoch) + 1;
     stage_ = stage::requested;
-    const auto wish = handshake::request{place_.connection, place_.local, epoch_,
-                                         record().established, target_.options.channel};
+    const auto wish = handshake::request{
+        place_.connection,       place_.local,       epoch_, record().established,
+        target_.options.channel, record().own_secret};
     if (!send(wish) && fresh && table().rollback(place_)) {
       record().place.reset();
+      state().node().metrics->count_rollback(rollback_step::connection);
     } else {
       state().leave_line();
     }
@@ -163,6 +177,8 @@ private:
       table().close(*place, peer_next);
     }
     record().epoch = 0;
+    record().peer_secret.reset();
+    record().own_secret = state().node().world->new_secret();
   }
 
   void handle_refusal(const handshake::refusal& refusal) {
@@ -180,6 +196,14 @@ private:
       case handshake::reason::by_host:
         give_up({errc::refused, "the peer's host refused the connection"}, close_if_new());
         return;
+      case handshake::reason::unproven:
+        give_up({errc::authentication_failed,
+                 "authentication failed: the peer has another secret for this session"});
+        return;
+      case handshake::reason::full:
+        give_up({errc::limit_reached,
+                 fmt::format("the peer has its max_endpoints of {}", refusal.hint)});
+        return;
       case handshake::reason::leaving: give_up(error{errc::peer_shutdown}); return;
       default: break;
     }
@@ -192,6 +216,12 @@ private:
               action::reset);
       return;
     }
+    if (!record().admits(welcome.proof)) {
+      give_up({errc::authentication_failed,
+               "authentication failed: the peer lacks this session's secret"});
+      return;
+    }
+    record().peer_secret = welcome.proof;
     record().epoch = epoch_;
     peer_transports_ = welcome.transports;
     propose_next({});

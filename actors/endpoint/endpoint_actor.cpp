@@ -30,6 +30,7 @@ public:
       self_->send(operation_cancelled{});
       self_->send(delivery_changed{});
       self_->send(close_requested{});
+      state_->measure();
       await_link();
     }
   }
@@ -118,11 +119,11 @@ private:
     if (const auto lost = driver_.reap()) {
       state_->note_link_lost(lost->why, lost->worked());
     }
-    const auto kind = agreed.kind;
-    const auto epoch = agreed.epoch;
+    const auto facts = link_facts{agreed.kind, agreed.epoch, agreed.rails,
+                                  agreed.sealing != nullptr, agreed.rdma_failed};
     driver_.start(std::move(agreed));
     session_deadline_.cancel();
-    state_->note_link(kind, epoch);
+    state_->note_link(facts);
     serve();
   }
 
@@ -240,7 +241,7 @@ private:
 
   void stop_links() {
     connector_.abandon(state_->record().established && state_->conversation().progress() != 0);
-    driver_.close();
+    driver_.end_session();
   }
 
   void on_session_timeout() {

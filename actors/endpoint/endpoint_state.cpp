@@ -11,6 +11,7 @@ namespace {
 
 // Connections that wait for the actor. Only the newest can still have a dialler behind it.
 constexpr std::size_t max_offered = 4;
+constexpr auto stall_time = std::chrono::seconds{1};
 
 /// Both ends work out the same id from what they have agreed on.
 std::uint64_t session_id(std::uint64_t own, const binding& place) {
@@ -25,12 +26,12 @@ std::uint64_t session_id(std::uint64_t own, const binding& place) {
   return hash.checksum();
 }
 
-bool is_orderly(const error& cause) {
+} // namespace
+
+bool is_orderly(const error& cause) noexcept {
   return cause.code() == errc::closed || cause.code() == errc::peer_closed ||
          cause.code() == errc::peer_shutdown;
 }
-
-} // namespace
 
 endpoint_state::endpoint_state(std::shared_ptr<domain_state> home, std::size_t shard)
     : home_{std::move(home)},
@@ -40,6 +41,7 @@ endpoint_state::endpoint_state(std::shared_ptr<domain_state> home, std::size_t s
       serial_{node().endpoints_made++},
       delivery_{*this, *home_, shard} {
   info_.shard = shard;
+  info_.authenticated = home_->proof().current() != nullptr;
   bound_.copy_from(home_->bound());
   begin_session();
 }
@@ -68,12 +70,14 @@ std::shared_ptr<endpoint_state> endpoint_state::accepted(std::shared_ptr<domain_
   state->info_.peer_address = first.channel.connection().remote();
   state->info_.channel = first.wish.channel;
   state->note_peer(first.peer, place);
+  state->record_.peer_secret = first.wish.proof;
   return state;
 }
 
 void endpoint_state::begin_session() {
   session_.emplace(node().options.window_bytes, delivery_, served_, counters_->on(transport::none));
-  record_ = {.expires_at = after(loop_->events().now(), node().options.session_timeout)};
+  record_ = {.own_secret = node().world->new_secret(),
+             .expires_at = after(loop_->events().now(), node().options.session_timeout)};
   if (paused_) {
     session_->in().hold();
   }
@@ -229,19 +233,37 @@ void endpoint_state::note_peer(const handshake::hello& peer, const binding& plac
   info_.session_id = session_id(node().incarnation, place);
 }
 
-void endpoint_state::note_error(const error& why) {
+void endpoint_state::note_failed_dial(const error& why) {
+  counters_->failed_dials.add();
+  node().log.write(
+      record_.established && why.code() == errc::authentication_failed ? log_level::warning
+                                                                       : log_level::debug,
+      [&] { return "no link to " + to_string(info().peer_address) + ": " + why.message(); });
   const auto lock = std::scoped_lock{mutex_};
   info_.last_error = why;
 }
 
-void endpoint_state::note_link(transport kind, std::uint64_t epoch) {
+std::ptrdiff_t endpoint_state::rank_of(transport kind) const {
+  const auto& order = node().options.transports;
+  return std::ranges::find(order, kind) - order.begin();
+}
+
+void endpoint_state::note_link(const link_facts& added) {
+  const auto kind = added.kind;
+  const auto before = info().link;
   auto event = endpoint_event{.kind = event_kind::connected};
   if (std::exchange(record_.established, true)) {
     event.kind = event_kind::resumed;
     event.cause =
         record_.linked ? error{errc::link_lost, "a newer link took its place"} : record_.link_error;
     event.pause = record_.linked ? duration{} : loop_->events().now() - record_.unlinked_at;
+    counters_->on(kind).reconnects.add();
+    counters_->on(kind).failovers.add(
+        (kind == before ? added.rails < rails_ : rank_of(kind) > rank_of(before)) ? 1 : 0);
+    counters_->reconnect_pause.observe(event.pause);
   }
+  best_link_ = rank_of(kind) < rank_of(best_link_) ? kind : best_link_;
+  rails_ = added.rails;
   record_.linked = true;
   counters_->on(kind).links_opened.add();
   delivery_.count_on(counters_->on(kind));
@@ -249,8 +271,12 @@ void endpoint_state::note_link(transport kind, std::uint64_t epoch) {
     const auto lock = std::scoped_lock{mutex_};
     info_.status = endpoint_status::connected;
     info_.link = kind;
-    info_.epoch = epoch;
+    info_.epoch = added.epoch;
+    info_.encrypted = added.encrypted;
+    info_.fallback = kind != best_link_ || added.rdma_failed;
+    info_.reconnects += event.kind == event_kind::resumed ? 1 : 0;
   }
+  measure();
   session_->out().asked().fail_unrepeatable();
   serve_queue();
   delivery_.emit(std::move(event));
@@ -269,9 +295,49 @@ void endpoint_state::note_link_lost(const error& why, bool it_worked) {
     info_.last_error = why;
     counters_->on(info_.link).links_lost.add();
   }
+  measure();
   counters_->protocol_errors.add(why.code() == errc::protocol_error ? 1 : 0);
   session_->out().asked().fail_unrepeatable();
   delivery_.emit({.kind = event_kind::degraded, .cause = why});
+}
+
+bool endpoint_state::measure() {
+  auto reading = endpoint_reading{};
+  auto& figures = reading.figures;
+  figures[peer_figures::sent] = sent_before_;
+  figures[peer_figures::received] = received_before_;
+  if (session_) {
+    const auto now = loop_->now();
+    const auto consumed = session_->consumed();
+    if (session_->in().idle() || !record_.linked ||
+        std::exchange(record_.consumed, consumed) != consumed) {
+      record_.consuming_at = never;
+    } else {
+      record_.consuming_at = std::min(record_.consuming_at, now);
+    }
+    reading.stalled = now >= after(record_.consuming_at, stall_time);
+    reading.credit_bytes = record_.linked ? session_->out().credit_bytes() : 0;
+    figures[peer_figures::sent] += session_->out().sent();
+    figures[peer_figures::received] += session_->in().delivered();
+    figures[peer_figures::send_backlog] = session_->out().backlog_bytes() + intake_.weight();
+    figures[peer_figures::receive_backlog] = session_->in().backlog_bytes();
+    figures[peer_figures::down] = record_.linked ? 0 : 1;
+  }
+  {
+    const auto lock = std::scoped_lock{mutex_};
+    info_.send_backlog_bytes = figures[peer_figures::send_backlog];
+    info_.receive_backlog_bytes = figures[peer_figures::receive_backlog];
+    info_.stalled = reading.stalled;
+    figures[peer_figures::reconnects] = info_.reconnects;
+    reading.peer = info_.peer_name.empty() ? to_string(info_.peer_address) : info_.peer_name;
+    reading.status = session_ ? info_.status : endpoint_status::closed;
+    reading.link = info_.status == endpoint_status::connected ? info_.link : transport::none;
+    reading.fallback = info_.fallback;
+  }
+  const bool may_stall =
+      figures[peer_figures::receive_backlog] != 0 && record_.linked && !reading.stalled;
+  meter_.publish(std::move(reading));
+  return may_stall;
 }
 
 std::uint64_t endpoint_state::abort_session(const error& cause, const error& gate) {
@@ -287,6 +353,8 @@ std::uint64_t endpoint_state::abort_session(const error& cause, const error& gat
   for (auto& writer : left.writers) {
     delivery_.complete(std::move(writer), gate ? failure{gate} : result<>{});
   }
+  sent_before_ += session_->out().sent();
+  received_before_ += session_->in().delivered();
   return unconfirmed + queued;
 }
 
@@ -306,6 +374,7 @@ void endpoint_state::reset(const error& cause) {
 
   const auto unconfirmed = abort_session(cause, gate);
   begin_session();
+  measure();
   home_->receives().end_source(serial_, because(errc::session_reset, cause));
   delivery_.emit({.kind = event_kind::reset, .cause = cause, .unconfirmed = unconfirmed});
 }
@@ -323,6 +392,7 @@ void endpoint_state::end(const error& cause) {
   const auto unconfirmed =
       abort_session(cause, cause.code() == errc::closed ? cause : because(errc::closed, cause));
   session_.reset();
+  measure();
   nics_ = {};
   leave_line();
   home_->receives().end_source(serial_,
@@ -359,6 +429,7 @@ void endpoint_state::merge_into(const std::shared_ptr<endpoint_state>& heir) {
   heir->announce(work_submitted{});
   heir->announce(close_requested{}); // It looks whether there is such a request, and a target.
   session_.reset();
+  measure();
   nics_ = {};
   leave_line();
   node().endpoints.remove(*this, true);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "actors/endpoint/delivery.hpp"
+#include "actors/endpoint/endpoint_meter.hpp"
 #include "actors/endpoint/intake.hpp"
 #include "actors/endpoint/nic_holdings.hpp"
 #include "actors/operations/target.hpp"
@@ -28,6 +29,13 @@ struct close_request {
 
 /// What an endpoint knows of its session beside the frames. It starts afresh with each session.
 struct session_record {
+  /// The first secret that the peer shows is the one that it has to show from then on.
+  [[nodiscard]] bool admits(const secret& shown) const noexcept {
+    return !peer_secret || same_secret(*peer_secret, shown);
+  }
+
+  secret own_secret{};
+  std::optional<secret> peer_secret{};
   std::optional<binding> place{};
   bool established = false; ///< It has had a link.
   bool linked = false;
@@ -36,8 +44,22 @@ struct session_record {
   std::uint64_t proposed_epoch = 0; ///< The highest that this side has asked for, or been told.
   time_point expires_at = never;    ///< When it ends if it has no link by then.
   time_point unlinked_at{};
+  std::uint64_t consumed = 0; ///< As of `consuming_at`, when its host was last seen to keep up.
+  time_point consuming_at = never;
   error link_error{}; ///< Why the last link went.
 };
+
+/// What an endpoint tells of a new link.
+struct link_facts {
+  transport kind = transport::none;
+  std::uint64_t epoch = 0;
+  std::size_t rails = 0;
+  bool encrypted = false;
+  bool rdma_failed = false;
+};
+
+/// Whether an endpoint or a session that ended for this has lost nothing.
+[[nodiscard]] bool is_orderly(const error& cause) noexcept;
 
 /// What is behind a weft::endpoint: all that has to outlive its actor. The endpoint supervisor
 /// holds it and lends it to each life of the actor, so killing one loses nothing.
@@ -141,10 +163,12 @@ public:
   void distrust_session() noexcept { record_.suspect = true; }
 
   void note_peer(const handshake::hello& peer, const binding& place);
-  void note_error(const error& why);
-  void note_link(transport kind, std::uint64_t epoch);
+  void note_failed_dial(const error& why);
+  void note_link(const link_facts& added);
   void note_link_lost(const error& why, bool it_worked);
 
+  /// Brings the gauges and info() up to date. True if they may change with no further activity.
+  bool measure();
   /// Ends the session, which has no link. A dialled endpoint goes on with a new one; any other, or
   /// one that is closing, ends.
   void reset(const error& cause);
@@ -157,6 +181,8 @@ public:
 
 private:
   void begin_session();
+  /// Lower is better.
+  [[nodiscard]] std::ptrdiff_t rank_of(transport kind) const;
   [[nodiscard]] std::uint64_t abort_session(const error& cause, const error& gate);
 
   std::shared_ptr<domain_state> home_;
@@ -174,6 +200,11 @@ private:
   binding_slot bound_;
   session_record record_;
   nic_holdings nics_;
+  endpoint_meter meter_{*counters_, node().options.max_peer_series};
+  std::uint64_t sent_before_ = 0; ///< In earlier sessions.
+  std::uint64_t received_before_ = 0;
+  transport best_link_ = transport::none;
+  std::size_t rails_ = 0;
   endpoint self_;        ///< For handlers. Not counted as a holder.
   endpoint heir_handle_; ///< Makes this one's holders count as one of the heir's.
   std::uint64_t attempts_ = 0;

@@ -88,6 +88,7 @@ public:
   /// Whether work or writers that were taken wait for the session to have room.
   [[nodiscard]] bool waiting() const noexcept { return !waiting_.empty() || !writers_.empty(); }
   [[nodiscard]] bool empty();
+  [[nodiscard]] std::size_t weight() const noexcept { return waiting_.weight(); }
 
   /// For a session that has ended: shuts the gate with `why` and empties the queue, in one step.
   [[nodiscard]] leftovers evict(const error& why);

@@ -8,6 +8,7 @@ namespace weft::detail {
 namespace {
 
 constexpr auto healthy_life = std::chrono::seconds{1};
+constexpr auto measuring_delay = std::chrono::milliseconds{250};
 
 } // namespace
 
@@ -15,7 +16,13 @@ link_driver::link_driver(endpoint_state& state, actor_ref<endpoint_interface> se
     : state_{&state},
       self_{std::move(self)},
       tick_{self_->make_timer([this] { guarded([this] { check_liveness(); }); })},
-      alarm_{self_->make_timer([this] { on_ready(); })} {}
+      alarm_{self_->make_timer([this] { on_ready(); })},
+      measuring_{self_->make_timer([this] {
+        if (state_->measure()) {
+          measure_soon();
+        }
+      })},
+      sampler_{state.counters(), self_->loop()} {}
 
 link_driver::~link_driver() {
   close();
@@ -40,8 +47,9 @@ void link_driver::start(agreement agreed) {
   const auto& options = state_->node().options;
   carried.attach(agreed.epoch, std::move(agreed.log_memory), state_->counters().on(agreed.kind));
   try {
-    link_ = agreed.lent.setup->start(std::move(agreed.connection),
-                                     {carried, loop.events(), *this, options.link_timeout});
+    link_ = agreed.lent.setup->start(
+        std::move(agreed.connection),
+        {carried, loop.events(), *this, options.link_timeout, std::move(agreed.sealing)});
   } catch (...) {
     carried.detach();
     throw;
@@ -67,6 +75,7 @@ void link_driver::flush_batch() {
     if (!is_linked()) {
       self_->loop().defer(*this);
     }
+    sampler_.before_sending(state_->conversation().out());
     link_->send_batch();
   });
 }
@@ -75,10 +84,18 @@ void link_driver::run_deferred() {
   guarded([this] { flush(); });
 }
 
+void link_driver::measure_soon() {
+  if (!measuring_.is_linked()) {
+    measuring_.set(self_->loop().now() + measuring_delay);
+  }
+}
+
 void link_driver::flush() {
+  measure_soon();
   if (!live_) {
     return;
   }
+  sampler_.before_sending(state_->conversation().out());
   unlink(); // This is the flush that was put off.
   link_->flush();
   if (!live_) {
@@ -147,6 +164,7 @@ void link_driver::after_input() {
   if (const auto count = carried.heard_count(); std::exchange(heard_count_, count) != count) {
     liveness_->heard(self_->loop().now());
   }
+  sampler_.after_input(carried.out());
   if (state_->queue().waiting()) {
     state_->serve_queue();
   }
@@ -210,6 +228,11 @@ std::optional<link_driver::loss> link_driver::reap() {
     close();
   }
   return lost;
+}
+
+void link_driver::end_session() {
+  close();
+  sampler_.end_session();
 }
 
 void link_driver::close() {

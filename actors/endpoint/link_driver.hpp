@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "actors/endpoint/attempt.hpp"
+#include "actors/endpoint/latency_sampler.hpp"
 #include "transport/protocol/frame_log.hpp"
 #include "transport/protocol/liveness.hpp"
 
@@ -44,6 +45,8 @@ public:
   void sent() {
     if (live_ && (!is_linked() || log_->tail() - log_->published() >= batch_bytes_)) {
       flush_batch();
+    } else if (!live_) {
+      measure_soon();
     }
   }
 
@@ -59,8 +62,8 @@ public:
   /// Destroys a link that was dropped.
   [[nodiscard]] std::optional<loss> reap();
 
-  /// Destroys the link, dropped or not, for a session that is ending.
-  void close();
+  /// Destroys the link, dropped or not.
+  void end_session();
 
   /// Has the actor sent session_changed after the link's next activity.
   void watch_closely() noexcept { watching_ = true; }
@@ -80,6 +83,8 @@ private:
   template <class Work>
   void guarded(const Work& work);
 
+  void close();
+  void measure_soon();
   void flush_batch();
   void after_input();
   void wake_up();
@@ -99,6 +104,8 @@ private:
   std::optional<liveness> liveness_;
   timer tick_;
   timer alarm_; ///< For the link.
+  timer measuring_;
+  latency_sampler sampler_;
 
   std::shared_ptr<nic_loan> loan_;
   attempt_id attempt_{};

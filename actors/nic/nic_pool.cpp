@@ -31,7 +31,8 @@ result<std::shared_ptr<nic_allocation>> nic_pool::allocate(nic_request request) 
   const bool sparing = request.share == sharing::rather_than_fail && keys_->is_scarce();
   if (!can_share ||
       (!sparing && std::cmp_less(std::ranges::count_if(members_, is_rival), limit_))) {
-    chosen = build(request);
+    chosen = build(request).or_else(
+        [&](const error& /*why*/) { node_->metrics->count_rollback(rollback_step::nic); });
   }
   if (!chosen && can_share && request.share == sharing::rather_than_fail) {
     chosen = next_in_turn;

@@ -103,6 +103,7 @@ void call_desk::answer(call_id id, errc status, const_bytes bytes, std::shared_p
     }
     any_open_ = !open_.empty();
   }
+  owner_->host().count_answer(operation_kind::call, status == errc::none ? bytes.size() : 0);
   auto& out = owner_->conversation().out();
   if (bytes.size() > max_small_answer_bytes) {
     out.offer_answer(id - session_base_, {scattered{bytes}, std::move(owner)});

@@ -5,9 +5,6 @@ namespace {
 
 constexpr std::size_t no_limit = std::numeric_limits<std::size_t>::max();
 
-// What an allocator could be asked for. The receiver has the last word.
-constexpr std::size_t max_message_bytes = no_limit / 2;
-
 std::uint32_t entry_flags_of(operation_kind kind) noexcept {
   switch (kind) {
     case operation_kind::tagged: return entry_flag::send | entry_flag::tagged;
@@ -51,7 +48,7 @@ void set_limits(endpoint_state& state, operation& op, const operation_options& o
 result<> credit_guard::take(endpoint_state& state, const outgoing& frame, operation& op,
                             const operation_options& options) {
   if (frame.payload_bytes > max_message_bytes) {
-    return fail(errc::message_too_large, "no message can be that long");
+    return fail(errc::message_too_large, "a message is at most 1 TiB long");
   }
   if (options.inject && frame.is_large()) {
     return fail(errc::message_too_large, "an inject, with its envelope, is shorter than 64 KiB");
@@ -92,7 +89,12 @@ result<> submit_large(endpoint_state& state, frame_header header, const outgoing
       return room;
     }
     const auto size = frame.payload_bytes;
-    const auto copy = std::shared_ptr<std::byte[]>{new std::byte[size]}; // NOLINT(*-c-arrays)
+    // NOLINTNEXTLINE(*-c-arrays)
+    const auto copy = std::shared_ptr<std::byte[]>{new (std::nothrow) std::byte[size]};
+    if (!copy) {
+      return fail(errc::message_too_large,
+                  "there is no memory to copy the message; send it with a completion");
+    }
     fill(mutable_bytes{copy.get(), size});
     source = {scattered{const_bytes{copy.get(), size}}, copy};
   }

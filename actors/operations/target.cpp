@@ -51,18 +51,16 @@ std::uint64_t apply_as(message_id code, std::byte* place, const envelope& opened
 
 errc target::serve(const arrival& small) {
   const auto opened = envelope::read(small);
-  const auto outcome = !opened ? errc::protocol_error
-                       : small.header.kind() == operation_kind::call
-                           ? calls_.serve(small, opened->word, opened->payload, nullptr)
-                           : dispatch(small, *opened);
+  const auto outcome = opened ? dispatch(small, *opened) : errc::protocol_error;
   if (outcome == errc::none) {
-    owner_->host().count_received(opened->payload.size());
+    owner_->host().count_received(small.header.kind(), opened->payload.size());
   }
   return outcome;
 }
 
 errc target::dispatch(const arrival& small, const envelope& opened) {
   switch (small.header.kind()) {
+    case operation_kind::call: return calls_.serve(small, opened.word, opened.payload, nullptr);
     case operation_kind::posted:
     case operation_kind::tagged:
       return match(label_of(small, opened, opened.payload.size()), opened.payload);
@@ -113,7 +111,7 @@ errc target::serve_landed(const arrival& large, landing& landed) {
                                    {landed.owner, bytes.data()});
   }
   if (outcome == errc::none) {
-    owner_->host().count_received(landed.bytes.size());
+    owner_->host().count_received(large.header.kind(), landed.bytes.size());
   }
   return outcome;
 }
@@ -121,7 +119,7 @@ errc target::serve_landed(const arrival& large, landing& landed) {
 errc target::take_notice(const arrival& done) {
   const auto opened = envelope::read(done).value_or(envelope{});
   if (done.header.kind() != operation_kind::put) {
-    owner_->host().count_received(0);
+    owner_->host().count_received(done.header.kind(), 0);
     count_remote_access();
     return errc::none;
   }
@@ -136,7 +134,7 @@ errc target::take_notice(const arrival& done) {
                           : region_access{};
   const auto outcome = finish_put(opened, access.bytes, size, std::nullopt);
   if (outcome == errc::none) {
-    owner_->host().count_received(size);
+    owner_->host().count_received(operation_kind::put, size);
   }
   return outcome;
 }
@@ -233,6 +231,7 @@ errc target::get(const arrival& small, const envelope& opened) {
   }
   auto& out = owner_->conversation().out();
   const auto& bytes = access->bytes;
+  owner_->host().count_answer(operation_kind::get, bytes.size());
   if (bytes.size() <= max_small_answer_bytes) {
     out.give_answer(small.number, errc::none, bytes.size(),
                     [&](std::byte* body) { bytes.gather_into(body); });

@@ -15,7 +15,8 @@ result<completion_queue> completion_queue_state::open(const std::shared_ptr<node
       .and_then([&](setting fixed) {
         const auto& shard = node->shards[options.shard];
         const auto queue = std::make_shared<completion_queue_state>(
-            std::move(fixed), options.capacity, *shard.counters);
+            std::move(fixed), options.capacity, *shard.counters,
+            claim_queue_counters(node->metrics, node->metrics->completion_queues()));
         const auto start = [&] {
           start_queue_actor(*node, shard.queue_supervisor, shard.loop, "completions", queue);
           return result<>{};
@@ -59,12 +60,14 @@ bool completion_queue_state::has_place_or_wait(std::uint64_t waiter,
 
 void completion_queue_state::add(full_entry&& entry) {
   auto lock = std::unique_lock{mutex_};
-  if (unread_) {
+  if (!own_counters_) {
     lock.unlock();
     free_places(1);
     return;
   }
   const bool first = !news() && subscribed_;
+  (entry.failure ? own_counters_->failures : own_counters_->successes).add();
+  own_counters_->depth.move(0, 1);
   (entry.failure ? failures_ : entries_).push(std::move(entry));
   announce_news();
   lock.unlock();
@@ -83,6 +86,9 @@ void completion_queue_state::take_back_unseen() {
 }
 
 void completion_queue_state::after_reading(std::unique_lock<std::mutex>& lock, std::size_t count) {
+  if (own_counters_) {
+    own_counters_->depth.set(entries_.size() + failures_.size());
+  }
   if (entries_.empty() && failures_.empty()) {
     clear_news();
   }
@@ -154,7 +160,7 @@ void completion_queue_state::serve() {
 
 void completion_queue_state::retire() {
   auto lock = std::unique_lock{mutex_};
-  unread_ = true;
+  own_counters_.reset();
   take_back_unseen();
   const auto dropped = std::array{std::exchange(entries_, {}), std::exchange(failures_, {})};
   after_reading(lock, dropped[0].size() + dropped[1].size());

@@ -20,8 +20,14 @@ public:
   [[nodiscard]] static result<completion_queue> open(const std::shared_ptr<node_context>& node,
                                                      const queue_options& options);
 
-  completion_queue_state(setting fixed, std::size_t capacity, shard_counters& counters) noexcept
-      : waitable{std::move(fixed)}, capacity_{capacity}, counters_{&counters} {}
+  completion_queue_state(setting fixed, std::size_t capacity, shard_counters& counters,
+                         std::shared_ptr<queue_counters> own) noexcept
+      : waitable{std::move(fixed)},
+        capacity_{capacity},
+        counters_{&counters},
+        own_counters_{std::move(own)} {
+    own_counters_->capacity.set(capacity);
+  }
 
   [[nodiscard]] bool take_place() noexcept;
   void free_places(std::size_t count);
@@ -52,6 +58,7 @@ private:
 
   std::size_t capacity_;
   shard_counters* counters_;
+  std::shared_ptr<queue_counters> own_counters_; ///< Null once nobody is left to read.
   // Both are sequentially consistent: a waiter sets awaited_ and then reads taken_, and whoever
   // frees a place does the reverse.
   std::atomic<std::size_t> taken_{0};
@@ -61,7 +68,6 @@ private:
   fifo<full_entry> failures_;
   feed<full_entry> feed_;
   bool subscribed_ = false;
-  bool unread_ = false; ///< Nobody is left to read.
 };
 
 } // namespace weft::detail

@@ -10,8 +10,9 @@ namespace detail {
 class unmap_queue_state final : public served_queue,
                                 public std::enable_shared_from_this<unmap_queue_state> {
 public:
-  unmap_queue_state(std::unique_ptr<watch_queue> watches, shard_counters& counters) noexcept
-      : watches_{std::move(watches)}, counters_{&counters} {}
+  unmap_queue_state(std::unique_ptr<watch_queue> watches, shard_counters& counters,
+                    std::shared_ptr<queue_counters> own) noexcept
+      : watches_{std::move(watches)}, counters_{&counters}, own_counters_{std::move(own)} {}
 
   result<watch_id> watch(address_range range, std::uint64_t cookie) {
     auto lock = std::unique_lock{mutex_};
@@ -23,21 +24,35 @@ public:
       std::this_thread::yield();
       lock.lock();
     }
-    return watches_ ? watches_->add(range, cookie) : fail(errc::closed, "the runtime is gone");
+    if (!watches_) {
+      return fail(errc::closed, "the runtime is gone");
+    }
+    auto added = watches_->add(range, cookie);
+    own_counters_->depth.set(watches_->watches());
+    return added;
   }
 
   void unwatch(watch_id id) {
     const auto lock = std::scoped_lock{mutex_};
     if (watches_) {
       watches_->remove(id);
+      own_counters_->depth.set(watches_->watches());
     }
     feed_.drop_returned_if([id](const unmap_event& event) { return event.watch == id; });
   }
 
   std::optional<unmap_event> poll() {
     const auto lock = std::scoped_lock{mutex_};
-    const auto returned = feed_.take_returned();
-    return returned || !watches_ ? returned : watches_->take();
+    auto next = feed_.take_returned();
+    if (next || !watches_) {
+      return next;
+    }
+    next = watches_->take();
+    if (next) {
+      own_counters_->successes.add();
+      own_counters_->depth.set(watches_->watches());
+    }
+    return next;
   }
 
   void subscribe(subscriber<unmap_event> target) {
@@ -64,12 +79,14 @@ public:
     feed_.subscribe({});
     const auto lock = std::scoped_lock{mutex_};
     watches_.reset();
+    own_counters_.reset();
   }
 
 private:
   std::mutex mutex_;
   std::unique_ptr<watch_queue> watches_;
   shard_counters* counters_;
+  std::shared_ptr<queue_counters> own_counters_;
   feed<unmap_event> feed_;
 };
 
@@ -96,7 +113,9 @@ private:
 result<std::shared_ptr<unmap_queue_state>> start_unmap_queue(node_context& node) {
   return node.world->open_watch_queue().and_then([&](std::unique_ptr<watch_queue> watches) {
     const auto& first = node.shards.front();
-    const auto queue = std::make_shared<unmap_queue_state>(std::move(watches), *first.counters);
+    const auto queue = std::make_shared<unmap_queue_state>(
+        std::move(watches), *first.counters,
+        claim_queue_counters(node.metrics, node.metrics->notifier_queues()));
     const auto start = [&] {
       start_queue_actor(node, node.notifier_supervisor, first.loop, "watches", queue);
       return result<>{};

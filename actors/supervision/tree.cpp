@@ -91,6 +91,9 @@ void supervision_tree::started(const node_ptr& node) {
 }
 
 void supervision_tree::exited(const node_ptr& node, const error& reason) {
+  if (reason && observer_) {
+    observer_(node->spec.name, reason);
+  }
   auto lock = std::unique_lock{mutex_};
   node->cell = nullptr;
   node->supervisor = nullptr;

@@ -54,6 +54,8 @@ struct tree_node {
 /// is reported only after theirs. Any thread.
 class supervision_tree {
 public:
+  using failure_observer = std::function<void(const std::string&, const error&)>;
+
   struct child_view {
     node_ptr node;
     bool has_lived;
@@ -61,6 +63,8 @@ public:
 
   explicit supervision_tree(std::function<std::uint64_t()> random) : random_{std::move(random)} {}
 
+  /// Before plant(). `observer` gets the name of each actor that fails, on that actor's shard.
+  void observe_failures(failure_observer observer) { observer_ = std::move(observer); }
   /// Makes the top of the tree. `exited` is called if it does, on the shard of the last to exit.
   node_ptr plant(child_spec spec, exit_handler exited);
 
@@ -91,6 +95,7 @@ private:
   void visit(const std::function<void(const std::string& path, const node_ptr&)>& visitor) const;
 
   std::function<std::uint64_t()> random_;
+  failure_observer observer_;
   mutable std::recursive_mutex mutex_; ///< Recursive, for launch() to cover its spawn.
   node_ptr root_;
   exit_handler root_exited_;

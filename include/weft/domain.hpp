@@ -2,7 +2,9 @@
 
 #include <memory>
 #include <optional>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include <weft/address.hpp>
 #include <weft/completion_queue.hpp>
@@ -79,6 +81,15 @@ public:
   /// Gives an endpoint that is usable at once, and dials behind the scenes until the peer answers.
   [[nodiscard]] result<endpoint> connect(std::string_view where,
                                          const connect_options& options = {}) const;
+
+  /// The open endpoints, oldest first.
+  [[nodiscard]] std::vector<endpoint_info> peers() const;
+
+  /// Reads the key file or the certificate again, in the calling thread. Later handshakes use them,
+  /// here and in the domains that share them, and sessions go on. After an error nothing changes.
+  [[nodiscard]] result<> reload_credentials() const;
+  /// The same with a new domain_options::auth_key, which takes the place of any files.
+  [[nodiscard]] result<> reload_credentials(std::string auth_key) const;
 
   /// Registers the host's memory, and pins it on each of the domain's RDMA devices.
   [[nodiscard]] result<region> register_region(std::span<std::byte> bytes,

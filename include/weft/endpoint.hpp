@@ -50,10 +50,13 @@ enum class endpoint_status : std::uint8_t {
   closed = 3,
 };
 
+[[nodiscard]] std::string_view to_string(endpoint_status status) noexcept;
+
 /// A snapshot. What the greeting tells is empty until there has been one.
 struct endpoint_info {
   endpoint_status status = endpoint_status::connecting;
-  std::string peer_name{};            ///< The peer's own words: escape them before printing.
+  /// The name in its certificate, or else the one that it gives itself. Escape it before printing.
+  std::string peer_name{};
   address peer_address{};             ///< What was dialled, or else where the peer dialled from.
   std::uint64_t peer_incarnation = 0; ///< Random for each start of a runtime.
   std::uint64_t session_id = 0;       ///< The same at both ends.
@@ -63,6 +66,15 @@ struct endpoint_info {
   std::uint64_t epoch = 0;          ///< Higher for each new link of a session.
   std::size_t shard = 0;
   error last_error{}; ///< Why the last link, dial or session failed.
+  bool authenticated = false;
+  bool encrypted = false; ///< The link is.
+  /// The link is worse than one that this endpoint has had, or is TCP because RDMA did not work.
+  bool fallback = false;
+  std::uint64_t reconnects = 0;
+  // These three are up to a quarter of a second old.
+  std::uint64_t send_backlog_bytes = 0;    ///< Accepted, and not yet acknowledged.
+  std::uint64_t receive_backlog_bytes = 0; ///< Arrived, and not yet delivered.
+  bool stalled = false; ///< For a second or more, this side's host has taken nothing of what waits.
 };
 
 /// One end of a conversation with a peer. Messages arrive once and in order, whatever happens to

@@ -56,6 +56,7 @@ enum class errc : std::uint16_t {
   request_dropped = 42, ///< The peer's host destroyed the request without an answer.
   error_pending = 43,   ///< A completion queue or counter has a failure to show.
   would_deadlock = 44,  ///< A shard's own thread cannot wait for that shard.
+  authentication_failed = 45, ///< One side has not proved itself to the other.
 };
 
 /// The enumerator's name, such as "would_block".

@@ -21,6 +21,8 @@ enum class message_id : std::uint16_t {};
 
 /// Messages from this size up are large: the receiver pulls them into a buffer of its choosing.
 inline constexpr std::size_t large_message_bytes = std::size_t{64} << 10U;
+/// 1 TiB. A longer message, put or call is refused with `message_too_large`.
+inline constexpr std::size_t max_message_bytes = std::size_t{1} << 40U;
 
 /// A payload that outlives its handler and its runtime. It counts against the receive budget
 /// until it is destroyed, which any thread may do.

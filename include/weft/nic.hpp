@@ -16,7 +16,7 @@ class nic_allocation;
 struct nic_options {
   /// By default, the first of the runtime's transports that this machine has.
   transport kind = transport::none;
-  /// For verbs and ud: one of transport_report::devices. By default the first.
+  /// For verbs and ud: the name of one of transport_report::ports. By default the first.
   std::string device{};
   std::size_t shard = 0;
   /// A new NIC whatever the limit, which no other allocation gets.

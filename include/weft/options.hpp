@@ -7,7 +7,9 @@
 #include <string>
 #include <vector>
 
+#include <weft/log.hpp>
 #include <weft/nic.hpp>
+#include <weft/security.hpp>
 #include <weft/stop_option.hpp>
 #include <weft/transport.hpp>
 
@@ -32,9 +34,11 @@ enum class key_mode : std::uint8_t {
 struct domain_options {
   /// Peers connect only within domains of one name; 1 to 255 bytes.
   std::string name{};
-  /// A runtime's domains with one auth key share their region keys and their NIC limit, and must
-  /// agree on the rest of these options. Without one, a domain shares with none. Peers are not
-  /// asked for it.
+  /// The secret that peers have to prove, written as in a key file. A domain has at most one of
+  /// this, `key_file` and `certificate`, and with none it uses those of the runtime's own domain.
+  ///
+  /// A runtime's domains with one key share their region keys and their NIC limit, and must agree
+  /// on `keys` and the three options after it. Without a key, a domain shares with none.
   std::string auth_key{};
   key_mode keys = key_mode::basic;
   /// In scalable mode: the application's keys are those below this.
@@ -43,11 +47,18 @@ struct domain_options {
   std::uint32_t reserved_keys = 64;
   /// For each port and shard. Below it an allocation makes a new NIC, and at it shares one.
   std::size_t nic_limit = 4;
+  /// One or two keys, a line each. The first dials, and either is accepted.
+  std::string key_file{};
+  certificate_files certificate{};
 };
 
 struct runtime_options {
   /// Shown to peers; at most 255 bytes. Empty means `hostname-pid`.
   std::string name{};
+  /// These two are short for those of `domain`.
+  std::string key_file{};
+  certificate_files certificate{};
+  encryption encrypt = encryption::tcp;
   /// In order of preference. Only these carry data; those that this machine lacks are left out.
   std::vector<transport> transports{transport::shm, transport::verbs, transport::tcp};
   /// From 1 to 256.
@@ -83,7 +94,7 @@ struct runtime_options {
   /// `host:port` on which to serve Prometheus's `/metrics`; empty for none. The exposer sets
   /// SIGPIPE to be ignored.
   std::string metrics_address{};
-  /// Peers are not authenticated, so listening beyond loopback has to be asked for.
+  /// Lets a domain without credentials listen beyond loopback. One with them always authenticates.
   bool allow_unauthenticated = false;
 
   /// The domain that the runtime itself is. An empty name means "default".
@@ -100,6 +111,23 @@ struct runtime_options {
   std::vector<std::string> devices{};
   /// Those not to use, even if they are in `devices`.
   std::vector<std::string> denied_devices{};
+
+  /// Past this many open endpoints, a connect or a peer's is refused with `limit_reached`.
+  std::size_t max_endpoints = 65536;
+  /// Incoming connections that have yet to finish their greeting. Past it, the oldest makes way.
+  std::size_t max_handshakes = 1024;
+  /// Regions and grants, for each domain.
+  std::size_t max_regions = std::size_t{1} << 20U;
+
+  /// Peers that have metric series of their own.
+  std::size_t max_peer_series = 256;
+  /// Whether those who could connect may also ask with query_status.
+  bool answer_status = true;
+  /// Without one, weft logs nothing.
+  log_sink log{};
+  weft::log_level log_level = log_level::info;
+  /// Records a second, for each level.
+  std::size_t log_rate = 20;
 };
 
 struct connect_options {
@@ -113,6 +141,8 @@ struct connect_options {
   bool continue_after_reset = false;
   /// For links of its transport, in place of one that the endpoint allocates. It sets the shard.
   weft::nic nic{};
+  /// If set, only a peer of this name will do. A certificate proves a name, and a key does not.
+  std::string peer_name{};
 };
 
 struct operation_options {

@@ -11,6 +11,7 @@
 
 #include <weft/domain.hpp>
 #include <weft/shard.hpp>
+#include <weft/status.hpp>
 #include <weft/unmap_queue.hpp>
 
 namespace weft {
@@ -23,23 +24,7 @@ class runtime_core;
 struct metric_sample {
   std::string name{};
   std::map<std::string, std::string> labels{};
-  std::uint64_t value = 0;
-};
-
-enum class actor_status : std::uint8_t {
-  waiting = 0, ///< Not started yet, or backing off before a restart.
-  starting = 1,
-  running = 2,
-  stopping = 3,
-  stopped = 4,
-};
-
-/// One actor of the supervisor tree.
-struct actor_report {
-  std::string path{}; ///< Such as `runtime/shard-0/endpoints/endpoint-3`.
-  actor_status status = actor_status::waiting;
-  std::uint64_t restarts = 0;
-  error last_error{};
+  double value = 0;
 };
 
 /// A node: its shards, its actors and its domains. It is itself its first domain.

@@ -29,10 +29,9 @@ struct port_report {
 struct transport_report {
   transport kind = transport::none;
   bool usable = false;
-  std::string reason{};               ///< Why it is not usable.
-  std::string remedy{};               ///< What would make it so.
-  std::vector<std::string> devices{}; ///< For verbs and ud: the ports, as `device:port`.
-  std::vector<port_report> ports{};   ///< The same, in detail.
+  std::string reason{};             ///< Why it is not usable.
+  std::string remedy{};             ///< What would make it so.
+  std::vector<port_report> ports{}; ///< For verbs and ud.
 };
 
 /// Tries each transport on this machine. Any thread; needs no runtime.

@@ -13,6 +13,10 @@ namespace {
 
 using counts = std::vector<std::size_t>;
 
+std::string key_named(const std::string& word) {
+  return word.empty() ? "" : word + std::string(32, '-');
+}
+
 std::vector<nic> allocate(const domain& from, std::size_t count, bool dedicated = false) {
   auto made = std::vector<nic>{};
   while (made.size() < count) {
@@ -43,7 +47,7 @@ struct one_node {
 
   [[nodiscard]] domain open(const std::string& name, const std::string& auth_key, key_mode mode,
                             std::uint32_t reserved = 64) const {
-    return must(owner->open_domain({name, auth_key, mode, 192, reserved}));
+    return must(owner->open_domain({name, key_named(auth_key), mode, 192, reserved}));
   }
 
   node owner{one_port_options()};
@@ -108,7 +112,7 @@ BOOST_AUTO_TEST_CASE(the_limit_is_each_auth_keys_and_no_nic_crosses_a_domain) {
 
 BOOST_AUTO_TEST_CASE(one_auth_key_has_one_mode_and_one_set_of_keys) {
   const auto first = open("first", "red", key_mode::scalable);
-  const auto refusal = error_of(owner->open_domain({"second", "red", key_mode::basic}));
+  const auto refusal = error_of(owner->open_domain({"second", key_named("red"), key_mode::basic}));
   BOOST_TEST(mentions(refusal, "another key mode"));
   BOOST_TEST(!mentions(refusal, "red"));
   const auto taken = must(first.allocate_region(1, {.key = 5}));

@@ -35,6 +35,7 @@ public:
 
   bool may_have_event(detail::address_range range) override { return real_->may_have_event(range); }
   void remove(watch_id id) override { real_->remove(id); }
+  [[nodiscard]] std::size_t watches() const noexcept override { return real_->watches(); }
   [[nodiscard]] bool settled() const noexcept override {
     return left_ == guards::no_probe || real_->settled();
   }

@@ -123,8 +123,7 @@ public:
       return injected();
     }
     if (kind_ == transport::ud) {
-      return make_datagram_setup(make_mailbox(*world_, node_, request.side, *events_),
-                                 request.side);
+      return make_datagram_setup(make_mailbox(*world_, node_, request.side, *events_), request);
     }
     return std::make_unique<fabric_setup>(*world_, node_, request, input_);
   }

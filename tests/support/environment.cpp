@@ -35,8 +35,8 @@ transport_report probe(transport kind) {
 bool on_emulated_rdma() {
   static const auto emulated =
       (transport_under_test() == transport::verbs || transport_under_test() == transport::ud) &&
-      std::ranges::all_of(probe(transport::verbs).devices,
-                          [](const std::string& device) { return device.starts_with("rxe"); });
+      std::ranges::all_of(probe(transport::verbs).ports,
+                          [](const port_report& port) { return port.name.starts_with("rxe"); });
   return emulated;
 }
 
@@ -110,8 +110,9 @@ runtime_options test_options() {
 
 runtime_options one_port_options() {
   auto options = test_options();
-  options.devices = probe(transport_under_test()).devices;
-  options.devices.resize(std::min<std::size_t>(options.devices.size(), 1));
+  if (const auto ports = probe(transport_under_test()).ports; !ports.empty()) {
+    options.devices = {ports.front().name};
+  }
   return options;
 }
 

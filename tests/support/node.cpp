@@ -125,7 +125,7 @@ std::uint64_t node::metric(const std::string& name,
   auto sum = std::uint64_t{0};
   for (const auto& sample : runtime_->metrics()) {
     if (sample.name == name && std::ranges::includes(sample.labels, labels)) {
-      sum += sample.value;
+      sum += static_cast<std::uint64_t>(sample.value);
     }
   }
   return sum;

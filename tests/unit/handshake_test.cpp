@@ -14,9 +14,9 @@ using test::must;
 BOOST_AUTO_TEST_SUITE(handshakes)
 
 BOOST_AUTO_TEST_CASE(a_greeting_has_the_documented_bytes) {
-  BOOST_TEST(encode(hello{1, 2, 3, 4, "n", "d"}) ==
-             "weft\1\0\x1a\0"
-             "\1\0\2\0\3\0\0\0\0\0\0\0\4\0\0\0\0\0\0\0\1\0n\1\0d"s);
+  BOOST_TEST(encode(hello{1, 2, 3, 4, "n", "d", 8}) ==
+             "weft\1\0\x1e\0"
+             "\1\0\2\0\3\0\0\0\0\0\0\0\4\0\0\0\0\0\0\0\1\0n\1\0d\x08\0\0\0"s);
 }
 
 BOOST_AUTO_TEST_CASE(a_message_cut_short_is_refused_and_a_later_versions_tail_is_ignored) {

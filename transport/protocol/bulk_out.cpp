@@ -7,6 +7,7 @@ namespace weft::detail {
 void bulk_out::add(transfer_id id, large_source source) {
   guarded_ += source.guard ? 1U : 0U;
   copied_bytes_ += is_answer(id) ? 0 : source.copied_bytes();
+  offered_bytes_ += source.bytes.size();
   open_.emplace(id, transfer{std::move(source)});
 }
 
@@ -20,6 +21,7 @@ bool bulk_out::remove(transfer_id id) {
   }
   const auto ended = std::move(found->second.source); // Its owner may be the host's code.
   open_.erase(found);
+  offered_bytes_ -= ended.bytes.size();
   guarded_ -= ended.guard ? 1U : 0U;
   copied_bytes_ -= is_answer(id) ? 0 : ended.copied_bytes();
   return true;

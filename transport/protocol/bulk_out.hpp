@@ -48,6 +48,7 @@ public:
   [[nodiscard]] std::size_t guarded() const noexcept { return guarded_; }
   [[nodiscard]] std::size_t copied_bytes() const noexcept { return copied_bytes_; }
 
+  [[nodiscard]] std::uint64_t offered_bytes() const noexcept { return offered_bytes_; }
   /// What pulls on new links have shown to have landed.
   [[nodiscard]] std::uint64_t resumed_bytes() const noexcept { return resumed_bytes_; }
 
@@ -63,6 +64,7 @@ private:
   boost::container::flat_map<transfer_id, transfer> open_;
   std::size_t guarded_ = 0;
   std::size_t copied_bytes_ = 0;
+  std::uint64_t offered_bytes_ = 0;
   std::uint64_t resumed_bytes_ = 0;
   bool answers_turn_ = false;
 };

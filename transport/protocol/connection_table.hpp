@@ -20,6 +20,7 @@ struct peer_key {
   std::uint64_t incarnation = 0;
   numbering scope = numbering::paired;
   std::string channel{};
+  std::string name{}; ///< So that a peer with a certificate cannot pose as another's incarnation.
 
   friend auto operator<=>(const peer_key&, const peer_key&) = default;
 };

@@ -11,8 +11,6 @@
 namespace weft::detail::handshake {
 namespace {
 
-constexpr std::string_view magic = "weft";
-
 struct prefix {
   std::uint16_t type = 0;
   std::uint16_t size = 0;
@@ -54,6 +52,10 @@ std::string encode(const message& value) {
 }
 
 result<std::size_t> expected_bytes(std::string_view start) {
+  if (start.starts_with("\x16\x03")) { // As TLS begins.
+    return fail(errc::authentication_failed,
+                "authentication failed: the peer has a key or certificate, and this node has none");
+  }
   if (!magic.starts_with(start.substr(0, magic.size()))) {
     return fail(errc::protocol_error, "the other end does not speak weft's protocol");
   }
@@ -73,6 +75,12 @@ result<message> decode(std::string_view whole) {
     return fail(errc::protocol_error, "the other end sent a malformed handshake message");
   }
   return std::move(*value);
+}
+
+error lack_of_credentials() {
+  return {errc::authentication_failed,
+          "authentication failed: the peer asks for a key or certificate, and this node has none; "
+          "set key_file (--key-file)"};
 }
 
 result<> check_compatible(const hello& ours, const hello& theirs) {

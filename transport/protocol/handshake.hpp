@@ -7,6 +7,8 @@
 
 #include <weft/transport.hpp>
 
+#include "base/secret.hpp"
+
 // What two nodes say on a TCP connection to get a link. docs/protocol.md gives the order.
 
 namespace weft::detail {
@@ -23,6 +25,8 @@ inline constexpr std::size_t max_name_bytes = 255;
 
 namespace handshake {
 
+inline constexpr std::string_view magic = "weft";
+
 /// Sent by the dialler, and answered with one.
 struct hello {
   std::uint16_t oldest_version = oldest_protocol_version;
@@ -31,9 +35,10 @@ struct hello {
   std::uint64_t incarnation = 0;
   std::string name{};
   std::string domain{};
+  std::uint32_t encrypted = 0; ///< The transports that this side wants so: a bit for each value.
 
   void fields(auto& archive) {
-    archive(oldest_version, newest_version, features, incarnation, name, domain);
+    archive(oldest_version, newest_version, features, incarnation, name, domain, encrypted);
   }
 };
 
@@ -44,15 +49,17 @@ struct request {
   std::uint64_t epoch = 0;
   bool resuming = false; ///< The session has had a link, so it must not be made anew.
   std::string channel{};
+  secret proof{}; ///< The sender's for this session, the same in all its requests and welcomes.
 
-  void fields(auto& archive) { archive(connection, endpoint, epoch, resuming, channel); }
+  void fields(auto& archive) { archive(connection, endpoint, epoch, resuming, channel, proof); }
 };
 
 struct welcome {
   endpoint_id endpoint{};
   std::uint32_t transports = 0; ///< Those that the acceptor allows: a bit for each value.
+  secret proof{};
 
-  void fields(auto& archive) { archive(endpoint, transports); }
+  void fields(auto& archive) { archive(endpoint, transports, proof); }
 };
 
 enum class reason : std::uint16_t {
@@ -62,6 +69,8 @@ enum class reason : std::uint16_t {
   by_host = 4,
   leaving = 5,
   no_transport = 6, ///< From the dialler: nothing is left to propose.
+  unproven = 7,     ///< The dialler lacks the domain's credentials, or the session's secret.
+  full = 8,         ///< The hint is the most endpoints that the acceptor has.
 };
 
 struct refusal {
@@ -93,8 +102,23 @@ struct commit {
   void fields(auto& archive) { archive(details); }
 };
 
+/// In place of a request: asks for the next page of the node's status.
+struct inquiry {
+  void fields(auto& archive) { archive(); }
+};
+
+struct page {
+  static constexpr std::size_t max_bytes = 2000;
+
+  bool last = false;
+  std::string bytes{};
+
+  void fields(auto& archive) { archive(last, bytes); }
+};
+
 /// A message's type on the wire is its index here, plus one.
-using message = std::variant<hello, request, welcome, refusal, proposal, answer, commit>;
+using message =
+    std::variant<hello, request, welcome, refusal, proposal, answer, commit, inquiry, page>;
 
 inline constexpr std::size_t prefix_bytes = 8;
 inline constexpr std::size_t max_body_bytes = 2048;
@@ -107,6 +131,8 @@ inline constexpr std::size_t max_body_bytes = 2048;
 /// `whole` is as long as expected_bytes() says.
 [[nodiscard]] result<message> decode(std::string_view whole);
 
+/// What reason::unproven means as the answer to a hello.
+[[nodiscard]] error lack_of_credentials();
 /// Whether the two can talk: a common version and the same domain.
 [[nodiscard]] result<> check_compatible(const hello& ours, const hello& theirs);
 

@@ -82,6 +82,9 @@ public:
   [[nodiscard]] std::uint64_t rejections() const noexcept { return rejections_; }
   [[nodiscard]] bool idle() const noexcept { return backlog_.empty(); }
 
+  [[nodiscard]] std::uint64_t backlog_bytes() const noexcept {
+    return backlog_.tail() - backlog_.head();
+  }
   /// The peer's finish has been delivered.
   [[nodiscard]] bool finished() const noexcept { return finished_; }
   [[nodiscard]] bool leaving() const noexcept { return leaving_; }

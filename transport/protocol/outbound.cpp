@@ -77,7 +77,7 @@ void outbound::track(logged_at place, operation&& waiting) {
 void outbound::flush(operation waiting) {
   flushes_.push({std::move(waiting), {sent_}});
   if (delivered_ != sent_) {
-    awaited_ = sent_;
+    await_all();
   }
 }
 

@@ -39,12 +39,14 @@ public:
   /// Sends what was written at reserve(). `payload_bytes` is for the counters.
   logged_at commit(frame_header header, std::size_t payload_bytes) noexcept {
     const auto place = logged_at{sent_++, log_.tail()};
-    puts_end_ = header.kind() == operation_kind::put ? sent_ : puts_end_;
+    last_kind_ = header.kind();
+    puts_end_ = last_kind_ == operation_kind::put ? sent_ : puts_end_;
     log_.commit(header);
     room_ -= frame_bytes(header.size);
     credit_spent_ += frame_bytes(header.size);
-    counters_->messages_sent.add();
-    counters_->sent_bytes.add(payload_bytes);
+    auto& counted = counters_->operations[header.kind()];
+    counted.sent.add();
+    counted.sent_bytes.add(payload_bytes);
     return place;
   }
 
@@ -62,6 +64,8 @@ public:
   /// Needs can_track(). It completes at the next complete_delivered() if nothing is pending.
   void flush(operation waiting);
 
+  /// Has the peer report at once when all that was logged is delivered.
+  void await_all() noexcept { awaited_ = sent_; }
   /// Whether any one operation would be accepted.
   [[nodiscard]] bool writable() const noexcept;
 
@@ -162,6 +166,14 @@ public:
   [[nodiscard]] message_number sent() const noexcept { return sent_; }
   [[nodiscard]] message_number delivered() const noexcept { return delivered_; }
   [[nodiscard]] message_number awaited() const noexcept { return awaited_; }
+  [[nodiscard]] operation_kind last_kind() const noexcept { return last_kind_; }
+  [[nodiscard]] std::uint64_t credit_bytes() const noexcept {
+    return reported_.credit - credit_spent_;
+  }
+  /// What the peer has yet to acknowledge or to pull.
+  [[nodiscard]] std::uint64_t backlog_bytes() const noexcept {
+    return log_.tail() - log_.head() + bulk_.offered_bytes();
+  }
   [[nodiscard]] std::uint64_t unconfirmed() const noexcept;
   [[nodiscard]] std::uint64_t progress() const noexcept {
     return reported_.received + reported_.delivered + bulk_.resumed_bytes();
@@ -221,6 +233,7 @@ private:
   std::size_t room_ = 0; ///< At most message_room(), and zero while the log may lack memory.
   std::uint64_t credit_spent_ = 0;
   message_number sent_ = 0;
+  operation_kind last_kind_ = operation_kind::message;
   session_host* host_;
   traffic_counters* counters_;
 

@@ -55,6 +55,7 @@ public:
 
   [[nodiscard]] std::size_t size() const noexcept { return open_; }
 
+  [[nodiscard]] bool is_open(message_number request) { return find(request) != nullptr; }
   /// Whether all with lower numbers have ended.
   [[nodiscard]] bool ended_before(message_number number) const noexcept {
     return open_ == 0 || entries_.begin()->place.number >= number;

@@ -114,6 +114,10 @@ public:
     return received_ + landings_.landed_bytes() + out_.progress();
   }
 
+  /// Grows whenever anything is delivered or lands.
+  [[nodiscard]] std::uint64_t consumed() const noexcept {
+    return in_.delivered() + landings_.landed_bytes();
+  }
   /// Changes whenever anything comes from the peer.
   [[nodiscard]] std::uint64_t heard_count() const noexcept {
     return cursor_ + landings_.landed_bytes() + statuses_;

@@ -48,6 +48,8 @@ public:
   /// Whether every field was there. Bytes after the last are a later version's, and are ignored.
   [[nodiscard]] bool whole() const noexcept { return whole_; }
 
+  [[nodiscard]] bool at_end() const noexcept { return rest_.empty(); }
+
 private:
   template <class T>
   void read(T& value) {

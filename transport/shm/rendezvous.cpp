@@ -102,7 +102,7 @@ result<descriptor> receive_memory(const descriptor& socket, const rendezvous_tic
   auto file = descriptor{};
   const auto size =
       descriptor_message{std::as_writable_bytes(std::span{token})}.receive(socket, file);
-  if (!file || size != sizeof token || token != ticket.token) {
+  if (!file || size != sizeof token || !same_secret(token, ticket.token)) {
     return fail(errc::link_lost, "the peer's shared memory did not arrive");
   }
   return file;

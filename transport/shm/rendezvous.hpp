@@ -6,13 +6,12 @@
 #include <weft/error.hpp>
 
 #include "base/descriptor.hpp"
+#include "base/secret.hpp"
 
 // How two processes on one host swap memfds. The socket is abstract, so nothing is left behind
 // when they die. Each step's input was sent before the handshake said so, and so none waits.
 
 namespace weft::detail {
-
-using secret = std::array<std::uint64_t, 2>;
 
 /// Sent over the handshake's connection.
 struct rendezvous_ticket {

@@ -2,8 +2,7 @@
 
 #include <array>
 
-#include "transport/protocol/stream_decoder.hpp"
-#include "transport/protocol/stream_encoder.hpp"
+#include "transport/stream_codec.hpp"
 
 namespace weft::detail {
 namespace {
@@ -24,12 +23,11 @@ public:
       : session_{&context.carried},
         connection_{std::move(connection)},
         input_{std::move(input)},
-        encoder_{context.carried, stream_chunk_bytes},
-        decoder_{context.carried},
+        codec_{context.carried, stream_chunk_bytes, context.sealing},
         watch_{context.events, connection_->handle(), context.watcher} {}
 
   [[nodiscard]] std::size_t batch_bytes() const noexcept override { return std::size_t{64} << 10U; }
-  [[nodiscard]] bool drained() const noexcept override { return !encoder_.backed_up(); }
+  [[nodiscard]] bool drained() const noexcept override { return !codec_.backed_up(); }
 
   void on_ready() override {
     blocked_ = false;
@@ -37,22 +35,24 @@ public:
   }
 
   bool poll() override {
-    const auto target = decoder_.direct_target();
-    const auto skew = (decoder_.alignment() + target.size()) % 8;
-    const auto room = session_->expects_chunks() ? lookahead_bytes : stream_input::bytes - 8;
+    auto& decoder = codec_.plain_input();
+    const bool in_place = session_->expects_chunks() && !codec_.is_sealed();
+    const auto target = in_place ? decoder.direct_target() : mutable_bytes{};
+    const auto skew = (decoder.alignment() + target.size()) % 8;
+    const auto room = in_place ? lookahead_bytes : stream_input::bytes - 8;
     const auto parts = std::array{target, mutable_bytes{input_->buffer.get() + skew, room}};
     const auto size = connection_->read(std::span{parts}.subspan(target.empty() ? 1 : 0));
     if (!size) {
       return session_->break_link(size.error());
     }
     const auto direct = std::min(*size, target.size());
-    return *size != 0 && decoder_.fed_directly(direct) &&
-           decoder_.feed(parts[1].first(*size - direct));
+    return *size != 0 && decoder.fed_directly(direct) &&
+           codec_.feed(parts[1].first(*size - direct));
   }
 
   void flush() override {
     for (int round = 0; !blocked_; ++round) {
-      const auto parts = encoder_.pending();
+      const auto parts = codec_.pending();
       if (parts.empty() || round == max_rounds) {
         break;
       }
@@ -62,11 +62,9 @@ public:
         blocked_ = true;
         break;
       }
-      encoder_.consume(*size);
-      blocked_ = encoder_.backed_up();
-      session_->out().sent_through(encoder_.position());
+      blocked_ = !codec_.consume(*size);
     }
-    watch_.want(encoder_.backed_up() ? interest::read_and_write : interest::read);
+    watch_.want(codec_.backed_up() ? interest::read_and_write : interest::read);
   }
 
   // Reading a busy socket saves asking epoll first, but costs a system call even when it is empty.
@@ -83,7 +81,7 @@ public:
     watch_ = {};
   }
 
-  void trim() override { decoder_.trim(); }
+  void trim() override { codec_.trim(); }
 
 private:
   void stop_polling() noexcept {
@@ -93,8 +91,7 @@ private:
   session* session_;
   std::unique_ptr<stream> connection_;
   std::shared_ptr<stream_input> input_;
-  stream_encoder encoder_;
-  stream_decoder decoder_;
+  stream_codec codec_;
   io_watch watch_;
   bool blocked_ = false; ///< The socket is full, so writing waits for the reactor.
 };

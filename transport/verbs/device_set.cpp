@@ -245,7 +245,7 @@ transport_report probe_rdma() {
     }
   }
   std::ranges::sort(report.ports, {}, &port_report::name);
-  std::ranges::transform(report.ports, std::back_inserter(report.devices), &port_report::name);
+
   if (!report.ports.empty()) {
     report.usable = true;
     report.reason = report.remedy = "";

@@ -71,6 +71,16 @@ result<mapping> queue_pair::provide_log(std::size_t log_bytes) {
       });
 }
 
+result<ibv_sge> queue_pair::keep_token(const secret& token) {
+  token_ = map_private(sizeof token);
+  store(token_.get(), token);
+  const auto bytes = const_bytes{token_.get(), sizeof token};
+  return owner().register_memory(bytes, 0).map([&](registration made) {
+    token_region_ = std::move(made);
+    return element_of(bytes, *token_region_);
+  });
+}
+
 mutable_bytes queue_pair::staging() const noexcept {
   return {log_.get() + log_region_->length - (added_ % send_slots + 1) * staging_bytes,
           staging_bytes};

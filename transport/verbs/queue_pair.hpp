@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/secret.hpp"
 #include "transport/verbs/queue_group.hpp"
 #include "transport/verbs/route.hpp"
 
@@ -81,6 +82,8 @@ public:
     return address_range::of({log_.get(), log_region_->length}).contains(address_range::of(range));
   }
 
+  /// Registers a copy that lasts as long as the queue pair, which may send it again at any time.
+  [[nodiscard]] result<ibv_sge> keep_token(const secret& token);
   /// That of the next work request.
   [[nodiscard]] mutable_bytes staging() const noexcept;
 
@@ -162,6 +165,8 @@ private:
   route route_;
   mapping log_;
   registration log_region_;
+  mapping token_;
+  registration token_region_;
   std::unique_ptr<ibv_qp, verbs_deleter<ibv_destroy_qp>> pair_;
 
   std::uint32_t first_sequence_;

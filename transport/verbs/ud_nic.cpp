@@ -159,9 +159,8 @@ public:
 
   result<std::unique_ptr<link_setup>> open(const link_request& request) override {
     return prepare(request.local).and_then([&](const route& way) {
-      return open_office(way).map([&] {
-        return make_datagram_setup(std::make_unique<ud_mailbox>(office_, way), request.side);
-      });
+      return open_office(way).map(
+          [&] { return make_datagram_setup(std::make_unique<ud_mailbox>(office_, way), request); });
     });
   }
 

@@ -50,9 +50,6 @@ public:
   [[nodiscard]] std::size_t batch_bytes() const noexcept override {
     return 4 * queue_group::packet_bytes;
   }
-  bool begin_polling() override { return false; }
-  bool poll() override { return false; }
-  void arm() override {}
 
   [[nodiscard]] bool drained() const noexcept override {
     return rails_.front()->idle() && !encoder_.backed_up() && lane_.queued() == 0;

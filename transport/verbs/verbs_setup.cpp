@@ -6,6 +6,7 @@
 #include "transport/protocol/frame_log.hpp"
 #include "transport/protocol/wire.hpp"
 #include "transport/verbs/packet_lane.hpp"
+#include "transport/verbs/sealed_link.hpp"
 #include "transport/verbs/verbs_link.hpp"
 
 namespace weft::detail {
@@ -14,22 +15,27 @@ namespace {
 /// A packed queue_pair_description for each of the dialler's rails, or nothing.
 struct rails_description {
   std::array<std::string, max_rails> rails{};
+  secret token{};
 
   void fields(auto& archive) {
     for (auto& each : rails) {
       archive(each);
     }
+    archive(token);
   }
 };
 
 /// The dialler offers a queue pair on each of its ports, and the acceptor answers each from the
 /// port that routes to it. Connected queue pairs prove nothing: a wrong route or MTU shows only in
-/// traffic. So a rail is ready when a full packet has gone to the acceptor and come back.
+/// traffic. So a rail is ready when a full packet, with its receiver's token, has gone each way.
 class verbs_setup final : public link_setup {
 public:
   verbs_setup(std::unique_ptr<queue_pair> pair, const link_request& request, domain_memory memory)
       : side_{request.side},
-        log_bytes_{frame_log::memory_bytes(request.window_bytes)},
+        token_{request.token},
+        sealed_{request.sealed},
+        log_bytes_{sealed_ ? sealed_packet_memory_bytes
+                           : frame_log::memory_bytes(request.window_bytes)},
         memory_{std::move(memory)} {
     rails_.push_back(std::move(pair));
   }
@@ -43,7 +49,7 @@ public:
   }
 
   [[nodiscard]] std::string describe() const override {
-    auto made = rails_description{};
+    auto made = rails_description{.token = token_};
     for (std::size_t index = 0; index < rails_.size(); ++index) {
       made.rails.at(index) = rails_[index] ? pack(rails_[index]->describe()) : "";
     }
@@ -55,6 +61,7 @@ public:
     if (!peer) {
       return fail(errc::protocol_error, "the peer's description of its queue pairs is cut short");
     }
+    peer_token_ = peer->token;
     auto unused = std::exchange(rails_, rail_list(max_rails));
     for (std::size_t index = 0; index < max_rails; ++index) {
       const auto far = unpack<queue_pair_description>(peer->rails.at(index));
@@ -116,11 +123,17 @@ public:
       }
     }
     std::erase(rails_, nullptr);
-    return rails_.front()->provide_log(log_bytes_);
+    return rails_.front()->provide_log(log_bytes_).map([&](const mapping& memory) {
+      return sealed_ ? nullptr : memory;
+    });
   }
 
   std::unique_ptr<link> start(std::unique_ptr<stream> connection,
                               const link_context& context) override {
+    if (sealed_) { // The cipher is the limit, so more rails would add nothing.
+      return make_sealed_link(std::move(std::exchange(rails_, {}).front()), std::move(connection),
+                              context);
+    }
     return make_verbs_link(std::move(rails_), std::move(connection), memory_, context);
   }
 
@@ -163,13 +176,15 @@ private:
   }
 
   /// It needs no credit: its receive is posted again before the link begins.
-  static result<> send_probe(queue_pair& rail) {
+  [[nodiscard]] result<> send_probe(queue_pair& rail) const {
     const auto& zeros = rail.group().zeros();
-    rail.send(
-        std::array{element_of({static_cast<const std::byte*>(zeros.addr), zeros.length}, zeros)},
-        std::bit_cast<std::uint32_t>(packet_label{.kind = packet_kind::probe}),
-        {work::owner::drain});
-    return rail.post();
+    const auto filler = const_bytes{static_cast<const std::byte*>(zeros.addr), zeros.length};
+    return rail.keep_token(peer_token_).and_then([&](const ibv_sge& token) {
+      rail.send(std::array{token, element_of(filler.subspan(token.length), zeros)},
+                std::bit_cast<std::uint32_t>(packet_label{.kind = packet_kind::probe}),
+                {work::owner::drain});
+      return rail.post();
+    });
   }
 
   result<> take_probe(std::size_t index) {
@@ -180,10 +195,12 @@ private:
                  ? fail(errc::link_lost, rail.fault().message() + "; check the route and the MTU")
                  : result<>{};
     }
+    const auto shown = load<secret>(rail.group().slots().at(first->slot).data());
     rail.group().slots().recycle(first->slot);
     if (std::bit_cast<packet_label>(first->immediate).kind != packet_kind::probe ||
-        first->size != queue_group::packet_bytes) {
-      return fail(errc::protocol_error, "the peer's first RDMA packet was not a probe");
+        first->size != queue_group::packet_bytes || !same_secret(shown, token_)) {
+      return fail(errc::protocol_error,
+                  "the peer's first RDMA packet was not a probe with its token");
     }
     return rail.group()
         .post_recycled()
@@ -192,6 +209,9 @@ private:
   }
 
   role side_;
+  secret token_;
+  secret peer_token_{};
+  bool sealed_;
   std::size_t log_bytes_;
   domain_memory memory_;
   rail_list rails_; ///< From join() to commit(): by the dialler's numbers, with gaps.

@@ -1,0 +1,71 @@
+#include "transport/stream_codec.hpp"
+
+namespace weft::detail {
+namespace {
+
+constexpr std::size_t record_bytes = tls_session::max_record_bytes;
+
+} // namespace
+
+std::span<const const_bytes> stream_codec::sealed_pending() {
+  // A batch is a round, or of a long one what a chunk would be.
+  for (auto more = sealing_->output().empty(); more;) {
+    const auto parts = encoder_.pending();
+    const auto taken = parts.empty() ? 0 : seal_start_of(parts);
+    if (!taken) {
+      session_->break_link(taken.error());
+      return {};
+    }
+    if (*taken != 0) {
+      consume_plain(*taken);
+    }
+    more =
+        encoder_.backed_up() && sealing_->output().size() < max_sealed_chunk_bytes + record_bytes;
+  }
+  sealed_ = sealing_->output();
+  return {&sealed_, sealed_.empty() ? 0U : 1U};
+}
+
+result<std::size_t> stream_codec::seal_start_of(std::span<const const_bytes> parts) {
+  std::array<std::byte, record_bytes>
+      gathered; // NOLINT(*-member-init): only what is filled is read.
+  auto plain = parts.front().first(std::min(parts.front().size(), record_bytes));
+  if (plain.size() < record_bytes && parts.size() > 1) { // A record costs more than this copy.
+    std::size_t size = 0;
+    for (const auto part : parts) {
+      const auto fitting = part.first(std::min(part.size(), record_bytes - size));
+      copy_bytes(gathered.data() + size, fitting);
+      size += fitting.size();
+    }
+    plain = std::span{gathered}.first(size);
+  }
+  return sealing_->seal(plain).map([&] { return plain.size(); });
+}
+
+bool stream_codec::feed_sealed(const_bytes input) {
+  alignas(8) std::array<std::byte, record_bytes + 8> opened; // NOLINT(*-member-init): as above.
+  while (session_->linked()) {
+    const auto direct = decoder_.direct_target();
+    const auto target = direct.empty() ? std::span{opened}.subspan(decoder_.alignment()) : direct;
+    const auto size = sealing_->open(input, target);
+    if (!size) {
+      return session_->break_link(size.error());
+    }
+    if (*size == 0) {
+      return true;
+    }
+    if (!(direct.empty() ? decoder_.feed(target.first(*size)) : decoder_.fed_directly(*size))) {
+      break;
+    }
+  }
+  return false;
+}
+
+void stream_codec::trim() {
+  decoder_.trim();
+  if (sealing_) {
+    sealing_->trim();
+  }
+}
+
+} // namespace weft::detail

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <array>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <weft/error.hpp>
+
+namespace weft::detail {
+
+/// What TLS needs of a key. Both parts are derived from its text.
+struct cluster_key {
+  std::string identity; ///< Sent in the clear, so that the acceptor knows which key is meant.
+  std::array<unsigned char, 32> shared{};
+};
+
+/// Reads the one or two keys of a key file. Errors begin with `origin`, and never quote a key.
+[[nodiscard]] result<std::vector<cluster_key>> parse_keys(std::string_view text,
+                                                          std::string_view origin);
+
+} // namespace weft::detail

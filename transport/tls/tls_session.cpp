@@ -1,0 +1,178 @@
+#include "transport/tls/tls_session.hpp"
+
+#include <openssl/ssl.h>
+#include <openssl/x509v3.h>
+
+#include "base/failure.hpp"
+#include "transport/protocol/handshake.hpp"
+#include "transport/tls/credentials.hpp"
+#include "transport/tls/openssl.hpp"
+
+namespace weft::detail {
+namespace {
+
+// RFC 8446 allows AES-GCM 2^24.5 full records under one key, and OpenSSL 3.0 does not count them.
+constexpr std::uint64_t max_records_under_key = std::uint64_t{1} << 22U;
+
+std::string text_of(const ASN1_STRING* field) {
+  unsigned char* text = nullptr;
+  const int size = ::ASN1_STRING_to_UTF8(&text, field);
+  auto copy = size > 0 ? std::string(text, text + size) : "";
+  OPENSSL_free(text);
+  return copy;
+}
+
+std::string name_in(const X509& certificate) {
+  const auto names = openssl_ptr<GENERAL_NAMES, GENERAL_NAMES_free>{static_cast<GENERAL_NAMES*>(
+      ::X509_get_ext_d2i(&certificate, NID_subject_alt_name, nullptr, nullptr))};
+  for (int index = 0; index < sk_GENERAL_NAME_num(names.get()); ++index) {
+    const auto* name = sk_GENERAL_NAME_value(names.get(), index);
+    if (name->type == GEN_DNS || name->type == GEN_URI) {
+      return text_of(name->d.ia5);
+    }
+  }
+  const auto* subject = ::X509_get_subject_name(&certificate);
+  const int index = ::X509_NAME_get_index_by_NID(subject, NID_commonName, -1);
+  return index < 0 ? ""
+                   : text_of(::X509_NAME_ENTRY_get_data(::X509_NAME_get_entry(subject, index)));
+}
+
+} // namespace
+
+const BIO_METHOD* tls_session::memory_method() {
+  static const auto* const method = [] {
+    auto* made = ::BIO_meth_new(BIO_TYPE_SOURCE_SINK, "weft");
+    if (made == nullptr) {
+      throw std::bad_alloc{};
+    }
+    ::BIO_meth_set_read_ex(made, [](BIO* pipe, char* target, std::size_t room, std::size_t* size) {
+      auto* input = static_cast<tls_session*>(::BIO_get_data(pipe))->input_;
+      *size = input != nullptr ? std::min(room, input->size()) : 0;
+      if (*size == 0) {
+        BIO_set_retry_read(pipe);
+        return 0;
+      }
+      BIO_clear_retry_flags(pipe);
+      copy_bytes(reinterpret_cast<std::byte*>(target), input->first(*size));
+      *input = input->subspan(*size);
+      return 1;
+    });
+    ::BIO_meth_set_write_ex(
+        made, [](BIO* pipe, const char* data, std::size_t size, std::size_t* taken) {
+          auto& output = static_cast<tls_session*>(::BIO_get_data(pipe))->output_;
+          const auto* bytes = reinterpret_cast<const std::byte*>(data);
+          BIO_clear_retry_flags(pipe);
+          try {
+            output.insert(output.end(), bytes, bytes + size);
+          } catch (const std::bad_alloc&) {
+            return 0; // It must not unwind through C.
+          }
+          *taken = size;
+          return 1;
+        });
+    ::BIO_meth_set_ctrl(
+        made, [](BIO*, int command, long, void*) { return command == BIO_CTRL_FLUSH ? 1L : 0L; });
+    return made;
+  }();
+  return method;
+}
+
+result<std::shared_ptr<tls_session>> tls_session::begin(std::shared_ptr<const credentials> proof,
+                                                        role side) {
+  auto made = std::make_shared<tls_session>();
+  made->proof_ = std::move(proof);
+  made->connection_ = {::SSL_new(made->proof_->context()), ::SSL_free};
+  auto* connection = made->connection_.get();
+  auto* pipe = connection != nullptr ? ::BIO_new(memory_method()) : nullptr;
+  if (pipe == nullptr) {
+    return fail(errc::system_error, "starting TLS: " + take_openssl_error());
+  }
+  ::BIO_set_data(pipe, made.get());
+  ::BIO_set_init(pipe, 1);
+  ::SSL_set_bio(connection, pipe, pipe);
+  side == role::dialler ? ::SSL_set_connect_state(connection) : ::SSL_set_accept_state(connection);
+  return made->shake_hands().map([&] { return made; });
+}
+
+result<> tls_session::shake_hands() {
+  auto* connection = connection_.get();
+  ::ERR_clear_error();
+  if (const int status = ::SSL_do_handshake(connection); status != 1) {
+    return ::SSL_get_error(connection, status) == SSL_ERROR_WANT_READ ? result<>{}
+                                                                      : failure{fault()};
+  }
+  if (!proof_->keys().empty()) {
+    established_ = ::SSL_session_reused(connection) == 1; // That is how a key's use shows.
+  } else if (const auto* certificate = ::SSL_get0_peer_certificate(connection)) {
+    peer_name_ = name_in(*certificate);
+    established_ = !peer_name_->empty() && peer_name_->size() <= max_name_bytes;
+  }
+  return established_ ? result<>{}
+                      : fail(errc::authentication_failed,
+                             "authentication failed: the peer has shown neither the key nor a "
+                             "certificate with a name of 1 to 255 bytes");
+}
+
+error tls_session::fault() const {
+  const auto reason = take_openssl_error();
+  if (heard_) {
+    return {errc::protocol_error, "an encrypted record was damaged on its way (" + reason + ")"};
+  }
+  const auto verdict = ::SSL_get_verify_result(connection_.get());
+  const auto why =
+      !proof_->keys().empty()
+          ? "the two sides do not share a key; the dialler's first has to be in the acceptor's file"
+      : verdict != X509_V_OK
+          ? std::string{"the peer's certificate: "} + ::X509_verify_cert_error_string(verdict)
+          : "the peer has no certificate, or does not accept this node's";
+  return {errc::authentication_failed, "authentication failed: " + why + " (" + reason + ")"};
+}
+
+result<std::size_t> tls_session::open(const_bytes& input, mutable_bytes target) {
+  auto* connection = connection_.get();
+  input_ = &input;
+  auto outcome = established_ ? result<>{} : shake_hands();
+  std::size_t size = 0;
+  if (established_ && (!input.empty() || ::SSL_pending(connection) != 0) &&
+      ::SSL_read_ex(connection, target.data(), target.size(), &size) != 1 &&
+      !SSL_want_read(connection)) {
+    outcome = failure{fault()};
+  }
+  input_ = nullptr;
+  heard_ = heard_ || size != 0;
+  return outcome.map([size] { return size; });
+}
+
+result<> tls_session::seal(const_bytes plain) {
+  records_under_key_ += 1 + plain.size() / max_record_bytes;
+  if (records_under_key_ >= max_records_under_key &&
+      ::SSL_key_update(connection_.get(), SSL_KEY_UPDATE_NOT_REQUESTED) == 1) {
+    records_under_key_ = 0;
+  }
+  if (std::size_t size = 0;
+      ::SSL_write_ex(connection_.get(), plain.data(), plain.size(), &size) != 1) {
+    return fail(errc::link_lost, "encrypting: " + take_openssl_error());
+  }
+  return {};
+}
+
+void tls_session::consume(std::size_t size) noexcept {
+  sent_ += size;
+  if (sent_ == output_.size()) {
+    output_.clear();
+    sent_ = 0;
+  }
+}
+
+void tls_session::trim() {
+  if (output_.empty()) {
+    output_.shrink_to_fit();
+  }
+  // Before 3.0.14, OpenSSL frees a buffer that still has a record's header (CVE-2024-4741).
+  if (::SSL_has_pending(connection_.get()) == 0 &&
+      std::string_view{::SSL_rstate_string(connection_.get())} == "RH") {
+    ::SSL_free_buffers(connection_.get());
+  }
+}
+
+} // namespace weft::detail

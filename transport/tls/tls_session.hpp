@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <weft/error.hpp>
+
+#include "base/bytes.hpp"
+#include "transport/role.hpp"
+
+struct bio_method_st;
+struct ssl_st;
+
+namespace weft::detail {
+
+class credentials;
+
+/// One end of a TLS 1.3 connection. It does no I/O, so the one that was authenticated over the
+/// handshake's TCP connection can go on over whichever link that agrees on.
+class tls_session {
+public:
+  static constexpr std::size_t max_record_bytes = std::size_t{16} << 10U; ///< Of plain text.
+
+  /// A dialler's first flight is then in output().
+  [[nodiscard]] static result<std::shared_ptr<tls_session>> begin(
+      std::shared_ptr<const credentials> proof, role side);
+
+  /// Takes what it needs from the start of `input`, and gives the size of the plain text that it
+  /// has put in `target`: zero once both are used up. It also carries the handshake forward.
+  /// Nothing of a record is given out before all of it has been checked.
+  [[nodiscard]] result<std::size_t> open(const_bytes& input, mutable_bytes target);
+  /// Adds records to output(). Needs established().
+  [[nodiscard]] result<> seal(const_bytes plain);
+
+  [[nodiscard]] const_bytes output() const noexcept { return const_bytes{output_}.subspan(sent_); }
+  void consume(std::size_t size) noexcept;
+
+  /// Whether the peer has proved itself.
+  [[nodiscard]] bool established() const noexcept { return established_; }
+  /// From its certificate, if it has shown one.
+  [[nodiscard]] const std::optional<std::string>& peer_name() const noexcept { return peer_name_; }
+
+  /// Gives memory back if no record is under way.
+  void trim();
+
+private:
+  [[nodiscard]] static const bio_method_st* memory_method();
+  [[nodiscard]] result<> shake_hands();
+  [[nodiscard]] error fault() const;
+
+  std::shared_ptr<const credentials> proof_;
+  std::shared_ptr<ssl_st> connection_;
+  const_bytes* input_ = nullptr; ///< During open().
+  std::vector<std::byte> output_;
+  std::size_t sent_ = 0;
+  std::uint64_t records_under_key_ = 0;
+  std::optional<std::string> peer_name_;
+  bool established_ = false;
+  bool heard_ = false; ///< Plain text has come, so the peer has accepted this side too.
+};
+
+} // namespace weft::detail
