@@ -16,8 +16,6 @@ namespace {
 
 constexpr std::size_t max_key_file_kibibytes = 64;
 constexpr long max_chain_bytes = 32L << 10U;
-// To OpenSSL a key is a session to resume, which a side that verifies does only within a context.
-constexpr auto session_context = std::array<unsigned char, 4>{'w', 'e', 'f', 't'};
 
 const std::vector<cluster_key>& keys_of(const SSL* connection) {
   return static_cast<const credentials*>(SSL_CTX_get_app_data(::SSL_get_SSL_CTX(connection)))
@@ -72,7 +70,6 @@ result<> credentials::make_context() {
   // Without tickets every link takes a whole handshake, and nothing follows it unasked.
   if (made == nullptr || SSL_CTX_set_min_proto_version(made, TLS1_3_VERSION) != 1 ||
       ::SSL_CTX_set_ciphersuites(made, "TLS_AES_128_GCM_SHA256") != 1 ||
-      ::SSL_CTX_set_session_id_context(made, session_context.data(), session_context.size()) != 1 ||
       ::SSL_CTX_set_num_tickets(made, 0) != 1 || SSL_CTX_set_app_data(made, this) != 1) {
     return fail(errc::system_error, "setting up TLS 1.3: " + take_openssl_error());
   }

@@ -91,6 +91,11 @@ result<std::shared_ptr<tls_session>> tls_session::begin(std::shared_ptr<const cr
   ::BIO_set_init(pipe, 1);
   ::SSL_set_bio(connection, pipe, pipe);
   side == role::dialler ? ::SSL_set_connect_state(connection) : ::SSL_set_accept_state(connection);
+  if (side == role::acceptor && !made->proof_->keys().empty()) {
+    // To OpenSSL a key is a session to resume, which it will not do while it asks for certificates.
+    // Without a certificate of its own, this side can finish no handshake but one with a key.
+    ::SSL_set_verify(connection, SSL_VERIFY_NONE, nullptr);
+  }
   return made->shake_hands().map([&] { return made; });
 }
 
