@@ -5,7 +5,7 @@
 build_packages=(g++ cmake ninja-build libcaf-dev libibverbs-dev ibverbs-providers prometheus-cpp-dev
                 libboost-dev libcli11-dev libfmt-dev nlohmann-json3-dev libexpected-dev
                 libssl-dev libtomlplusplus-dev)
-test_packages=(libboost-test-dev python3 iproute2 nftables)
+test_packages=(libboost-test-dev openssl python3 iproute2 nftables)
 vm_packages=(qemu-system-x86 busybox-static cpio kmod iproute2 ibverbs-providers procps)
 lint_packages=(clang-format-16 clang-tidy-16 shellcheck git)
 

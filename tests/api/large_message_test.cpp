@@ -139,8 +139,8 @@ BOOST_AUTO_TEST_CASE(sizes_around_each_boundary_arrive_whole_and_aligned) {
   BOOST_TEST(misaligned.count() == 0U);
 }
 
-BOOST_AUTO_TEST_CASE(a_message_over_4_gib_arrives_while_heartbeats_keep_the_link_alive) {
-  const auto size = scaled(4102 * mib + 5);
+BOOST_AUTO_TEST_CASE(a_message_over_16_gib_arrives_while_heartbeats_keep_the_link_alive) {
+  const auto size = scaled(16390 * mib + 5);
   const auto source = sparse_buffer{size};
   const auto target = sparse_buffer{size};
   auto index = std::uint32_t{0};

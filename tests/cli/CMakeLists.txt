@@ -19,6 +19,8 @@ weft_cli_test(stream LABELS cli)
 weft_cli_test(transfer LABELS cli TRANSPORTS shm tcp verbs)
 weft_cli_test(bench LABELS cli TRANSPORTS shm tcp verbs)
 weft_cli_test(killed_peer LABELS cli stress TRANSPORTS shm tcp verbs)
+weft_cli_test(admission LABELS cli security TRANSPORTS shm tcp verbs ud)
+weft_cli_test(hostile LABELS cli security)
 weft_cli_test(broken_link LABELS cli stress)
 
 # These change devices and addresses, and so run only in a guest of their own.

@@ -3,6 +3,8 @@
 import itertools
 import json
 import os
+import select
+import socket
 import subprocess
 import sys
 import time
@@ -131,6 +133,24 @@ class Devices(CommandTest):
         mend(1)
         stream.flow_over("rxe0", "rxe1")
         self.finish(stream.sender, stream.receiver)
+
+    def test_with_encryption_no_plain_text_crosses_the_wire(self) -> None:
+        every_protocol = socket.htons(3)
+        key = self.key_file("cluster")
+        for transport, links in itertools.product(("verbs", "ud"), ("all", "tcp")):
+            marker = f"plain text over {transport} with {links}".encode()
+            both = ("--transport", transport, "--key-file", key, "--encrypt", links)
+            with socket.socket(socket.AF_PACKET, socket.SOCK_RAW, every_protocol) as wire:
+                wire.bind(("net0", 0))
+                receiver = self.weft("recv", "--listen", "127.0.0.1:0", "--devices", "rxe2", *both)
+                sender = self.weft("send", receiver.await_address(), "--devices", "rxe0", *both)
+                self.pass_through(sender, receiver, marker)
+                self.finish(sender, receiver)
+                packets = []
+                while select.select([wire], [], [], 0)[0]:
+                    packets.append(wire.recv(1 << 16))
+            self.assertGreater(len(packets), 4)
+            self.assertEqual(any(marker in each for each in packets), links == "tcp")
 
     def test_removed_devices_leave_the_stream_to_tcp_and_get_it_back(self) -> None:
         stream = self.start("verbs,tcp")

@@ -76,6 +76,12 @@ class CommandTest(unittest.TestCase):
             file.writelines(blocks(size))
         return str(path)
 
+    def key_file(self, name: str) -> str:
+        path = self.folder / f"{name}.key"
+        with path.open("wb") as file:
+            self.weft("keygen", stdout=file).expect_exit(0)
+        return str(path)
+
     def unanswered_address(self) -> str:
         """A port that refuses connections. No stranger is given it, but weft may listen on it."""
         holder = self.enterContext(socket.socket())

@@ -12,10 +12,10 @@ from process import Process
 
 class Usage(CommandTest):
     def test_every_help_shows_an_example(self) -> None:
-        for command in ("", "demo", "info", "send", "recv", "bench"):
+        for command in ("", "demo", "info", "send", "recv", "bench", "status", "keygen"):
             with self.subTest(command):
                 run = self.weft(*command.split(), "--help")
-                self.assertRegex(run.read().decode(), rf"Examples?:\n  weft {command}")
+                self.assertRegex(run.read().decode(), rf"Examples?:\n  .*weft {command}")
                 run.expect_exit(0)
 
     def test_wrong_usage_exits_2_and_names_the_mistake(self) -> None:
@@ -39,8 +39,11 @@ class Usage(CommandTest):
             (["send", peer, "--transport", "shm,pigeon"], "pigeon"),
             (["send", peer, "--transport", "shm,"], "--transport"),
             (["send", peer, "--session-timeout", "30"], "30s"),
-            (["send", peer, "--session-timeout", "0s"], "above zero"),
+            (["send", peer, "--session-timeout", "0s"], "at least 1 ms"),
             (["send", peer, "--metrics", "9100"], "--metrics"),
+            (["send", peer, "--key-file", ""], "--key-file"),
+            (["send", peer, "--encrypt", "yes"], "tcp, all, none"),
+            (["status", peer, "--config", str(self.folder / "absent.toml")], "absent.toml"),
         ]
         for arguments, mistake in cases:
             with self.subTest(arguments):
@@ -53,6 +56,21 @@ class Usage(CommandTest):
             for command in (["send"], ["recv", "--listen"]):
                 with self.subTest([*command, address]):
                     self.weft(*command, address).expect_exit(2, re.escape(address))
+
+
+class Options(CommandTest):
+    def test_flags_go_over_variables_and_those_over_the_file(self) -> None:
+        config = self.folder / "weft.toml"
+        config.write_text('name = "file"\n')
+        for variables, flags, name in (
+            ({}, [], "file"),
+            ({"WEFT_CFG_NAME": "variable"}, [], "variable"),
+            ({"WEFT_CFG_NAME": "variable"}, ["--name", "flag"], "flag"),
+        ):
+            command = [PROGRAM, "recv", "--listen", ANY_PORT, *flags, "--config", str(config)]
+            with Process(command, environment=os.environ | variables) as node:
+                status = self.weft("status", node.await_address(), "--json")
+                self.assertEqual(json.loads(status.read())["name"], name)
 
 
 class BadInput(CommandTest):
@@ -72,7 +90,7 @@ class BadInput(CommandTest):
         self.receiver("--metrics", busy).expect_exit(1, busy)
 
     def test_listening_beyond_loopback_has_to_be_asked_for(self) -> None:
-        self.receiver(listen="0.0.0.0:0").expect_exit(1, "--allow-unauthenticated")
+        self.receiver(listen="0.0.0.0:0").expect_exit(1, "--key-file", "--allow-unauthenticated")
 
     def test_an_unusable_transport_comes_with_its_reason_and_remedy(self) -> None:
         problem = unusable("verbs")

@@ -40,7 +40,7 @@ host::host(world& home, model& oracle, runtime started, bool may_reset)
 host::~host() {
   cooperative_ = true;
   for (const auto& sample : runtime_->metrics()) {
-    world_->count(sample.name, sample.value);
+    world_->count(sample.name, static_cast<std::uint64_t>(sample.value));
   }
   runtime_->drain(0s);
   runtime_.reset();
