@@ -28,7 +28,8 @@ class Settings:
     pairs: int
     scale: float
     only: str = ""
-    device: str = ""  # For verbs.
+    device: str = ""  # For RDMA.
+    flags: tuple[str, ...] = ()  # For both ends of weft.
 
 
 @dataclass(frozen=True)
@@ -65,8 +66,8 @@ def pinned(core: int, command: list[str], environment: dict[str, str] | None = N
 
 
 def run_weft(settings: Settings, row: Row) -> float:
-    bench = [settings.weft, "bench", "--transport", row.transport]
-    bench += ["--devices", settings.device] if row.transport == "verbs" else []
+    bench = [settings.weft, "bench", "--transport", row.transport, *settings.flags]
+    bench += ["--devices", settings.device] if row.transport in ("verbs", "ud") else []
     count = scaled(settings, row.weft_count)
     test = ["--test", row.test, "--size", str(row.size), "--count", str(count), "--json"]
     with pinned(settings.cores[0], [*bench, "--listen", "127.0.0.1:0"]) as server:
