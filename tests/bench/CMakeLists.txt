@@ -7,3 +7,7 @@ weft_warnings(bench_registration)
 add_executable(bench_actor_completions actor_completions.cpp)
 target_link_libraries(bench_actor_completions PRIVATE weft::weft CAF::core fmt::fmt Threads::Threads)
 weft_warnings(bench_actor_completions)
+
+add_executable(bench_scale scale.cpp)
+target_link_libraries(bench_scale PRIVATE weft_test_support fmt::fmt)
+weft_warnings(bench_scale)
