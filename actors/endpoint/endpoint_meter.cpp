@@ -2,7 +2,7 @@
 
 namespace weft::detail {
 
-void endpoint_meter::publish(endpoint_reading now) {
+void endpoint_meter::publish(const endpoint_reading& now) {
   auto& shard = *counters_;
   const auto flag = [](bool set) { return set ? 1U : 0U; };
   const auto count = [&](const endpoint_reading& reading, std::uint64_t from, std::uint64_t to) {
@@ -23,7 +23,7 @@ void endpoint_meter::publish(endpoint_reading now) {
                                 now.figures[peer_figures::send_backlog]);
   shard.receive_backlog_bytes.move(last_.figures[peer_figures::receive_backlog],
                                    now.figures[peer_figures::receive_backlog]);
-  last_ = std::move(now);
+  last_ = now;
 }
 
 void endpoint_meter::publish_for_peer(const endpoint_reading& now) {
@@ -36,11 +36,12 @@ void endpoint_meter::publish_for_peer(const endpoint_reading& now) {
       }
     }
   };
-  if (cell_ == nullptr || now.peer != last_.peer) {
+  if (cell_ == nullptr || peer_ != next_peer_) {
     drop_levels();
     leave_peer();
-    cell_ = now.status != endpoint_status::closed ? counters_->peers.join(now.peer, max_peers_)
-                                                  : nullptr;
+    peer_ = next_peer_;
+    cell_ =
+        now.status != endpoint_status::closed ? counters_->peers.join(peer_, max_peers_) : nullptr;
   }
   for (std::size_t index = 0; cell_ != nullptr && index < peer_figures::count; ++index) {
     cell_->figures[index] += now.figures[index] - before[index];
@@ -52,7 +53,7 @@ void endpoint_meter::publish_for_peer(const endpoint_reading& now) {
 
 void endpoint_meter::leave_peer() {
   if (std::exchange(cell_, nullptr) != nullptr) {
-    counters_->peers.leave(last_.peer);
+    counters_->peers.leave(peer_);
   }
 }
 

@@ -11,7 +11,6 @@ namespace weft::detail {
 
 /// An endpoint at one moment, as the metrics see it.
 struct endpoint_reading {
-  std::string peer{}; ///< Its name, or until that is known its address.
   endpoint_status status = endpoint_status::closed;
   transport link = transport::none; ///< None unless it is connected.
   bool fallback = false;
@@ -27,7 +26,9 @@ public:
       : counters_{&counters}, max_peers_{max_peers} {}
 
   /// A reading that is `closed` withdraws the share.
-  void publish(endpoint_reading now);
+  void publish(const endpoint_reading& now);
+  /// The peer's name, or until that is known its address. It counts from the next reading.
+  void rename(std::string peer) { next_peer_ = std::move(peer); }
 
 private:
   void publish_for_peer(const endpoint_reading& now);
@@ -35,6 +36,8 @@ private:
 
   shard_counters* counters_;
   std::size_t max_peers_;
+  std::string peer_;
+  std::string next_peer_;
   endpoint_reading last_;
   peer_table::cell* cell_ = nullptr;
 };

@@ -52,6 +52,7 @@ std::shared_ptr<endpoint_state> endpoint_state::dialled(std::shared_ptr<domain_s
   auto state = std::make_shared<endpoint_state>(std::move(home), shard);
   state->approved_ = true;
   state->info_.peer_address = where;
+  state->meter_.rename(to_string(where));
   state->info_.channel = options.channel;
   if (!options.channel.empty()) {
     state->in_line_.emplace(state->home_->dials(), to_string(where) + ' ' + options.channel,
@@ -226,6 +227,7 @@ void endpoint_state::take_back() {
 
 void endpoint_state::note_peer(const handshake::hello& peer, const binding& place) {
   record_.place = place;
+  meter_.rename(peer.name);
   const auto lock = std::scoped_lock{mutex_};
   info_.peer_name = peer.name;
   info_.peer_incarnation = peer.incarnation;
@@ -329,14 +331,14 @@ bool endpoint_state::measure() {
     info_.receive_backlog_bytes = figures[peer_figures::receive_backlog];
     info_.stalled = reading.stalled;
     figures[peer_figures::reconnects] = info_.reconnects;
-    reading.peer = info_.peer_name.empty() ? to_string(info_.peer_address) : info_.peer_name;
+
     reading.status = session_ ? info_.status : endpoint_status::closed;
     reading.link = info_.status == endpoint_status::connected ? info_.link : transport::none;
     reading.fallback = info_.fallback;
   }
   const bool may_stall =
       figures[peer_figures::receive_backlog] != 0 && record_.linked && !reading.stalled;
-  meter_.publish(std::move(reading));
+  meter_.publish(reading);
   return may_stall;
 }
 

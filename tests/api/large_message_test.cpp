@@ -155,7 +155,8 @@ BOOST_AUTO_TEST_CASE(a_message_over_16_gib_arrives_while_heartbeats_keep_the_lin
   pair.server->on_message(
       spare_id, [arrived_size](message arrived) { arrived_size.set(arrived.bytes().size()); },
       [bytes = target.bytes()](const endpoint&, std::size_t) { return receive_buffer{bytes}; });
-  BOOST_TEST(deliver(pair.to_server, spare_id, source.bytes()).code() == errc::none);
+  BOOST_TEST(code_of(pair.to_server.deliver(spare_id, source.bytes(), {.timeout = 4 * patience()})
+                         .wait()) == errc::none);
 
   BOOST_TEST(arrived_size.get() == size);
   index = 0;

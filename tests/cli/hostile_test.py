@@ -111,9 +111,10 @@ class Hostile(CommandTest):
             self.await_metric(receiver, "weft_dropped_connections_total", len(sayings) + 1)
             self.await_metric(receiver, "weft_handshakes", 0)
             self.assertEqual(scrape(receiver)["weft_endpoints"], 1)
+            if not SANITIZED:  # Twenty of the lengths were 16 MiB.
+                status = Path(f"/proc/{receiver.pid}/status").read_text()
+                self.assertLess(int(status.split("VmHWM:")[1].split()[0]) << 10, 64 * MIB)
             self.finish(sender, receiver)
-            if not SANITIZED:
-                self.assertLess(receiver.peak_resident_bytes, 64 * MIB)
 
     def test_out_of_descriptors_a_peer_carries_on_and_nothing_spins(self) -> None:
         receiver = self.receiver()
