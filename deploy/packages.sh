@@ -8,6 +8,7 @@ build_packages=(g++ cmake ninja-build libcaf-dev libibverbs-dev ibverbs-provider
 test_packages=(libboost-test-dev openssl python3 iproute2 nftables)
 vm_packages=(qemu-system-x86 busybox-static cpio kmod iproute2 ibverbs-providers procps)
 lint_packages=(clang-format-16 clang-tidy-16 shellcheck git)
+deploy_packages=(prometheus docker-compose systemd python3-yaml); hash npm 2>/dev/null || deploy_packages+=(npm)
 
 as_root() {
   if ((EUID == 0)); then
