@@ -180,8 +180,10 @@ void link_driver::after_input() {
 void link_driver::check_liveness() {
   auto& carried = state_->conversation();
   const auto now = self_->loop().now();
-  ticking_ = carried.busy() || !carried.started();
-  const auto verdict = liveness_->check(now, ticking_);
+  const bool busy = carried.busy() || !carried.started();
+  // One that is only between two operations keeps its memory.
+  ticking_ = std::exchange(progress_at_tick_, carried.progress()) != carried.progress() || busy;
+  const auto verdict = liveness_->check(now, busy);
   if (verdict == liveness::verdict::give_up) {
     const auto limit = std::chrono::duration<double>{state_->node().options.link_timeout};
     drop({errc::link_lost, fmt::format("the peer was silent on the {} link for {:g} s",

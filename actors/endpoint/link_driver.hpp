@@ -112,6 +112,7 @@ private:
   transport kind_ = transport::none;
   time_point started_at_;
   std::uint64_t progress_at_start_ = 0;
+  std::uint64_t progress_at_tick_ = 0;
   std::optional<loss> loss_;
 };
 
