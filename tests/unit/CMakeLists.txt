@@ -9,9 +9,10 @@ weft_test_program(unit
     session_test.cpp
     supervisor_test.cpp
     timing_test.cpp
+    tls_session_test.cpp
   LIBRARIES weft_actors)
 
-foreach(suite IN ITEMS datagram_streams frame_logs handshakes sessions supervisors timing)
+foreach(suite IN ITEMS datagram_streams frame_logs handshakes sessions supervisors timing tls_sessions)
   weft_suite(unit ${suite} LABELS unit)
 endforeach()
 weft_suite(unit connection_ids LABELS unit connection-table)
