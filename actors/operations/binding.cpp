@@ -5,11 +5,11 @@
 
 namespace weft::detail {
 
-std::shared_ptr<binding_side> binding_side::make(const binding& wanted) {
+std::shared_ptr<binding_side> binding_side::make(const weft::binding& wanted) {
   return wanted.queue || wanted.counter ? std::make_shared<binding_side>(wanted) : nullptr;
 }
 
-binding_side::binding_side(const binding& wanted)
+binding_side::binding_side(const weft::binding& wanted)
     : queue_{wanted.queue ? handle_access::of(wanted.queue)->shared_from_this() : nullptr},
       counter_{handle_access::of(wanted.counter)},
       selective_{wanted.selective},

@@ -15,9 +15,9 @@ namespace weft::detail {
 class binding_side : public std::enable_shared_from_this<binding_side> {
 public:
   /// Null if `wanted` has neither a queue nor a counter.
-  [[nodiscard]] static std::shared_ptr<binding_side> make(const binding& wanted);
+  [[nodiscard]] static std::shared_ptr<binding_side> make(const weft::binding& wanted);
 
-  explicit binding_side(const binding& wanted);
+  explicit binding_side(const weft::binding& wanted);
 
   /// The same queue, counter and rules, with all its credits.
   binding_side(const binding_side& like);

@@ -10,7 +10,7 @@ namespace {
 using namespace std::chrono_literals;
 
 // A child that has run this long restarts at once the next time.
-constexpr auto healthy_life = 1s;
+constexpr auto healthy_child_life = 1s;
 
 /// Starts children in order, stops them in reverse, and restarts them as its policy says. When the
 /// restart budget is spent it stops them all and fails, which leaves the matter to its own parent.
@@ -128,7 +128,7 @@ private:
                                          failed.node->spec.name + ": " + reason.message()});
       return;
     }
-    if (now() - failed.launched_at >= healthy_life) {
+    if (now() - failed.launched_at >= healthy_child_life) {
       failed.delay.reset();
     }
     failed.alarm.set(now() + failed.delay.next(tree_->random()));
