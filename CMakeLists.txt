@@ -1,28 +1,41 @@
 cmake_minimum_required(VERSION 3.25)
-project(weft VERSION 0.1.0 LANGUAGES CXX)
+project(weft VERSION 0.1.0 LANGUAGES CXX
+  DESCRIPTION "Messages and remote memory over shared memory, RDMA and TCP")
 
+# Goes up when a program that was linked against the last release could break: docs/embedding.md.
+set(WEFT_SOVERSION 0)
+
+option(WEFT_BUILD_COMMAND "Build the weft command" ${PROJECT_IS_TOP_LEVEL})
 option(WEFT_BUILD_TESTS "Build the test suites" ${PROJECT_IS_TOP_LEVEL})
 option(WEFT_BUILD_FUZZERS "Build the libFuzzer targets; see the preset fuzz" OFF)
+option(WEFT_INSTALL "Build the shared library, and add the install rules" ${PROJECT_IS_TOP_LEVEL})
 option(WEFT_AMALGAMATE "Compile each layer as one unit: faster code, but slower rebuilds" ON)
 option(WEFT_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
+set(WEFT_FIRST_CAF_TYPE_ID 3000 CACHE STRING "The first of the 128 type ids that weft takes in CAF 1.x")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
+list(PREPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
 
-include(GNUInstallDirs)
 include(WeftLayers)
 
 find_package(Threads REQUIRED)
 find_package(Boost 1.74 REQUIRED)
+find_package(CAF 0.17 REQUIRED)
 find_package(fmt REQUIRED)
+find_package(IBVerbs REQUIRED)
+find_package(OpenSSL 3.0 REQUIRED)
+find_package(prometheus-cpp REQUIRED)
 find_package(tl-expected REQUIRED)
+find_package(tomlplusplus REQUIRED)
 
 # The public headers. Every layer may use their value types.
+configure_file(cmake/caf_build.hpp.in include/weft/caf_build.hpp @ONLY)
 add_library(weft_headers INTERFACE)
-target_include_directories(weft_headers INTERFACE include)
+target_include_directories(weft_headers INTERFACE
+  "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include;${PROJECT_BINARY_DIR}/include>")
 target_link_libraries(weft_headers INTERFACE tl::expected)
 target_compile_features(weft_headers INTERFACE cxx_std_20)
 
@@ -32,12 +45,18 @@ add_subdirectory(memreg)
 add_subdirectory(transport)
 add_subdirectory(actors)
 
-# What a host links: the public headers, and the code without its private headers.
-add_library(weft INTERFACE)
-target_link_libraries(weft INTERFACE weft_headers $<LINK_ONLY:weft_actors>)
-add_library(weft::weft ALIAS weft)
+include(WeftLibraries)
 
-add_subdirectory(cli)
+if(WEFT_BUILD_COMMAND OR WEFT_BUILD_TESTS)
+  add_subdirectory(cli)
+endif()
+
+if(WEFT_INSTALL)
+  include(WeftInstall)
+  if(PROJECT_IS_TOP_LEVEL)
+    include(WeftPackage)
+  endif()
+endif()
 
 if(WEFT_BUILD_TESTS)
   enable_testing()

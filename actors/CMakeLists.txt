@@ -1,6 +1,3 @@
-find_package(CAF REQUIRED)
-find_package(tomlplusplus REQUIRED)
-
 weft_layer(actors
   acceptor_actor.cpp
   api.cpp

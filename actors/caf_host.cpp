@@ -1,11 +1,19 @@
 #include "actors/caf_host.hpp"
 
+#include <boost/mp11/algorithm.hpp>
 #include <caf/actor_system.hpp>
 #include <caf/actor_system_config.hpp>
 #include <caf/allowed_unsafe_message_type.hpp>
-#include <caf/execution_unit.hpp>
+#include <caf/config.hpp>
 #include <caf/send.hpp>
 #include <caf/typed_event_based_actor.hpp>
+
+#if CAF_MAJOR_VERSION >= 1
+#include <caf/init_global_meta_objects.hpp>
+#include <caf/scheduler.hpp>
+#else
+#include <caf/execution_unit.hpp>
+#endif
 
 #include <weft/actors.hpp>
 
@@ -17,17 +25,15 @@ namespace weft::detail {
 
 struct stop_requested {};
 
-template <class Message, class Interface>
-inline constexpr bool is_in = false;
+template <class... Interfaces>
+using messages_of =
+    boost::mp11::mp_unique<boost::mp11::mp_append<signatures<stop_requested>, Interfaces...>>;
 
-template <class Message, class... Messages>
-inline constexpr bool is_in<Message, signatures<Messages...>> =
-    (std::is_same_v<Message, Messages> || ...);
+using local_messages = messages_of<supervisor_interface, acceptor_interface, nic_interface,
+                                   queue_interface, endpoint_interface>;
 
 template <class T>
-concept local_message = std::is_same_v<T, stop_requested> || is_in<T, supervisor_interface> ||
-                        is_in<T, acceptor_interface> || is_in<T, nic_interface> ||
-                        is_in<T, queue_interface> || is_in<T, endpoint_interface>;
+concept local_message = boost::mp11::mp_contains<local_messages, T>::value;
 
 } // namespace weft::detail
 
@@ -35,15 +41,118 @@ concept local_message = std::is_same_v<T, stop_requested> || is_in<T, supervisor
 template <weft::detail::local_message T>
 struct caf::allowed_unsafe_message_type<T> : std::true_type {};
 
+#if CAF_MAJOR_VERSION >= 1
+
+namespace weft::detail {
+
+/// The upper half of weft's range of type ids. No host sees these, so their order may change.
+struct local_ids {
+  static constexpr caf::type_id_t begin = first_caf_type_id + caf_type_id_count / 2;
+  static constexpr caf::type_id_t end = begin + boost::mp11::mp_size<local_messages>::value;
+};
+
+template <caf::type_id_t Id>
+concept local_id = Id >= local_ids::begin && Id < local_ids::end;
+
+static_assert(first_caf_type_id >= caf::first_custom_type_id &&
+                  first_caf_type_id + caf_type_id_count <= caf::invalid_type_id,
+              "WEFT_FIRST_CAF_TYPE_ID must be from 200 to 65407");
+static_assert(caf::id_block::weft_messages::end <= local_ids::begin &&
+              local_ids::end <= first_caf_type_id + caf_type_id_count);
+
+} // namespace weft::detail
+
+template <weft::detail::local_message T>
+struct caf::type_id<T> {
+  static constexpr type_id_t value =
+      weft::detail::local_ids::begin + boost::mp11::mp_find<weft::detail::local_messages, T>::value;
+};
+
+template <weft::detail::local_message T>
+struct caf::type_name<T> {
+  static constexpr std::string_view value = "weft::detail::local_message";
+};
+
+template <caf::type_id_t Id>
+  requires weft::detail::local_id<Id>
+struct caf::type_by_id<Id> {
+  using type =
+      boost::mp11::mp_at_c<weft::detail::local_messages, Id - weft::detail::local_ids::begin>;
+};
+
+template <caf::type_id_t Id>
+  requires weft::detail::local_id<Id>
+struct caf::type_name_by_id<Id> : type_name<type_by_id_t<Id>> {};
+
+#endif
+
 namespace weft::detail {
 namespace {
 
 constexpr std::size_t messages_per_resume = 64;
 
-/// Makes a shard the execution unit of an actor, as CAF's multiplexer is that of its brokers.
-class shard_unit final : public caf::execution_unit {
+#if CAF_MAJOR_VERSION >= 1
+
+using caf_unit = caf::scheduler;
+using enqueue_result = bool;
+
+class unit_base : public caf_unit {
 public:
-  shard_unit(caf::actor_system& system, event_loop& loop) : execution_unit{&system}, loop_{&loop} {}
+  explicit unit_base(caf::actor_system& /*unused*/) {}
+
+  virtual void exec_later(caf::resumable* job) = 0;
+
+  void schedule(caf::resumable* job) final { exec_later(job); }
+  void delay(caf::resumable* job) final { exec_later(job); }
+  void start() final {}
+  void stop() final {}
+};
+
+void use_one_sleeping_worker(caf::actor_system_config& config) {
+  config.set("caf.scheduler.policy", "sharing");
+  config.set("caf.scheduler.max-threads", 1);
+}
+
+/// CAF's table of types must not grow while any actor system runs, and the host may have one by
+/// the time it starts a runtime. So this happens when the library is loaded, or sooner if one of
+/// the host's own globals starts a runtime.
+bool register_types() {
+  static const auto done = [] {
+    caf::core::init_global_meta_objects();
+    caf::init_global_meta_objects<caf::id_block::weft_messages>();
+    caf::init_global_meta_objects<local_ids>();
+    return true;
+  }();
+  return done;
+}
+
+[[maybe_unused]] const bool registered_at_load = register_types();
+
+#else
+
+using caf_unit = caf::execution_unit;
+using enqueue_result = void;
+
+class unit_base : public caf_unit {
+public:
+  explicit unit_base(caf::actor_system& system) : caf_unit{&system} {}
+};
+
+void use_one_sleeping_worker(caf::actor_system_config& config) {
+  config.set("scheduler.policy", caf::atom("sharing"));
+  config.set("scheduler.max-threads", 1);
+}
+
+bool register_types() {
+  return true;
+}
+
+#endif
+
+/// Makes a shard the execution unit of an actor, as CAF's multiplexer is that of its brokers.
+class shard_unit final : public unit_base {
+public:
+  shard_unit(caf::actor_system& system, event_loop& loop) : unit_base{system}, loop_{&loop} {}
 
   /// `job` comes with a reference, which keeps this unit, a member of the actor, alive too.
   void exec_later(caf::resumable* job) override {
@@ -67,18 +176,19 @@ template <class... Messages>
 class caf_cell<signatures<Messages...>> final : public typed_cell<signatures<Messages...>> {
 public:
   using interface_type = signatures<Messages...>;
-  using handle = caf::typed_actor<caf::reacts_to<stop_requested>, caf::reacts_to<Messages>...>;
+  using handle =
+      caf::typed_actor<portable::signature<stop_requested>, portable::signature<Messages>...>;
 
   class pinned_actor final : public handle::base {
   public:
     pinned_actor(caf::actor_config& config, std::shared_ptr<caf_cell> cell)
         : handle::base{config}, cell_{std::move(cell)}, unit_{this->home_system(), cell_->loop()} {}
 
-    void enqueue(caf::mailbox_element_ptr element, caf::execution_unit* /*sender's*/) override {
-      handle::base::enqueue(std::move(element), &unit_);
+    enqueue_result enqueue(caf::mailbox_element_ptr element, caf_unit* /*sender's*/) override {
+      return handle::base::enqueue(std::move(element), &unit_);
     }
 
-    void launch(caf::execution_unit* /*spawner's*/, bool lazy, bool hide) override {
+    void launch(caf_unit* /*spawner's*/, bool lazy, bool hide) override {
       handle::base::launch(&unit_, lazy, hide);
     }
 
@@ -116,12 +226,12 @@ public:
 
   void send(typename interface_type::message message) override {
     on_shard([message = std::move(message)](caf_cell& cell) mutable {
-      std::visit([&](auto& typed) { caf::anon_send(cell.actor_, std::move(typed)); }, message);
+      std::visit([&](auto& typed) { portable::send(cell.actor_, std::move(typed)); }, message);
     });
   }
 
   void stop() override {
-    on_shard([](caf_cell& cell) { caf::anon_send(cell.actor_, stop_requested{}); });
+    on_shard([](caf_cell& cell) { portable::send(cell.actor_, stop_requested{}); });
   }
 
 private:
@@ -177,10 +287,7 @@ private:
 
 /// Nothing of weft's runs on the scheduler, so it gets one thread, of the kind that sleeps.
 struct quiet_config : caf::actor_system_config {
-  quiet_config() {
-    set("scheduler.policy", caf::atom("sharing"));
-    set("scheduler.max-threads", 1);
-  }
+  quiet_config() { use_one_sleeping_worker(*this); }
 };
 
 } // namespace
@@ -191,6 +298,7 @@ struct caf_host::own_system {
 };
 
 caf_host::caf_host(caf::actor_system* borrowed) : system_{borrowed} {
+  register_types();
   if (borrowed == nullptr) {
     const auto quiet = signals_blocked{};
     own_ = std::make_unique<own_system>();

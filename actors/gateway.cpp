@@ -10,22 +10,11 @@
 
 #include "base/failure.hpp"
 
-namespace weft::detail {
-
-/// Brings a shard's news to the gateway, since only an actor itself may keep its promises.
-struct gateway_step {
-  std::function<void()> run;
-};
-
-} // namespace weft::detail
-
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(weft::detail::gateway_step)
-
 namespace weft {
 namespace {
 
 using byte_vector = std::vector<std::byte>;
-using gateway_inside = gateway::extend<caf::reacts_to<detail::gateway_step>>;
+using gateway_inside = gateway::extend<portable::signature<detail::gateway_step>>;
 
 class gateway_actor final : public gateway_inside::base {
 public:
@@ -96,7 +85,7 @@ private:
   /// A way for any thread to have work done as this actor.
   [[nodiscard]] auto courier() {
     return [self = caf::actor_cast<gateway_inside>(this)](std::function<void()> work) {
-      caf::anon_send(self, detail::gateway_step{std::move(work)});
+      portable::send(self, detail::gateway_step{std::move(work)});
     };
   }
 

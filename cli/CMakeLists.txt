@@ -12,5 +12,3 @@ target_compile_definitions(weft_cli PRIVATE WEFT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(weft_cli PRIVATE
   weft::weft CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
 weft_warnings(weft_cli)
-
-install(TARGETS weft_cli RUNTIME DESTINATION "${CMAKE_INSTALL_BINDIR}")

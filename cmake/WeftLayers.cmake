@@ -16,6 +16,8 @@ function(weft_layer name)
   target_include_directories(weft_${name} PUBLIC "${root}")
   target_link_libraries(weft_${name} PUBLIC weft_headers)
   target_compile_options(weft_${name} PRIVATE -fno-semantic-interposition)
+  set_target_properties(weft_${name} PROPERTIES VISIBILITY_INLINES_HIDDEN ON)
+  set_property(GLOBAL APPEND PROPERTY WEFT_OBJECTS $<TARGET_OBJECTS:weft_${name}>)
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
     # GCC clears an operation's few hundred bytes with `rep stos`, which is slow to start.
     target_compile_options(weft_${name} PRIVATE $<$<CONFIG:Release>:-mstringop-strategy=libcall>)

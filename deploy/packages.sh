@@ -5,10 +5,12 @@
 build_packages=(g++ cmake ninja-build libcaf-dev libibverbs-dev ibverbs-providers prometheus-cpp-dev
                 libboost-dev libcli11-dev libfmt-dev nlohmann-json3-dev libexpected-dev
                 libssl-dev libtomlplusplus-dev)
-test_packages=(libboost-test-dev openssl python3 iproute2 nftables)
+test_packages=(libboost-test-dev openssl python3 iproute2 nftables dpkg-dev file git pkgconf)
 vm_packages=(qemu-system-x86 busybox-static cpio kmod iproute2 ibverbs-providers procps)
 lint_packages=(clang-format-16 clang-tidy-16 shellcheck git)
-deploy_packages=(prometheus docker-compose systemd python3-yaml); hash npm 2>/dev/null || deploy_packages+=(npm)
+deploy_packages=(prometheus docker-compose systemd python3-yaml)
+# Debian's npm conflicts with a Node.js from elsewhere.
+hash npm 2>/dev/null || deploy_packages+=(npm)
 
 as_root() {
   if ((EUID == 0)); then

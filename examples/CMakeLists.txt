@@ -1,5 +1,3 @@
-find_package(CAF REQUIRED)
-
 # Each example checks its own results, so it is a test too.
 foreach(name IN ITEMS actor_service epoll_service key_value_cache)
   add_executable(example_${name} ${name}.cpp)
@@ -8,4 +6,4 @@ foreach(name IN ITEMS actor_service epoll_service key_value_cache)
   weft_test(examples.${name} COMMAND example_${name} LABELS examples)
 endforeach()
 
-target_link_libraries(example_actor_service PRIVATE CAF::core)
+target_link_libraries(example_actor_service PRIVATE weft::caf)

@@ -25,6 +25,7 @@
 namespace {
 
 namespace ask = weft::ask;
+namespace portable = weft::portable; // So that this builds with CAF 0.17 and 1.x.
 
 constexpr weft::message_id shout_id{1};
 constexpr auto patience = std::chrono::seconds{30};
@@ -48,7 +49,7 @@ T must(weft::result<T> outcome) {
   }
 }
 
-using shouter = caf::typed_actor<caf::reacts_to<weft::batch<weft::request>>>;
+using shouter = caf::typed_actor<portable::signature<weft::batch<weft::request>>>;
 
 /// The next batch comes when this one is gone, so the mailbox never grows.
 shouter::behavior_type shout(const std::locale& language) {
@@ -62,15 +63,15 @@ shouter::behavior_type shout(const std::locale& language) {
   }};
 }
 
-using asker = caf::typed_actor<caf::replies_to<std::string>::with<std::string>>;
+using asker = caf::typed_actor<portable::signature<std::string, std::string>>;
 
 /// Has a text shouted by the peer. It never blocks, so it can have many calls under way.
 asker::behavior_type forward(asker::pointer self, const weft::gateway& gateway,
                              const weft::endpoint& peer) {
   return {[self, gateway, peer](const std::string& text) {
     auto promise = self->make_response_promise<std::string>();
-    self->request(gateway, caf::infinite,
-                  ask::call{peer, shout_id, bytes_of(text), {.timeout = patience}})
+    portable::request(self, gateway, caf::infinite,
+                      ask::call{peer, shout_id, bytes_of(text), {.timeout = patience}})
         .then([promise](const ask::answer<weft::parcel>& answer) mutable {
           const auto& reply = answer.outcome;
           if (reply) {
@@ -87,11 +88,10 @@ asker::behavior_type forward(asker::pointer self, const weft::gateway& gateway,
 template <class Answer, class Handle, class Request>
 Answer wait_for(caf::actor_system& system, const Handle& target, Request request) {
   auto answer = Answer{};
-  caf::scoped_actor {
-    system
-  } -> request(target, patience, std::move(request))
+  const auto self = caf::scoped_actor{system};
+  portable::request(self, target, patience, std::move(request))
       .receive([&](Answer& given) { answer = std::move(given); },
-               [&](const caf::error& why) { throw std::runtime_error{system.render(why)}; });
+               [](const caf::error& why) { throw std::runtime_error{to_string(why)}; });
   return answer;
 }
 

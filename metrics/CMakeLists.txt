@@ -1,5 +1,3 @@
-find_package(prometheus-cpp REQUIRED)
-
 weft_layer(metrics exposer.cpp peer_table.cpp registry.cpp)
 target_compile_definitions(weft_metrics PRIVATE WEFT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(weft_metrics PUBLIC weft_base PRIVATE prometheus-cpp::pull)

@@ -1,6 +1,4 @@
 find_package(Boost 1.74 REQUIRED COMPONENTS unit_test_framework)
-find_package(CAF REQUIRED)
-find_package(IBVerbs REQUIRED)
 
 # weft_test_program(<name> SOURCES ... LIBRARIES ...): a Boost.Test program, test_<name>.
 function(weft_test_program name)
@@ -48,4 +46,5 @@ add_subdirectory(sim)
 add_subdirectory(stress)
 add_subdirectory(cli)
 add_subdirectory(deploy)
+add_subdirectory(packaging)
 add_subdirectory(bench)

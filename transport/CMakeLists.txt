@@ -1,6 +1,3 @@
-find_package(IBVerbs REQUIRED)
-find_package(OpenSSL 3.0 REQUIRED)
-
 weft_layer(transport
   control_channel.cpp
   datagram_link.cpp

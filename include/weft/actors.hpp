@@ -2,21 +2,88 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include <caf/allowed_unsafe_message_type.hpp>
+#include <caf/config.hpp>
 #include <caf/fwd.hpp>
-#include <caf/replies_to.hpp>
-#include <caf/send.hpp>
 #include <caf/typed_actor.hpp>
 
+// Not CAF_VERSION, which is lower in 1.1 than in 0.17.
+#if CAF_MAJOR_VERSION >= 1
+#include <caf/anon_mail.hpp>
+#include <caf/result.hpp>
+#include <caf/type_id.hpp>
+#else
+#include <caf/replies_to.hpp>
+#include <caf/send.hpp>
+#endif
+
+#include <weft/caf_build.hpp>
 #include <weft/weft.hpp>
 
 // For hosts that use CAF themselves. No other header of weft's needs CAF's.
+// In CAF 1.x, the library registers its message types when it is loaded.
 
 namespace weft {
+
+static_assert(CAF_MAJOR_VERSION == caf_major_version, "weft was built with another version of CAF");
+
+/// What CAF 0.17 and 1.x spell differently, for code that has to build with both.
+namespace portable {
+
+#if CAF_MAJOR_VERSION >= 1
+
+/// One entry in the interface of a caf::typed_actor.
+template <class Message, class Answer = void>
+using signature = caf::result<Answer>(Message);
+
+/// Sends from no actor, so that any answer is dropped.
+template <class Handle, class Message>
+void send(const Handle& target, Message message) {
+  caf::anon_mail(std::move(message)).send(target);
+}
+
+/// Sends from `self`, whose mailbox gets any answer.
+template <class Self, class Handle, class Message>
+void send(const Self& self, const Handle& target, Message message) {
+  self->mail(std::move(message)).send(target);
+}
+
+/// Follow it with `.then(...)`, or in a blocking actor with `.receive(...)`.
+template <class Self, class Handle, class Timeout, class Message>
+[[nodiscard]] auto request(const Self& self, const Handle& target, Timeout timeout,
+                           Message message) {
+  return self->mail(std::move(message)).request(target, timeout);
+}
+
+#else
+
+template <class Message, class Answer = void>
+using signature = typename caf::replies_to<Message>::template with<Answer>;
+
+template <class Handle, class Message>
+void send(const Handle& target, Message message) {
+  caf::anon_send(target, std::move(message));
+}
+
+template <class Self, class Handle, class Message>
+void send(const Self& self, const Handle& target, Message message) {
+  self->send(target, std::move(message));
+}
+
+template <class Self, class Handle, class Timeout, class Message>
+[[nodiscard]] auto request(const Self& self, const Handle& target, Timeout timeout,
+                           Message message) {
+  return self->request(target, timeout, std::move(message));
+}
+
+#endif
+
+} // namespace portable
 
 /// Starts a runtime whose actors live in `system`, which must outlive it. They still run on weft's
 /// shards and not on the system's scheduler.
@@ -28,7 +95,7 @@ namespace weft {
 template <class Handle>
 [[nodiscard]] auto to_actor(Handle target) {
   return [target = std::move(target)]<class T>(batch<T> items) {
-    caf::anon_send(target, std::move(items));
+    portable::send(target, std::move(items));
   };
 }
 
@@ -106,24 +173,54 @@ struct unmaps {
 };
 
 } // namespace ask
+
+namespace detail {
+
+/// Brings a shard's news to the gateway, since only an actor itself may keep its promises.
+struct gateway_step {
+  std::function<void()> run;
+};
+
+} // namespace detail
 } // namespace weft
 
-// These never leave the process, so they need no serialisation.
-template <class T>
-struct caf::allowed_unsafe_message_type<weft::batch<T>> : std::true_type {};
-template <class T>
-struct caf::allowed_unsafe_message_type<weft::ask::answer<T>> : std::true_type {};
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(weft::ask::listen)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(weft::ask::connect)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(weft::ask::send)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(weft::ask::call)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(weft::ask::put)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(weft::ask::get)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(weft::ask::messages)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(weft::ask::calls)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(weft::ask::events)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(weft::ask::completions)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(weft::ask::unmaps)
+// These never leave the process, so they need no serialisation. Their order fixes their type ids.
+#if CAF_MAJOR_VERSION >= 1
+#define WEFT_MESSAGE_TYPE(type)       \
+  CAF_ALLOW_UNSAFE_MESSAGE_TYPE(type) \
+  CAF_ADD_TYPE_ID(weft_messages, (type))
+CAF_BEGIN_TYPE_ID_BLOCK(weft_messages, weft::first_caf_type_id)
+#else
+#define WEFT_MESSAGE_TYPE(type) CAF_ALLOW_UNSAFE_MESSAGE_TYPE(type)
+#endif
+
+WEFT_MESSAGE_TYPE(weft::ask::listen)
+WEFT_MESSAGE_TYPE(weft::ask::connect)
+WEFT_MESSAGE_TYPE(weft::ask::send)
+WEFT_MESSAGE_TYPE(weft::ask::call)
+WEFT_MESSAGE_TYPE(weft::ask::put)
+WEFT_MESSAGE_TYPE(weft::ask::get)
+WEFT_MESSAGE_TYPE(weft::ask::messages)
+WEFT_MESSAGE_TYPE(weft::ask::calls)
+WEFT_MESSAGE_TYPE(weft::ask::events)
+WEFT_MESSAGE_TYPE(weft::ask::completions)
+WEFT_MESSAGE_TYPE(weft::ask::unmaps)
+WEFT_MESSAGE_TYPE(weft::ask::answer<void>)
+WEFT_MESSAGE_TYPE(weft::ask::answer<weft::address>)
+WEFT_MESSAGE_TYPE(weft::ask::answer<weft::endpoint>)
+WEFT_MESSAGE_TYPE(weft::ask::answer<weft::parcel>)
+WEFT_MESSAGE_TYPE(weft::ask::answer<std::vector<std::byte>>)
+WEFT_MESSAGE_TYPE(weft::batch<weft::delivered_message>)
+WEFT_MESSAGE_TYPE(weft::batch<weft::request>)
+WEFT_MESSAGE_TYPE(weft::batch<weft::endpoint_event>)
+WEFT_MESSAGE_TYPE(weft::batch<weft::full_entry>)
+WEFT_MESSAGE_TYPE(weft::batch<weft::unmap_event>)
+WEFT_MESSAGE_TYPE(weft::detail::gateway_step)
+
+#undef WEFT_MESSAGE_TYPE
+#if CAF_MAJOR_VERSION >= 1
+CAF_END_TYPE_ID_BLOCK(weft_messages)
+#endif
 
 namespace weft {
 
@@ -133,18 +230,17 @@ namespace weft {
 /// pressure. Operations on one endpoint start in the order of their requests, and wait here for
 /// credit; their time-outs count from their start. Past `max_gateway_operations` unanswered ones,
 /// a request is answered `would_block`.
-using gateway =
-    caf::typed_actor<caf::replies_to<ask::listen>::with<ask::answer<address>>,
-                     caf::replies_to<ask::connect>::with<ask::answer<endpoint>>,
-                     caf::replies_to<ask::send>::with<ask::answer<>>,
-                     caf::replies_to<ask::call>::with<ask::answer<parcel>>,
-                     caf::replies_to<ask::put>::with<ask::answer<>>,
-                     caf::replies_to<ask::get>::with<ask::answer<std::vector<std::byte>>>,
-                     caf::replies_to<ask::messages>::with<ask::answer<>>,
-                     caf::replies_to<ask::calls>::with<ask::answer<>>,
-                     caf::replies_to<ask::events>::with<ask::answer<>>,
-                     caf::replies_to<ask::completions>::with<ask::answer<>>,
-                     caf::replies_to<ask::unmaps>::with<ask::answer<>>>;
+using gateway = caf::typed_actor<portable::signature<ask::listen, ask::answer<address>>,
+                                 portable::signature<ask::connect, ask::answer<endpoint>>,
+                                 portable::signature<ask::send, ask::answer<>>,
+                                 portable::signature<ask::call, ask::answer<parcel>>,
+                                 portable::signature<ask::put, ask::answer<>>,
+                                 portable::signature<ask::get, ask::answer<std::vector<std::byte>>>,
+                                 portable::signature<ask::messages, ask::answer<>>,
+                                 portable::signature<ask::calls, ask::answer<>>,
+                                 portable::signature<ask::events, ask::answer<>>,
+                                 portable::signature<ask::completions, ask::answer<>>,
+                                 portable::signature<ask::unmaps, ask::answer<>>>;
 
 inline constexpr std::size_t max_gateway_operations = 4096;
 

@@ -1,4 +1,5 @@
 #include <boost/test/unit_test.hpp>
+#include <caf/actor_registry.hpp>
 #include <caf/actor_system.hpp>
 #include <caf/actor_system_config.hpp>
 #include <caf/event_based_actor.hpp>
@@ -32,7 +33,7 @@ BOOST_AUTO_TEST_CASE(runtimes_come_and_go_in_the_hosts_system_beside_its_own_act
     const auto server = must(start_runtime(system, test_options()));
     const auto client = must(start_runtime(system, test_options()));
     server.on_message(spare_id, [hosts_own](weft::message arrived) {
-      caf::anon_send(hosts_own, label_of(arrived.bytes()).index);
+      portable::send(hosts_own, label_of(arrived.bytes()).index);
     });
 
     const auto peer = must(client.connect(to_string(must(server.listen("127.0.0.1:0")))));
@@ -47,7 +48,7 @@ BOOST_AUTO_TEST_CASE(runtimes_come_and_go_in_the_hosts_system_beside_its_own_act
 }
 
 BOOST_AUTO_TEST_CASE(unmap_events_reach_an_actor_and_wait_for_the_next_if_it_has_exited) {
-  using listener = caf::typed_actor<caf::reacts_to<batch<unmap_event>>>;
+  using listener = caf::typed_actor<portable::signature<batch<unmap_event>>>;
   auto config = caf::actor_system_config{};
   auto system = caf::actor_system{config};
   const auto owner = must(start_runtime(system, test_options()));

@@ -67,7 +67,7 @@ struct alignas(128) sightings {
   std::atomic<std::uint64_t> entries{0}; ///< Its release publishes the others to the sender.
 };
 
-using observer = caf::typed_actor<caf::reacts_to<weft::batch<weft::full_entry>>>;
+using observer = caf::typed_actor<weft::portable::signature<weft::batch<weft::full_entry>>>;
 
 observer::behavior_type observe(observer::pointer /*self*/, sightings* seen) {
   return {[seen](const weft::batch<weft::full_entry>& batch) {
@@ -81,8 +81,13 @@ observer::behavior_type observe(observer::pointer /*self*/, sightings* seen) {
 
 struct one_sleeping_worker : caf::actor_system_config {
   one_sleeping_worker() {
+#if CAF_MAJOR_VERSION >= 1
+    set("caf.scheduler.policy", "sharing");
+    set("caf.scheduler.max-threads", 1);
+#else
     set("scheduler.policy", caf::atom("sharing"));
     set("scheduler.max-threads", 1);
+#endif
   }
 };
 

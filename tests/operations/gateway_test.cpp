@@ -17,7 +17,7 @@ struct actor_host {
   template <class T = void, class Request>
   result<T> ask_for(Request wish) {
     auto outcome = result<T>{};
-    self->request(door, patience(), std::move(wish))
+    portable::request(self, door, patience(), std::move(wish))
         .receive([&](ask::answer<T>& given) { outcome = std::move(given.outcome); },
                  [](const caf::error& why) { fail(to_string(why)); });
     return outcome;
@@ -72,7 +72,7 @@ BOOST_AUTO_TEST_CASE(sends_wait_for_credit_in_order_and_past_the_limit_are_refus
   const auto accepted = far.await(event_kind::connected).endpoint;
   pause(far, accepted);
   for (std::uint32_t index = 0; index < max_gateway_operations; ++index) {
-    self->send(door, ask::send{peer, checked_id, pattern({0, index}, 200)});
+    portable::send(self, door, ask::send{peer, checked_id, pattern({0, index}, 200)});
   }
   BOOST_TEST(code_of(ask_for(ask::send{peer, spare_id})) == errc::would_block);
   accepted.resume_delivery();

@@ -1,0 +1,17 @@
+# A sanitized library would need sanitized hosts, and is not what anybody installs.
+if(NOT WEFT_INSTALL OR NOT PROJECT_IS_TOP_LEVEL OR CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  return()
+endif()
+
+find_program(WEFT_PYTHON python3 HINTS /usr/bin REQUIRED)
+
+set(environment
+  "WEFT_BUILD=${PROJECT_BINARY_DIR}" "WEFT_VERSION=${PROJECT_VERSION}" "WEFT_SOVERSION=${WEFT_SOVERSION}"
+  "WEFT_SHARED=$<TARGET_FILE:weft_shared>" "WEFT_STATIC=$<TARGET_FILE:weft_static>"
+  "WEFT_CMAKE=${CMAKE_COMMAND}" "WEFT_CPACK=${CMAKE_CPACK_COMMAND}" "CXX=${CMAKE_CXX_COMPILER}"
+  "WEFT_CAF_DIR=$<$<BOOL:${CAF_DIR}>:${CAF_DIR}>")
+
+foreach(name IN ITEMS exports deb fetch_content)
+  weft_test(packaging.${name} LABELS packaging TIMEOUT 600
+    COMMAND env ${environment} "${WEFT_PYTHON}" -B "${CMAKE_CURRENT_SOURCE_DIR}/${name}_test.py")
+endforeach()

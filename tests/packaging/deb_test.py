@@ -1,0 +1,124 @@
+"""The Debian package, unpacked into a folder and never installed, and hosts built on its files."""
+
+import os
+import re
+import tempfile
+import unittest
+from pathlib import Path
+
+from hosts import (
+    README_OUTPUT,
+    SOURCE,
+    CommandFailed,
+    build,
+    configure,
+    main,
+    needed_libraries,
+    readme_program,
+    run,
+    without,
+)
+
+VERSION = os.environ["WEFT_VERSION"]
+SONAME = f"libweft.so.{os.environ['WEFT_SOVERSION']}"
+PRIVATE_PACKAGES = ("Boost", "CAF", "fmt", "IBVerbs", "OpenSSL", "prometheus-cpp", "tomlplusplus")
+
+
+class Package(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls) -> None:
+        top = Path(cls.enterClassContext(tempfile.TemporaryDirectory(prefix="weft-deb-")))
+        run(os.environ["WEFT_CPACK"], "-B", top, cwd=Path(os.environ["WEFT_BUILD"]))
+        [cls.package] = top.glob("*.deb")
+        run("dpkg-deb", "-x", cls.package, top / "root")
+        cls.prefix = top / "root/usr"
+        [library] = cls.prefix.rglob(SONAME)
+        cls.libraries = library.parent
+
+    def setUp(self) -> None:
+        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory(prefix="weft-host-")))
+
+    def host(self, program: str, **settings: str) -> Path:
+        settings["CMAKE_PREFIX_PATH"] = str(self.prefix)
+        built = configure("installed", self.folder, program, **settings)
+        self.assertIn(f"weft_DIR:PATH={self.prefix}", (built / "CMakeCache.txt").read_text())
+        build(built)
+        return built / "host"
+
+    def shell(self, line: str) -> str:
+        paths = {
+            "PKG_CONFIG_LIBDIR": str(self.libraries / "pkgconfig"),
+            "LD_LIBRARY_PATH": str(self.libraries),
+        }
+        return run("sh", "-ec", line, cwd=self.folder, **paths)
+
+    def documented_command(self, page: str, word: str) -> str:
+        """The page's compiler command with that word, which builds the README's program."""
+        (self.folder / "hello.cpp").write_text(readme_program())
+        commands = re.findall(r"^g\+\+ (?:.*\\\n)*.*", (SOURCE / page).read_text(), re.M)
+        [command] = [each for each in commands if word in each]
+        return command.replace("g++", '"$CXX" -Wall -Wextra -Werror -MD -MF headers', 1)
+
+    def test_it_is_named_as_debian_names_packages(self) -> None:
+        architecture = run("dpkg", "--print-architecture").strip()
+        self.assertEqual(self.package.name, f"weft_{VERSION}_{architecture}.deb")
+
+    def test_it_depends_on_what_the_binaries_load_and_the_headers_include(self) -> None:
+        field = run("dpkg-deb", "--field", self.package, "Depends")
+        depends = {each.split()[0] for each in field.split(",")}
+        self.assertEqual({each for each in depends if each.endswith("-dev")}, {"libexpected-dev"})
+        for binary in (self.prefix / "bin/weft", self.libraries / SONAME):
+            for library in needed_libraries(binary):
+                if library.startswith("libcaf") and os.environ["WEFT_CAF_DIR"]:
+                    continue  # This CAF is not Debian's.
+                owners = re.findall(r"^([^:\s]+):", run("dpkg", "--search", f"*/{library}"), re.M)
+                self.assertTrue(depends.intersection(owners), f"{library} is not among {depends}")
+
+    def test_it_holds_only_what_is_public_and_names_no_folder_of_the_build(self) -> None:
+        public = {path.name for path in (SOURCE / "include/weft").iterdir()} | {"caf_build.hpp"}
+        self.assertEqual([path.name for path in (self.prefix / "include").iterdir()], ["weft"])
+        self.assertEqual({path.name for path in (self.prefix / "include/weft").iterdir()}, public)
+        self.assertEqual([path.name for path in (self.prefix / "bin").iterdir()], ["weft"])
+        for path in [*self.libraries.rglob("*.cmake"), *self.libraries.rglob("*.pc")]:
+            for folder in (str(SOURCE), os.environ["WEFT_BUILD"]):
+                self.assertNotIn(f"{folder}/", path.read_text(), path.name)
+
+    def test_the_command_runs(self) -> None:
+        self.assertEqual(run(self.prefix / "bin/weft", "--version"), f"weft {VERSION}\n")
+
+    def test_the_readmes_program_builds_as_the_readme_says_with_no_header_of_cafs(self) -> None:
+        self.shell(self.documented_command("README.md", "pkg-config"))
+        self.assertEqual(self.shell("./hello"), README_OUTPUT)
+        self.assertIn(SONAME, needed_libraries(self.folder / "hello"))
+        headers = (self.folder / "headers").read_text()
+        self.assertIn(str(self.prefix), headers)
+        self.assertNotRegex(headers, r"/(boost|caf|fmt|infiniband|openssl|prometheus|toml\+\+)/")
+
+    def test_pkg_config_names_what_the_static_library_needs(self) -> None:
+        self.shell(self.documented_command("docs/embedding.md", "--static"))
+        self.assertNotIn(SONAME, needed_libraries(self.folder / "hello"))
+        self.assertEqual(run(self.folder / "hello"), README_OUTPUT)
+
+    def test_the_shared_target_needs_none_of_wefts_own_dependencies(self) -> None:
+        host = self.host(readme_program(), LIBRARIES="weft::weft", **without(*PRIVATE_PACKAGES))
+        self.assertIn(SONAME, needed_libraries(host))
+        self.assertEqual(run(host), README_OUTPUT)
+
+    def test_the_static_target_brings_its_dependencies(self) -> None:
+        host = self.host(readme_program(), COMPONENTS="static", LIBRARIES="weft::weft_static")
+        self.assertNotIn(SONAME, needed_libraries(host))
+        self.assertEqual(run(host), README_OUTPUT)
+
+    def test_a_hosts_actors_talk_to_those_in_the_shared_library(self) -> None:
+        program = (SOURCE / "examples/actor_service.cpp").read_text()
+        host = self.host(program, COMPONENTS="caf", LIBRARIES="weft::weft;weft::caf")
+        self.assertEqual(run(host), "HELLO, ACTORS\n")
+
+    def test_a_component_that_cannot_be_had_says_why(self) -> None:
+        for component, reason in (("static", r"needs\s+fmt"), ("sttaic", r"components\s+are")):
+            with self.subTest(component), self.assertRaisesRegex(CommandFailed, reason):
+                self.host("", COMPONENTS=component, **without("fmt"))
+
+
+if __name__ == "__main__":
+    main("dpkg-deb", "dpkg-shlibdeps", "file", "ninja", "pkg-config", "readelf")

@@ -1,0 +1,71 @@
+"""Builds programs outside the checkout, as a user of weft would."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import unittest
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+SOURCE = HERE.parents[1]
+CMAKE = os.environ["WEFT_CMAKE"]
+
+README_OUTPUT = "server heard: hello\nclient heard: ping\n"
+
+
+class CommandFailed(AssertionError):
+    pass
+
+
+def run(*command: str | Path, cwd: Path | None = None, **environment: str) -> str:
+    """Gives the standard output of a command that has to succeed."""
+    # A builder's own flags and repository must not reach the hosts.
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if not re.match(r"GIT_|CMAKE_BUILD_TYPE$|(CXX|LD)FLAGS$", name)
+    }
+    ended = subprocess.run(
+        command, cwd=cwd, env=inherited | environment, capture_output=True, text=True, check=False
+    )
+    if ended.returncode != 0:
+        spelled = " ".join(map(str, command))
+        raise CommandFailed(f"{spelled}: status {ended.returncode}\n{ended.stdout}{ended.stderr}")
+    return ended.stdout
+
+
+def readme_program() -> str:
+    [program] = re.findall(r"^```cpp\n(.*?)^```", (SOURCE / "README.md").read_text(), re.M | re.S)
+    return program
+
+
+def configure(project: str, folder: Path, program: str, **settings: str | Path) -> Path:
+    """Copies one of the projects here into `folder`, with that main.cpp. Gives its build folder."""
+    shutil.copytree(HERE / project, folder, dirs_exist_ok=True)
+    (folder / "main.cpp").write_text(program)
+    definitions = [f"-D{name}={value}" for name, value in settings.items()]
+    run(CMAKE, "-S", folder, "-B", folder / "build", "-G", "Ninja", *definitions)
+    return folder / "build"
+
+
+def build(folder: Path, target: str = "all") -> None:
+    jobs = len(os.sched_getaffinity(0))
+    run(CMAKE, "--build", folder, "--target", target, "--parallel", str(jobs))
+
+
+def without(*packages: str) -> dict[str, str]:
+    """Settings under which looking for one of these packages fails."""
+    return {f"CMAKE_DISABLE_FIND_PACKAGE_{package}": "ON" for package in packages}
+
+
+def needed_libraries(binary: Path) -> list[str]:
+    return re.findall(r"\(NEEDED\).*\[(.*)\]", run("readelf", "--dynamic", binary, LC_ALL="C"))
+
+
+def main(*tools: str) -> None:
+    if missing := [tool for tool in tools if not shutil.which(tool)]:
+        print(f"skipped: there is no {', '.join(missing)}")
+        sys.exit(77)
+    unittest.main(verbosity=2)
