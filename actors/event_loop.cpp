@@ -32,7 +32,7 @@ void timer::set(time_point at) {
 event_loop::event_loop(std::unique_ptr<reactor> events, duration spin, threading threads)
     : events_{std::move(events)}, spin_{spin}, threads_{threads}, now_{events_->now()} {}
 
-bool event_loop::turn() {
+[[gnu::flatten]] bool event_loop::turn() {
   if (!begin_turn()) {
     return false;
   }
@@ -69,7 +69,7 @@ void event_loop::run() {
     wait(never);
   }
   // A later thread can get this one's id, and must not take itself for the shard's.
-  owner_.store({}, std::memory_order_relaxed);
+  owner_.store(nullptr, std::memory_order_relaxed);
 }
 
 bool event_loop::arm(time_point deadline) {
@@ -93,7 +93,7 @@ bool event_loop::begin_turn() {
     return false;
   }
   if (!is_current()) {
-    owner_.store(std::this_thread::get_id(), std::memory_order_relaxed);
+    owner_.store(this_thread(), std::memory_order_relaxed);
   }
   if (std::exchange(armed_, false)) {
     const auto lock = std::scoped_lock{mutex_};
@@ -241,7 +241,7 @@ void event_loop::close() {
   }
   turning_ = false;
   events_->close();
-  owner_.store({}, std::memory_order_relaxed);
+  owner_.store(nullptr, std::memory_order_relaxed);
 }
 
 } // namespace weft::detail

@@ -80,7 +80,7 @@ public:
   /// Any thread.
   [[nodiscard]] bool is_current() const noexcept {
     // Relaxed: only a thread's own store can make this true for it.
-    return owner_.load(std::memory_order_relaxed) == std::this_thread::get_id();
+    return owner_.load(std::memory_order_relaxed) == this_thread();
   }
 
   /// Whether the caller is inside one of this loop's callbacks. Any thread.
@@ -127,6 +127,8 @@ private:
     duration extra_spin;
   };
 
+  /// One instruction, where std::this_thread::get_id() is a call into libc.
+  [[nodiscard]] static const void* this_thread() noexcept { return __builtin_thread_pointer(); }
   /// Work that comes from the shard's own thread after arm() must not wait for a wake-up.
   void stir() noexcept {
     if (armed_) [[unlikely]] {
@@ -147,7 +149,7 @@ private:
   std::unique_ptr<reactor> events_;
   duration spin_;
   threading threads_;
-  std::atomic<std::thread::id> owner_;
+  std::atomic<const void*> owner_{nullptr};
   time_point now_;
   time_point busy_at_;
   time_point reactor_busy_at_;

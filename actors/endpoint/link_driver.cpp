@@ -70,7 +70,7 @@ void link_driver::start(agreement agreed) {
   tick_.set(liveness_->next_check(loop.now(), true));
 }
 
-void link_driver::flush_batch() {
+[[gnu::flatten]] void link_driver::flush_batch() {
   guarded([this] {
     if (!is_linked()) {
       self_->loop().defer(*this);

@@ -25,7 +25,7 @@ bool depends_on_puts(frame_header header) noexcept {
 
 } // namespace
 
-bool inbound::park(frame_header header, const std::byte* body) {
+[[gnu::noinline]] bool inbound::park(frame_header header, const std::byte* body) {
   const bool is_finish = header.type == frame_type::finish;
   const auto size = header.type == frame_type::offer ? load<offer_body>(body).size : 0;
   if (finish_arrived_ || (!is_finish && credit_used_ > credit_) ||
@@ -204,7 +204,7 @@ void inbound::skip(frame_header header) {
   }
 }
 
-void inbound::reject(frame_header header, errc why) {
+[[gnu::noinline]] void inbound::reject(frame_header header, errc why) {
   const bool has_id =
       header.kind() == operation_kind::message || header.kind() == operation_kind::call;
   const auto id = has_id ? header.id : message_id{};

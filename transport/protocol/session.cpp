@@ -29,12 +29,12 @@ bool session::break_link(const error& why) {
   return false;
 }
 
-bool session::violation(std::string_view what) {
+[[gnu::noinline]] bool session::violation(std::string_view what) {
   return break_link(
       {errc::protocol_error, "the peer broke the protocol with " + std::string{what}});
 }
 
-bool session::handle_other(frame_header header, const std::byte* body) {
+[[gnu::noinline]] bool session::handle_other(frame_header header, const std::byte* body) {
   if (started() == (header.type == frame_type::start)) {
     return violation("a link that does not begin with exactly one start frame");
   }
@@ -110,7 +110,7 @@ bool session::was_offered(transfer_id id, bool by_this_side) const noexcept {
   return request_of(id) < (by_this_side == is_answer(id) ? in_.arrived() : out_.sent());
 }
 
-void session::chunk_landed(transfer_id id, std::size_t size) {
+[[gnu::noinline]] void session::chunk_landed(transfer_id id, std::size_t size) {
   if (!landings_.chunk_landed(id, size)) {
     return;
   }

@@ -62,10 +62,10 @@ bool stream_decoder::feed_whole_frames(const_bytes& input) {
       return true;
     }
   }
-  return feed_split_frame(input);
+  return input.empty() || feed_split_frame(input);
 }
 
-bool stream_decoder::feed_split_frame(const_bytes& input) {
+[[gnu::noinline]] bool stream_decoder::feed_split_frame(const_bytes& input) {
   const auto fill_to = [&](std::size_t size) {
     const auto more = take(input, size - std::min(size, split_.size()));
     split_.insert(split_.end(), more.begin(), more.end());

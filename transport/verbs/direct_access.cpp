@@ -101,7 +101,7 @@ void direct_access::start_work() {
   keys_.return_unused();
 }
 
-direct_access::plan direct_access::consider(const arrival& frame) {
+[[gnu::noinline]] direct_access::plan direct_access::consider(const arrival& frame) {
   const auto opened = envelope::read(frame).value_or(envelope{});
   auto made = job{next_, frame.header.kind()};
   auto decided = find_keys(made, opened);
@@ -196,7 +196,7 @@ bool direct_access::take_recall(const key_name& name) {
   return keys_.take_recall(name);
 }
 
-bool direct_access::post_piece(job& next) {
+[[gnu::noinline]] bool direct_access::post_piece(job& next) {
   auto& range = next.unposted.back();
   auto local = next.local.from(next.posted_bytes);
   const bool is_put = next.kind == operation_kind::put;
@@ -324,7 +324,7 @@ void direct_access::conclude_oldest() {
   }
 }
 
-void direct_access::refuse(std::uint64_t tag, const error& why) {
+[[gnu::noinline]] void direct_access::refuse(std::uint64_t tag, const error& why) {
   const auto& refused = jobs_[pieces_[tag - pieces_retired_].job - jobs_retired_];
   const auto place = refused.place;
   const bool is_put = refused.kind == operation_kind::put;

@@ -25,13 +25,13 @@ void packet_lane::set_busy(bool busy) noexcept {
 
 std::uint32_t packet_lane::credit_to_give() {
   auto& group = pair_->group();
-  if (!group.post_recycled()) {
-    pair_->fail_with("receives cannot be posted");
-    return 0;
-  }
   if (busy_ || share_ != 0) {
     share_ =
         group.reshare(share_, peer_holds_ - std::min(peer_holds_, queue_group::reserve), busy_);
+  }
+  if (group.must_post() && !group.post_recycled()) {
+    pair_->fail_with("receives cannot be posted");
+    return 0;
   }
   return queue_group::reserve + share_ - peer_holds_;
 }
@@ -52,8 +52,8 @@ void packet_lane::send(packet_label label, const_bytes copied, const_bytes from_
   pair_->send(std::span{elements}.first(count), std::bit_cast<std::uint32_t>(label), purpose);
 }
 
-[[gnu::flatten]] void packet_lane::send_frames(const_bytes copied, const_bytes from_log,
-                                               std::size_t left_out, work purpose) {
+void packet_lane::send_frames(const_bytes copied, const_bytes from_log, std::size_t left_out,
+                              work purpose) {
   send(packet_label{.kind = packet_kind::frames, .count = static_cast<std::uint16_t>(left_out)},
        copied, from_log, purpose);
 }

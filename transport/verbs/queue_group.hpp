@@ -61,7 +61,11 @@ public:
   void wake_later(std::uint32_t number) { ready_.push(number); }
 
   [[nodiscard]] receive_slots& slots() noexcept { return slots_; }
-  [[nodiscard]] result<> post_recycled() {
+  /// Receives go back in chains. Meanwhile spare ones that nobody has been lent stand in for them.
+  [[nodiscard]] bool must_post() const noexcept {
+    return slots_.recycled() > std::min(unshared_, 15U);
+  }
+  [[nodiscard]] [[gnu::noinline]] result<> post_recycled() {
     return slots_.post_recycled([this](ibv_recv_wr* first, ibv_recv_wr** refused) {
       return ::ibv_post_srq_recv(queue_.get(), first, refused);
     });

@@ -31,8 +31,8 @@ queue_pair::queue_pair(std::shared_ptr<queue_group> group, const route& way,
       first_sequence_{std::random_device{}() & rdma_address::max_queue_pair} {}
 
 result<std::unique_ptr<queue_pair>> queue_pair::create(std::shared_ptr<queue_group> group,
-                                                       const route& way,
-                                                       std::shared_ptr<void> loan) {
+                                                       const route& way, std::shared_ptr<void> loan,
+                                                       bool sealed) {
   auto made = std::make_unique<queue_pair>(std::move(group), way, std::move(loan));
   const auto& owner = made->owner();
   auto wanted = ibv_qp_init_attr{};
@@ -50,9 +50,11 @@ result<std::unique_ptr<queue_pair>> queue_pair::create(std::shared_ptr<queue_gro
   auto initial = ibv_qp_attr{};
   initial.qp_state = IBV_QPS_INIT;
   initial.port_num = way.port;
-  initial.qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
-  initial.qp_access_flags |=
-      owner.limits().atomic_cap != IBV_ATOMIC_NONE ? unsigned{IBV_ACCESS_REMOTE_ATOMIC} : 0U;
+  if (!sealed) {
+    initial.qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
+    initial.qp_access_flags |=
+        owner.limits().atomic_cap != IBV_ATOMIC_NONE ? unsigned{IBV_ACCESS_REMOTE_ATOMIC} : 0U;
+  }
   return made->modify(initial, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS)
       .map([&] { return std::move(made); });
 }
@@ -143,7 +145,9 @@ result<> queue_pair::connect(const queue_pair_description& peer) {
 
 ibv_send_wr& queue_pair::add(ibv_wr_opcode opcode, std::span<const ibv_sge> parts, work purpose) {
   auto& [request, elements] = chain_.emplace_back();
-  std::ranges::copy(parts, elements.begin());
+  for (std::size_t index = 0; index < elements.size(); ++index) {
+    elements[index] = index < parts.size() ? parts[index] : ibv_sge{};
+  }
   request.wr_id = added_;
   request.num_sge = static_cast<int>(parts.size());
   request.opcode = opcode;
@@ -159,8 +163,7 @@ ibv_send_wr& queue_pair::add(ibv_wr_opcode opcode, std::span<const ibv_sge> part
   return request;
 }
 
-[[gnu::flatten]] void queue_pair::send(std::span<const ibv_sge> parts, std::uint32_t immediate,
-                                       work purpose) {
+void queue_pair::send(std::span<const ibv_sge> parts, std::uint32_t immediate, work purpose) {
   add(IBV_WR_SEND_WITH_IMM, parts, purpose).imm_data = htonl(immediate);
 }
 
@@ -207,7 +210,7 @@ result<> queue_pair::post_chain() {
   return check_verb(status, "ibv_post_send", errc::link_lost);
 }
 
-[[gnu::flatten]] void queue_pair::take(const ibv_wc& done) {
+void queue_pair::take(const ibv_wc& done) {
   const bool is_receive = (done.wr_id & receive_slots::id_bit) != 0;
   const bool good = done.status == IBV_WC_SUCCESS;
   if (good && !is_receive) {
@@ -228,7 +231,7 @@ result<> queue_pair::post_chain() {
   note_news();
 }
 
-void queue_pair::fail_with(std::string_view why) {
+[[gnu::noinline]] void queue_pair::fail_with(std::string_view why) {
   if (!fault_) {
     fault_ = {errc::link_lost, fmt::format("RDMA on {}: {}", owner().port_name(route_.port), why)};
     note_news();

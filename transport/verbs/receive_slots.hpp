@@ -31,6 +31,8 @@ public:
 
   void recycle(std::uint32_t slot) noexcept { recycled_.push_back(slot); }
 
+  [[nodiscard]] std::size_t recycled() const noexcept { return recycled_.size(); }
+
   /// `post` is ibv_post_recv or ibv_post_srq_recv, with its queue bound.
   template <class Post>
   [[nodiscard]] result<> post_recycled(const Post& post) {

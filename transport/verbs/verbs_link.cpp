@@ -55,7 +55,7 @@ public:
     return rails_.front()->idle() && !encoder_.backed_up() && lane_.queued() == 0;
   }
 
-  void on_ready() override {
+  [[gnu::flatten]] void on_ready() override {
     for (const auto& rail : rails_) {
       for (auto done = rail->next_finished(); done && session_->linked();
            done = rail->next_finished()) {
@@ -69,7 +69,7 @@ public:
   }
 
   /// Only frames, so that a message waits for nothing else.
-  void send_batch() override {
+  [[gnu::flatten]] void send_batch() override {
     if (!access_.is_quiet() || lane_.queued() != 0 || session_->ending()) {
       return flush();
     }
@@ -80,7 +80,7 @@ public:
     }
   }
 
-  void flush() override {
+  [[gnu::noinline]] void flush() override {
     // Signalled at the end, when it matters whether all has arrived.
     const auto purpose = work{session_->ending() ? work::owner::drain : work::owner::nobody};
     auto flushed = reader_.idle() && exposer_.idle()
@@ -128,7 +128,7 @@ public:
   void take_back() override { lender_.take_back(); }
 
 private:
-  void finish(work done) {
+  [[gnu::noinline]] void finish(work done) {
     switch (done.whose) {
       case work::owner::replay: --replays_in_flight_; break;
       case work::owner::exposer: exposer_.finish(done.tag); break;
@@ -143,7 +143,9 @@ private:
 
   void receive_packets() {
     const auto take = [this](packet_label label, const_bytes packet) {
-      if (!take_packet(label, packet) || lane_.queued() > max_queued_packets) {
+      const bool plain = label.kind == packet_kind::frames && label.count == 0;
+      if (!(plain ? decoder_.feed(packet) : take_packet(label, packet)) ||
+          lane_.queued() > max_queued_packets) {
         session_->violation("an RDMA packet that is out of place");
       }
     };
@@ -157,13 +159,12 @@ private:
     }
   }
 
-  bool take_packet(packet_label label, const_bytes packet) {
+  [[gnu::noinline]] bool take_packet(packet_label label, const_bytes packet) {
     const auto with = [packet]<class Body>(Body body, const auto& use) {
       return packet.size() == sizeof body && use(load<Body>(packet.data()));
     };
     switch (label.kind) {
-      case packet_kind::frames:
-        return decoder_.feed(packet) && (label.count == 0 || decoder_.feed_gap(label.count));
+      case packet_kind::frames: return decoder_.feed(packet) && decoder_.feed_gap(label.count);
       case packet_kind::exposure:
         return with(exposure{}, [this](const auto& body) { return reader_.take(body); });
       case packet_kind::read_done: return exposer_.take_read_done();

@@ -19,15 +19,16 @@ public:
   result<std::unique_ptr<link_setup>> open(const link_request& request) override {
     return prepare(request.local)
         .and_then([&](const route& way) {
-          return find_seat().and_then(
-              [&](auto group) { return queue_pair::create(std::move(group), way, request.loan); });
+          return find_seat().and_then([&](auto group) {
+            return queue_pair::create(std::move(group), way, request.loan, request.sealed);
+          });
         })
         .map([&](std::unique_ptr<queue_pair> pair) {
           return make_verbs_setup(std::move(pair), request, memory_);
         });
   }
 
-  result<bool> poll() override {
+  [[gnu::flatten]] result<bool> poll() override {
     auto active = false;
     for (const auto& group : groups_) {
       auto collected = group->collect();
