@@ -31,24 +31,11 @@ public:
 
   void on_ready() override {
     blocked_ = false;
-    poll();
+    read();
   }
 
-  bool poll() override {
-    auto& decoder = codec_.plain_input();
-    const bool in_place = session_->expects_chunks() && !codec_.is_sealed();
-    const auto target = in_place ? decoder.direct_target() : mutable_bytes{};
-    const auto skew = (decoder.alignment() + target.size()) % 8;
-    const auto room = in_place ? lookahead_bytes : stream_input::bytes - 8;
-    const auto parts = std::array{target, mutable_bytes{input_->buffer.get() + skew, room}};
-    const auto size = connection_->read(std::span{parts}.subspan(target.empty() ? 1 : 0));
-    if (!size) {
-      return session_->break_link(size.error());
-    }
-    const auto direct = std::min(*size, target.size());
-    return *size != 0 && decoder.fed_directly(direct) &&
-           codec_.feed(parts[1].first(*size - direct));
-  }
+  // One with a backlog is left to the reactor, or it would get two reads to the others' one.
+  bool poll() override { return !has_backlog_ && read(); }
 
   void flush() override {
     for (int round = 0; !blocked_; ++round) {
@@ -84,6 +71,23 @@ public:
   void trim() override { codec_.trim(); }
 
 private:
+  bool read() {
+    auto& decoder = codec_.plain_input();
+    const bool in_place = session_->expects_chunks() && !codec_.is_sealed();
+    const auto target = in_place ? decoder.direct_target() : mutable_bytes{};
+    const auto skew = (decoder.alignment() + target.size()) % 8;
+    const auto room = in_place ? lookahead_bytes : stream_input::bytes - 8;
+    const auto parts = std::array{target, mutable_bytes{input_->buffer.get() + skew, room}};
+    const auto size = connection_->read(std::span{parts}.subspan(target.empty() ? 1 : 0));
+    if (!size) {
+      return session_->break_link(size.error());
+    }
+    const auto direct = std::min(*size, target.size());
+    has_backlog_ = *size - direct > stream_input::bytes / 8;
+    return *size != 0 && decoder.fed_directly(direct) &&
+           codec_.feed(parts[1].first(*size - direct));
+  }
+
   void stop_polling() noexcept {
     input_->polled = input_->polled == this ? nullptr : input_->polled;
   }
@@ -93,6 +97,7 @@ private:
   std::shared_ptr<stream_input> input_;
   stream_codec codec_;
   io_watch watch_;
+  bool has_backlog_ = false;
   bool blocked_ = false; ///< The socket is full, so writing waits for the reactor.
 };
 
