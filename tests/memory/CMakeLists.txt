@@ -27,7 +27,9 @@ weft_suite(memory no_privileges LABELS memory notifier)
 weft_suite(memory no_userfaultfd LABELS memory TRANSPORTS tcp verbs)
 weft_suite(memory no_process_copies LABELS memory TRANSPORTS shm)
 
-if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize") # A sanitizer has an allocator of its own.
-  weft_test_program(allocation SOURCES allocation_test.cpp)
+weft_test_program(allocation SOURCES allocation_test.cpp)
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize") # A sanitizer has an allocator of its own.
+  set_target_properties(test_allocation PROPERTIES EXCLUDE_FROM_ALL ON)
+else()
   weft_suite(allocation steady_state LABELS memory TRANSPORTS shm tcp)
 endif()
