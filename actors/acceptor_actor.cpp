@@ -166,6 +166,7 @@ private:
       if (std::cmp_equal(std::ranges::count_if(
                              greetings_, [](const auto& each) { return !each.status.empty(); }),
                          max_inquiries)) {
+        arrival.channel.refuse(handshake::reason::full, max_inquiries);
         return drop(arrival, {errc::limit_reached, "eight others are asking for the status"});
       }
       arrival.status = packed_status(*arrival.target);

@@ -15,7 +15,8 @@ result<std::shared_ptr<nic_pool>> domain_list::pool_for(const domain_options& op
     return std::tie(of.keys, of.user_keys, of.reserved_keys, of.nic_limit);
   };
   for (const auto& other : domains_) {
-    if (key.empty() || key != other->proof().key_identity()) {
+    if (key.empty() || count_credentials(other->options()) == 0 ||
+        key != other->proof().key_identity()) {
       continue;
     }
     if (terms(options) != terms(other->options())) {
@@ -43,8 +44,9 @@ result<std::shared_ptr<domain_state>> domain_list::open(const domain_options& op
   const auto proof = count_credentials(options) == 0 && !domains_.empty()
                          ? domains_.front()->shared_proof()
                          : credential_slot::open(options);
-  const auto pool =
-      proof.and_then([&](const auto& slot) { return pool_for(options, slot->key_identity()); });
+  const auto pool = proof.and_then([&](const auto& slot) {
+    return pool_for(options, count_credentials(options) != 0 ? slot->key_identity() : "");
+  });
   if (!pool) {
     return failure{pool.error()};
   }

@@ -138,10 +138,15 @@ private:
         return std::move(*wanted);
       }
       const auto* refusal = std::get_if<handshake::refusal>(&**next);
-      return refusal == nullptr ? fail(errc::protocol_error, "the node answered out of turn")
-             : refusal->why == handshake::reason::unproven
-                 ? failure{handshake::lack_of_credentials()}
-                 : fail(errc::refused, "the node does not give its status: answer_status is off");
+      switch (refusal != nullptr ? refusal->why : handshake::reason{}) {
+        case handshake::reason::unproven: return failure{handshake::lack_of_credentials()};
+        case handshake::reason::by_host:
+          return fail(errc::refused, "the node does not give its status: answer_status is off");
+        case handshake::reason::full:
+          return fail(errc::limit_reached,
+                      "too many are asking the node for its status; try again");
+        default: return fail(errc::protocol_error, "the node answered out of turn");
+      }
     }
   }
 

@@ -86,7 +86,9 @@ void print_actors(const std::vector<actor_report>& actors) {
 } // namespace
 
 void run(const status_command& request) {
-  auto status = value_or_throw(query_status(request.address, request.node));
+  auto options = request.node;
+  options.handshake_timeout = std::min(options.handshake_timeout, options.session_timeout);
+  auto status = value_or_throw(query_status(request.address, options));
   std::ranges::stable_sort(status.peers, {}, [](const endpoint_info& peer) {
     return std::tuple{is_healthy(peer), ~(peer.send_backlog_bytes + peer.receive_backlog_bytes)};
   });

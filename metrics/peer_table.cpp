@@ -29,17 +29,18 @@ void peer_table::leave(const std::string& peer) {
   }
 }
 
-void peer_table::read_into(std::map<std::string, peer_figures::values>& peers) const {
+std::map<std::string, peer_figures::values> peer_table::read() const {
+  auto peers = std::map<std::string, peer_figures::values>{};
   cells_.for_each([&](const cell& each) {
     const auto generation = each.generation.load();
     const auto name = std::string(each.name.begin(), each.name.begin() + each.name_size.load());
     auto figures = peer_figures::values{};
     std::copy(each.figures.begin(), each.figures.end(), figures.begin());
     if (generation % 2 == 1 && generation == each.generation) {
-      auto& sums = peers[name];
-      std::ranges::transform(sums, figures, sums.begin(), std::plus{});
+      peers.emplace(name, figures);
     }
   });
+  return peers;
 }
 
 } // namespace weft::detail

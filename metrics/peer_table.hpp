@@ -41,8 +41,7 @@ public:
   [[nodiscard]] cell* join(const std::string& peer, std::size_t cap);
   void leave(const std::string& peer);
 
-  /// Adds each peer's figures to those under its name.
-  void read_into(std::map<std::string, peer_figures::values>& peers) const;
+  [[nodiscard]] std::map<std::string, peer_figures::values> read() const;
 
 private:
   cell_list<cell> cells_;

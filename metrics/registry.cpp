@@ -179,9 +179,12 @@ private:
   }
 
   void write_peers() {
-    auto peers = std::map<std::string, peer_figures::values>{};
-    for (const auto& shard : source_->shards_) {
-      shard.peers.read_into(peers);
+    // Not summed over the shards, since a counter would fall when the peer left one of them.
+    auto peers = std::map<std::pair<std::string, std::size_t>, peer_figures::values>{};
+    for (std::size_t index = 0; index < source_->shards_.size(); ++index) {
+      for (const auto& [peer, figures] : source_->shards_[index].peers.read()) {
+        peers.emplace(std::pair{escaped(peer), index}, figures);
+      }
     }
     while (peers.size() > source_->max_peers_) { // Each shard keeps to the cap by itself.
       peers.erase(std::prev(peers.end()));
@@ -190,7 +193,7 @@ private:
                             peer_figures::index which) {
       begin(name, help);
       for (const auto& [peer, figures] : peers) {
-        add({{"peer", escaped(peer)}}, figures[which]);
+        add({{"peer", peer.first}, {"shard", std::to_string(peer.second)}}, figures[which]);
       }
     };
     family("weft_peer_messages_sent_total", "Operations sent to the peer.", peer_figures::sent);

@@ -101,7 +101,8 @@ result<> read_value(Number& target, std::string_view text) {
   const auto [end, problem] = std::from_chars(text.begin(), text.end(), target);
   return problem == std::errc{} && end == text.end()
              ? result<>{}
-             : allowed(fmt::format("a whole number from 0 that fits {} bits", 8 * sizeof target));
+             : allowed(fmt::format("a whole number that is not negative and fits {} bits",
+                                   8 * sizeof target));
 }
 
 template <class Element>
@@ -195,22 +196,42 @@ const config_key* find_config_key(std::string_view name) noexcept {
   return found != keys.end() ? found : nullptr;
 }
 
-result<> set_config_key(runtime_options& options, const config_key& key, std::string_view text) {
+result<> config_layer::make_way_for(std::string_view credential) {
+  if (!credential_.empty() && credential_ != credential) {
+    return fail(errc::invalid_argument,
+                fmt::format("give only one of {} and {}", credential_, credential));
+  }
+  credential_ = credential;
+  options_.key_file = options_.domain.key_file = options_.domain.auth_key = "";
+  auto held = std::exchange(options_.domain.certificate, {});
+  options_.certificate = credential != "certificate" ? certificate_files{}
+                         : held.chain.empty()        ? options_.certificate
+                                                     : held;
+  return {};
+}
+
+result<> config_layer::set(const config_key& key, std::string_view text) {
   constexpr std::size_t max_quoted_bytes = 80;
-  auto changed = options;
+
+  const bool is_credential = key.form == shape::path || key.form == shape::secret;
+  if (auto made = is_credential
+                      ? make_way_for(key.name.starts_with("certificate") ? "certificate" : key.name)
+                      : result<>{};
+      !made) {
+    return made;
+  }
   // An empty one, as from an unset shell variable, must not turn authentication off unnoticed.
-  const bool needs_text = key.form == shape::path || key.form == shape::secret;
-  const auto read = needs_text && text.empty()
+  const auto read = is_credential && text.empty()
                         ? allowed(key.form == shape::path ? "the path of a file" : "a key")
-                        : key.read(changed, text);
-  const auto rule = read ? std::string{broken_rule(changed, key.name)} : read.error().message();
+                        : key.read(options_, text);
+  const auto rule = read ? std::string{broken_rule(options_, key.name)} : read.error().message();
   if (!rule.empty()) {
     const auto given = key.form == shape::secret
                            ? ""
                            : ", not '" + escaped(text.substr(0, max_quoted_bytes)) + "'";
     return fail(errc::invalid_argument, fmt::format("{} must be {}{}", key.name, rule, given));
   }
-  options = std::move(changed);
+
   return {};
 }
 

@@ -24,8 +24,20 @@ struct config_key {
 /// Null if there is none.
 [[nodiscard]] const config_key* find_config_key(std::string_view name) noexcept;
 
-/// Reads the value and checks its range. The error names the key and what is allowed.
-[[nodiscard]] result<> set_config_key(runtime_options& options, const config_key& key,
-                                      std::string_view text);
+/// Sets the keys of one source. Its credentials take the place of any other kind from earlier ones.
+class config_layer {
+public:
+  explicit config_layer(runtime_options earlier) noexcept : options_{std::move(earlier)} {}
+
+  /// Reads the value and checks its range. The error names the key and what is allowed.
+  [[nodiscard]] result<> set(const config_key& key, std::string_view text);
+  [[nodiscard]] const runtime_options& options() const noexcept { return options_; }
+
+private:
+  [[nodiscard]] result<> make_way_for(std::string_view credential);
+
+  runtime_options options_;
+  std::string_view credential_; ///< The kind that this source has given.
+};
 
 } // namespace weft::detail

@@ -73,7 +73,7 @@ result<std::string> text_in(const toml::node& value, const config_key& key) {
 
 class file_reader {
 public:
-  file_reader(runtime_options& target, const std::string& path) noexcept
+  file_reader(config_layer& target, const std::string& path) noexcept
       : target_{&target}, path_{&path} {}
 
   [[nodiscard]] result<> read(std::string_view text) const {
@@ -114,20 +114,19 @@ private:
     }
     return text_in(value, *key).and_then([&](const std::string& text) {
       const bool is_path = key->form == config_key::shape::path && !text.empty();
-      return set_config_key(
-          *target_, *key,
-          is_path ? (std::filesystem::path{*path_}.parent_path() / text).string() : text);
+      return target_->set(
+          *key, is_path ? (std::filesystem::path{*path_}.parent_path() / text).string() : text);
     });
   }
 
-  runtime_options* target_;
+  config_layer* target_;
   const std::string* path_;
 };
 
-result<> read_variable(runtime_options& options, std::string_view name, std::string_view text) {
+result<> read_variable(config_layer& layer, std::string_view name, std::string_view text) {
   for (const auto& key : config_keys()) {
     if (variable_for(key.name) == name) {
-      return set_config_key(options, key, trimmed(text)).map_error([&](const error& why) {
+      return layer.set(key, trimmed(text)).map_error([&](const error& why) {
         return at(name, why);
       });
     }
@@ -139,16 +138,16 @@ result<> read_variable(runtime_options& options, std::string_view name, std::str
 } // namespace detail
 
 result<> read_config_file(runtime_options& options, const std::string& path) {
-  auto changed = options;
+  auto changed = detail::config_layer{options};
   return detail::read_small_file("the config file", path, detail::max_config_kibibytes)
       .and_then([&](const std::string& text) {
         return detail::file_reader{changed, path}.read(text);
       })
-      .map([&] { options = std::move(changed); });
+      .map([&] { options = changed.options(); });
 }
 
 result<> read_config_environment(runtime_options& options) {
-  auto changed = options;
+  auto changed = detail::config_layer{options};
   for (char** next = environ; next != nullptr && *next != nullptr; ++next) {
     const auto entry = std::string_view{*next};
     const auto equals = entry.find('=');
@@ -160,14 +159,17 @@ result<> read_config_environment(runtime_options& options) {
       }
     }
   }
-  options = std::move(changed);
+  options = changed.options();
   return {};
 }
 
 result<> set_option(runtime_options& options, std::string_view key, std::string_view text) {
   const auto* found = detail::find_config_key(key);
-  return found != nullptr ? detail::set_config_key(options, *found, text)
-                          : detail::unknown_key(key, std::identity{});
+  if (found == nullptr) {
+    return detail::unknown_key(key, std::identity{});
+  }
+  auto changed = detail::config_layer{options};
+  return changed.set(*found, text).map([&] { options = changed.options(); });
 }
 
 } // namespace weft

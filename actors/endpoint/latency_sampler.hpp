@@ -10,7 +10,7 @@ namespace weft::detail {
 /// the cost depends neither on the rate nor on the number of endpoints. Shard thread only.
 class latency_sampler {
 public:
-  static constexpr auto interval = std::chrono::milliseconds{10};
+  static constexpr auto interval = std::chrono::milliseconds{50};
 
   latency_sampler(shard_counters& counters, const event_loop& loop) noexcept
       : counters_{&counters}, loop_{&loop} {}

@@ -19,7 +19,7 @@ groups:
 
       # Longer than session_timeout, after which only the side that dials still has an endpoint.
       - alert: WeftPeerUnreachable
-        expr: weft_peer_endpoints_down > 0
+        expr: sum without (shard) (weft_peer_endpoints_down) > 0
         for: 1m
         labels: {severity: critical}
         annotations:

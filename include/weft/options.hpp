@@ -37,8 +37,8 @@ struct domain_options {
   /// The secret that peers have to prove, written as in a key file. A domain has at most one of
   /// this, `key_file` and `certificate`, and with none it uses those of the runtime's own domain.
   ///
-  /// A runtime's domains with one key share their region keys and their NIC limit, and must agree
-  /// on `keys` and the three options after it. Without a key, a domain shares with none.
+  /// A runtime's domains that name one key share their region keys and their NIC limit, and must
+  /// agree on `keys` and the three options after it. One that names none shares with none.
   std::string auth_key{};
   key_mode keys = key_mode::basic;
   /// In scalable mode: the application's keys are those below this.

@@ -68,6 +68,18 @@ BOOST_AUTO_TEST_CASE(each_source_goes_over_the_one_before_and_leaves_the_rest) {
   BOOST_TEST(options.domain.nic_limit == 9U);
 }
 
+BOOST_AUTO_TEST_CASE(later_credentials_replace_earlier_ones_of_any_kind_but_one_source_gives_one) {
+  options.domain.auth_key = "from the code";
+  must(read("[certificate]\nchain = '/a'\nprivate_key = '/b'\nauthority = '/c'"));
+  must(set_option(options, "certificate.chain", "/d"));
+  BOOST_TEST(options.domain.auth_key + options.certificate.chain + options.certificate.authority ==
+             "/d/c");
+  must(set_option(options, "key_file", "/e"));
+  BOOST_TEST(options.key_file + options.certificate.chain + options.certificate.authority == "/e");
+  BOOST_TEST(mentions(error_of(read("domain.auth_key = 'x'\nkey_file = '/f'")),
+                      "line 2: give only one of"));
+}
+
 BOOST_AUTO_TEST_CASE(the_environment_is_read_only_when_asked) {
   set("WEFT_CFG_SHARDS", "many");
   BOOST_TEST(must(runtime::start()).shard_count() == 1U);

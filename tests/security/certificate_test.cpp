@@ -66,6 +66,16 @@ BOOST_AUTO_TEST_CASE(another_authority_or_a_key_is_refused_in_both_directions) {
   BOOST_TEST(member.count(event_kind::connected) == 0U);
 }
 
+BOOST_AUTO_TEST_CASE(an_intermediate_authority_lets_in_its_own_and_not_its_siblings) {
+  make("ours", "/CN=ours", "-CA theirs.pem -CAkey theirs.key");
+  make("sibling", "/CN=sibling", "-CA theirs.pem -CAkey theirs.key");
+  const auto server = node{issue("server")};
+  const auto where = server.listen();
+  BOOST_TEST(node{issue("member")}.connect(where).info().peer_name == "server");
+  BOOST_TEST(refusal_of(node{issue("cousin", "sibling")}, where).code() ==
+             errc::authentication_failed);
+}
+
 BOOST_AUTO_TEST_CASE(a_certificate_from_a_new_authority_is_taken_up_without_ending_a_session) {
   const auto server = node{issue("server")};
   const auto client = node{issue("client")};

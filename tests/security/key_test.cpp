@@ -114,7 +114,8 @@ BOOST_AUTO_TEST_CASE(a_session_outlasts_a_spell_with_the_wrong_key) {
 
 BOOST_AUTO_TEST_CASE(a_domain_has_its_own_key_or_else_the_runtimes) {
   const auto server = node{with("key", red)};
-  const auto inheriting = to_string(must(must(server->open_domain({"a"})).listen("127.0.0.1:0")));
+  const auto inheriting = to_string(
+      must(must(server->open_domain({"a", "", key_mode::scalable})).listen("127.0.0.1:0")));
   const auto apart = to_string(must(must(server->open_domain({"b", blue})).listen("127.0.0.1:0")));
   const auto dialler = [](const std::string& name, const std::string& key) {
     auto options = test_options();

@@ -116,6 +116,9 @@ result<> credentials::use_certificate(const certificate_files& files) {
   if (::SSL_CTX_load_verify_file(context(), files.authority.c_str()) != 1) {
     return unusable("certificate authority", files.authority);
   }
+  // So that an intermediate can be the authority, without its root and all else that that has
+  // signed.
+  ::X509_VERIFY_PARAM_set_flags(::SSL_CTX_get0_param(context()), X509_V_FLAG_PARTIAL_CHAIN);
   return {};
 }
 
