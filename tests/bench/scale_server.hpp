@@ -8,35 +8,12 @@
 #include <algorithm>
 #include <csignal>
 #include <deque>
-#include <filesystem>
-#include <fstream>
 #include <numeric>
 
 #include "support/node.hpp"
+#include "support/usage.hpp"
 
 namespace weft::test {
-
-/// What a process has used so far.
-struct usage {
-  [[nodiscard]] static usage of(pid_t process) {
-    const auto folder = std::filesystem::path{"/proc"} / std::to_string(process);
-    auto used = usage{};
-    // Resident pages, less those of files. Shared memory is not in it.
-    for (auto [file, line] = std::pair{std::ifstream{folder / "status"}, std::string{}};
-         std::getline(file, line);) {
-      used.bytes += line.starts_with("RssAnon:") ? 1024 * std::stod(line.substr(8)) : 0;
-    }
-    for (const auto& task : std::filesystem::directory_iterator{folder / "task"}) {
-      double nanoseconds = 0;
-      std::ifstream{task.path() / "schedstat"} >> nanoseconds;
-      used.busy_s += nanoseconds / 1e9;
-    }
-    return used;
-  }
-
-  double bytes = 0;
-  double busy_s = 0;
-};
 
 /// Threads that start later inherit it.
 inline void pin_to(std::size_t core) {

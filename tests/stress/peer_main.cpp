@@ -61,12 +61,12 @@ void add_ones(request order) {
 
 void obey(const node& self) {
   self->on_call(orders::add_ones, add_ones);
-  self->on_call(orders::lend_region,
-                [&self, lent = std::optional<region>{}](request order) mutable {
-                  lent = must(self->allocate_region(mib, {rights::remote_read}));
-                  fill(lent->bytes(), {});
-                  order.reply(lent->descriptor().pack());
-                });
+  self->on_call(
+      orders::lend_region, [&self, lent = std::optional<region>{}](request order) mutable {
+        lent = must(self->allocate_region(mib, {rights::remote_read | rights::remote_write}));
+        fill(lent->bytes(), {});
+        order.reply(lent->descriptor().pack());
+      });
   self->on_message(orders::stream, stream);
   self->on_message(orders::die_packing, die_packing);
   self->on_message(orders::pause, [](message order) { order.endpoint().pause_delivery(); });

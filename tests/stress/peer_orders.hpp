@@ -24,7 +24,8 @@ inline constexpr auto dial = message_id{104};
 /// and reply with the values found.
 inline constexpr auto add_ones = message_id{105};
 
-/// A call: reply with the packed descriptor of a readable mebibyte that holds pattern({}).
+/// A call: reply with the packed descriptor of a mebibyte to read and write, which holds
+/// pattern({}).
 inline constexpr auto lend_region = message_id{106};
 
 inline constexpr auto channel = "race";

@@ -25,6 +25,8 @@ public:
   /// Waits until it listens.
   [[nodiscard]] const std::string& address();
 
+  [[nodiscard]] pid_t id() const noexcept { return id_; }
+
   void freeze();
   void thaw() const;
   void kill();

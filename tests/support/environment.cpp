@@ -102,6 +102,10 @@ void dawdle(duration length) {
 
 runtime_options test_options() {
   auto options = runtime_options{.transports = {transport_under_test()}};
+  if (const auto* key = variable("WEFT_TEST_KEY")) {
+    options.domain.auth_key = key;
+    options.encrypt = encryption::all;
+  }
   options.link_timeout = stretched(options.link_timeout);
   options.handshake_timeout = stretched(options.handshake_timeout);
   options.close_timeout = stretched(options.close_timeout);

@@ -39,7 +39,7 @@ namespace weft::test {
 /// Keeps the thread busy, to move a race. A sleep would be far coarser than the races are.
 void dawdle(duration length);
 
-/// The defaults, with only the transport under test allowed.
+/// The defaults, with only the transport under test allowed. With WEFT_TEST_KEY, all is encrypted.
 [[nodiscard]] runtime_options test_options();
 
 /// The same with one RDMA port at most, for a test that counts what each port has its own of.

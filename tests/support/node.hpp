@@ -55,6 +55,8 @@ public:
   [[nodiscard]] std::size_t count(event_kind kind, const endpoint& on = {}) const;
   [[nodiscard]] std::vector<endpoint_event> events() const { return events_.get(); }
 
+  /// Drops the events so far, and the handles in them.
+  void forget() const { events_.set({}); }
   /// The kinds of all events so far, such as "connected degraded resumed".
   [[nodiscard]] std::string history() const;
 

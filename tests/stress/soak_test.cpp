@@ -1,0 +1,182 @@
+#include <unistd.h>
+
+#include <cstdlib>
+#include <iostream>
+#include <thread>
+
+#include <boost/test/unit_test.hpp>
+
+#include "operations/rig.hpp"
+#include "stress/process.hpp"
+#include "support/usage.hpp"
+
+namespace weft::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// A hub and three peer processes, of which the first is never killed. A round starts every kind of
+/// operation with each peer, causes one fault meanwhile, and then checks all of it.
+class soak_run {
+public:
+  enum class mishap : std::uint8_t { cut, freeze, kill, count };
+
+  soak_run() {
+    for (auto& each : peers_) {
+      start(each);
+    }
+  }
+
+  void round(mishap what) {
+    auto work = std::vector<std::function<void()>>{};
+    for (auto& each : peers_) {
+      work.push_back(begin_work(each));
+    }
+    auto& victim = peers_.at(pick(random_, 0, peers_.size() - 1));
+    const auto resumed = victim.link.info().reconnects;
+    dawdle(pick(random_, 0, 2000) * 1us);
+    if (what == mishap::freeze) {
+      victim.process->freeze();
+
+      const auto probe = started{victim.link.call(spare_id, {})};
+      eventually([&] {
+        return std::this_thread::sleep_for(1ms),
+               victim.link.info().status == endpoint_status::degraded;
+      });
+      victim.process->thaw();
+      BOOST_TEST_REQUIRE(code_of(probe.wait()) == errc::no_handler);
+    } else {
+      victim.link.drop_link();
+    }
+    for (const auto& check : work) {
+      check();
+    }
+    eventually([&] { return victim.link.info().reconnects > resumed; });
+    hub_.await_messages(expected_);
+    BOOST_TEST_REQUIRE(hub_.received().get().messages == expected_);
+    BOOST_TEST_REQUIRE(
+        std::atomic_ref{*reinterpret_cast<std::uint64_t*>(counter_.bytes().data())}.load() ==
+        added_);
+    if (what == mishap::kill) {
+      replace(peers_.at(pick(random_, 1, peers_.size() - 1)));
+    }
+    hub_.forget();
+  }
+
+  /// Of the hub and of the first peer, once the last link's leftovers have gone.
+  [[nodiscard]] std::array<usage, 2> used() const {
+    std::this_thread::sleep_for(1s);
+    return {usage::of(::getpid()), usage::of(peers_.front().process->id())};
+  }
+
+  [[nodiscard]] const node& hub() const { return hub_; }
+
+private:
+  struct peer {
+    std::optional<peer_process> process;
+    endpoint link;
+    region_descriptor scratch;
+    std::uint32_t sent = 0;
+  };
+
+  static runtime_options hub_options() {
+    auto options = test_options();
+    options.link_timeout = stretched(400ms);
+    return options;
+  }
+
+  void start(peer& fresh) {
+    fresh.link = hub_.connect(fresh.process.emplace().address());
+    fresh.scratch = must(
+        region_descriptor::unpack(must(fresh.link.call(orders::lend_region, {}).wait()).bytes()));
+    fresh.sent = 0;
+  }
+
+  void replace(peer& doomed) {
+    const auto endless_stream = start_stream(doomed.link, {{0, doomed.sent}, 1U << 30U, {8, mib}});
+    dawdle(pick(random_, 0, 2000) * 1us);
+    doomed.process->kill();
+    doomed.link.close(0s);
+    BOOST_TEST_REQUIRE(endless_stream.wait().code() != errc::none);
+    start(doomed);
+  }
+
+  /// From 8 bytes to 1 MiB, each power of two about as likely.
+  std::size_t any_size() { return pick(random_, 8, std::size_t{1} << pick(random_, 3, 20)); }
+
+  /// Gives the check of its results.
+  std::function<void()> begin_work(peer& with) {
+    const auto name = label{++streams_, 0};
+    const auto plan =
+        stream_plan{{0, with.sent}, pick(random_, 1, 40), {any_size(), any_size(), any_size()}};
+    auto wish = pattern({0, 64});
+    std::ranges::copy(counter_.descriptor().pack(), std::back_inserter(wish));
+    const auto written = std::make_shared<byte_vector>(pattern(name, any_size()));
+    const auto read = std::make_shared<byte_vector>(written->size());
+
+    const auto adding = started{with.link.call(orders::add_ones, wish)};
+    const auto putting = started{with.link.put(*written, with.scratch, 0)};
+    const auto getting = started{with.link.get(*read, with.scratch, 0, {.fence = true})};
+    order_stream(with.link, {name, plan.count, plan.sizes});
+    const auto sending = start_stream(with.link, plan);
+    with.sent += static_cast<std::uint32_t>(plan.count);
+    expected_ += plan.count;
+    added_ += 64;
+    return [=, &with] {
+      must(adding.wait());
+      must(putting.wait());
+      must(getting.wait());
+      sending.must_succeed();
+      BOOST_TEST_REQUIRE((*read == *written));
+      BOOST_TEST_REQUIRE(peer_confirms(with.link, with.sent));
+    };
+  }
+
+  std::mt19937_64 random_ = seeded_random();
+  node hub_{hub_options()};
+  region counter_ = must(hub_->allocate_region(8, {rights::atomic}));
+  std::array<peer, 3> peers_;
+  std::uint32_t streams_ = 0;
+  std::size_t expected_ = 0;
+  std::uint64_t added_ = 0;
+};
+
+BOOST_AUTO_TEST_SUITE(soak)
+
+BOOST_AUTO_TEST_CASE(mixed_operations_sizes_and_faults_lose_nothing_and_leave_nothing) {
+  const char* given =
+      std::getenv("WEFT_SOAK_SECONDS"); // NOLINT(concurrency-mt-unsafe): no thread yet.
+  const auto length = duration{std::chrono::seconds{given != nullptr ? std::stol(given) : 1}};
+  auto run = soak_run{};
+  std::size_t rounds = 0;
+  const auto run_for = [&](duration part) {
+    const auto end = std::chrono::steady_clock::now() + part;
+    while (rounds % 3 != 0 || std::chrono::steady_clock::now() < end) {
+      run.round(static_cast<soak_run::mishap>(rounds++ %
+                                              static_cast<std::size_t>(soak_run::mishap::count)));
+    }
+    return run.used();
+  };
+  const auto early = run_for(length / 4);
+  const auto late = run_for(length * 3 / 4);
+  for (std::size_t end = 0; end < early.size(); ++end) {
+    std::cout << (end == 0 ? "hub: " : "peer: ") << early[end].bytes / mib << " then "
+              << late[end].bytes / mib << " MiB, " << early[end].descriptors << " then "
+              << late[end].descriptors << " descriptors\n";
+    BOOST_TEST(late[end].descriptors == early[end].descriptors);
+    // The allocator keeps what the largest round so far has needed.
+    BOOST_TEST((sanitized() || late[end].bytes < early[end].bytes + 32.0 * mib));
+  }
+  std::cout << rounds << " rounds, " << run.hub().metric("weft_reconnects_total") << " reconnects, "
+            << run.hub().metric("weft_messages_sent_total") +
+                   run.hub().metric("weft_messages_received_total")
+            << " operations\n";
+  BOOST_TEST(run.hub().metric("weft_session_resets_total") <=
+             rounds / 3); // Only those that were killed.
+  BOOST_TEST(run.hub().actor_restarts() + run.hub().metric("weft_protocol_errors_total") == 0U);
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+} // namespace
+} // namespace weft::test
