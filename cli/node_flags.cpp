@@ -70,6 +70,7 @@ runtime_options node_flags::resolve() const {
       throw CLI::ValidationError{flag, set.error().message()};
     }
   }
+  options.shards = 1; // The commands' handlers count on running one at a time.
   return options;
 }
 

@@ -21,7 +21,6 @@ RUN --mount=from=build,source=/weft.deb,target=/tmp/weft.deb \
  && rm -rf /var/lib/apt/lists/* \
  && install -d -o 10001 -g 10001 /etc/weft
 USER 10001:10001
-ENV WEFT_CFG_KEY_FILE=/etc/weft/cluster.key
 EXPOSE 7400 9464
 ENTRYPOINT ["weft"]
-CMD ["bench", "--listen", "0.0.0.0:7400", "--metrics", "0.0.0.0:9464"]
+CMD ["bench", "--listen", "0.0.0.0:7400", "--metrics", "0.0.0.0:9464", "--key-file", "/etc/weft/cluster.key"]

@@ -10,6 +10,7 @@ x-weft: &weft
   read_only: true
   cap_drop: [ALL]
   volumes: ["key:/etc/weft:ro"]
+  environment: {WEFT_CFG_KEY_FILE: /etc/weft/cluster.key}
 
 x-node: &node
   <<: *weft

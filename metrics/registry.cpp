@@ -186,9 +186,6 @@ private:
         peers.emplace(std::pair{escaped(peer), index}, figures);
       }
     }
-    while (peers.size() > source_->max_peers_) { // Each shard keeps to the cap by itself.
-      peers.erase(std::prev(peers.end()));
-    }
     const auto family = [&](std::string_view name, std::string_view help,
                             peer_figures::index which) {
       begin(name, help);

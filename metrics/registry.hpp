@@ -37,7 +37,7 @@ public:
   /// `budget_used` takes no lock.
   metric_registry(const runtime_options& options, std::function<std::size_t()> budget_used)
       : name_{options.name},
-        max_peers_{options.max_peer_series},
+
         budget_bytes_{options.total_receive_budget_bytes},
         budget_used_{std::move(budget_used)},
         shards_(options.shards) {}
@@ -60,7 +60,7 @@ private:
   friend class metric_page;
 
   std::string name_;
-  std::size_t max_peers_;
+
   std::size_t budget_bytes_;
   std::function<std::size_t()> budget_used_;
   std::vector<shard_counters> shards_;

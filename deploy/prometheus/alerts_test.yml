@@ -37,8 +37,8 @@ tests:
   - name: a peer that stays away fires, but not one that is back at once
     interval: 1m
     input_series:
-      - {series: 'weft_peer_endpoints_down{runtime="a", peer="b"}', values: 0 0 1 1 1 0}
-      - {series: 'weft_peer_endpoints_down{runtime="a", peer="c"}', values: 0 0 0 1 0 0}
+      - {series: 'weft_peer_endpoints_down{runtime="a", peer="b", shard="0"}', values: 0 0 1 1 1 0}
+      - {series: 'weft_peer_endpoints_down{runtime="a", peer="c", shard="0"}', values: 0 0 0 1 0 0}
     alert_rule_test:
       - {alertname: WeftPeerUnreachable, eval_time: 2m, exp_alerts: []}
       - alertname: WeftPeerUnreachable

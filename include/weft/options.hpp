@@ -119,7 +119,7 @@ struct runtime_options {
   /// Regions and grants, for each domain.
   std::size_t max_regions = std::size_t{1} << 20U;
 
-  /// Peers that have metric series of their own.
+  /// Peers that have metric series of their own, on each shard.
   std::size_t max_peer_series = 256;
   /// Whether those who could connect may also ask with query_status.
   bool answer_status = true;

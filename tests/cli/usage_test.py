@@ -61,7 +61,7 @@ class Usage(CommandTest):
 class Options(CommandTest):
     def test_flags_go_over_variables_and_those_over_the_file(self) -> None:
         config = self.folder / "weft.toml"
-        config.write_text('name = "file"\n')
+        config.write_text('name = "file"\nshards = 2\n')
         for variables, flags, name in (
             ({}, [], "file"),
             ({"WEFT_CFG_NAME": "variable"}, [], "variable"),
@@ -70,7 +70,9 @@ class Options(CommandTest):
             command = [PROGRAM, "recv", "--listen", ANY_PORT, *flags, "--config", str(config)]
             with Process(command, environment=os.environ | variables) as node:
                 status = self.weft("status", node.await_address(), "--json")
-                self.assertEqual(json.loads(status.read())["name"], name)
+                report = json.loads(status.read())
+                self.assertEqual(report["name"], name)
+                self.assertNotIn("runtime/shard-1", [actor["path"] for actor in report["actors"]])
 
 
 class BadInput(CommandTest):

@@ -16,6 +16,7 @@ from process import Process
 from shipped import DEPLOY, ROOT, read_yaml, run
 
 DOCKERFILE = (DEPLOY / "Dockerfile").read_text()
+KEY_IN_IMAGE = "/etc/weft/cluster.key"
 UNIT = (DEPLOY / "systemd/weft.service").read_text()
 
 
@@ -35,10 +36,9 @@ class DeployedTest(ClusterTest):
         return self.enterContext(Process(command, environment=self.environment()))
 
     def environment(self) -> dict[str, str]:
-        """That of the image, with this test's key and program."""
-        variable, _ = line_after("ENV ", DOCKERFILE).split("=")
+        """That of a container, with this test's key and program."""
         path = f"{Path(PROGRAM).parent}:{os.environ['PATH']}"
-        return os.environ | {variable: self.key_file, "PATH": path}
+        return os.environ | {"WEFT_CFG_KEY_FILE": self.key_path, "PATH": path}
 
     def expect_service(self, node: Process, probe: Sequence[str]) -> None:
         """It passes its probe and serves its metrics."""
@@ -49,7 +49,8 @@ class DeployedTest(ClusterTest):
 
 class Image(DeployedTest):
     def test_the_default_command_is_a_node_that_stops_in_order(self) -> None:
-        node = self.start(json.loads(line_after("CMD ", DOCKERFILE)))
+        arguments = json.loads(line_after("CMD ", DOCKERFILE))
+        node = self.start([self.key_path if each == KEY_IN_IMAGE else each for each in arguments])
         self.expect_service(node, ["weft", "status", "127.0.0.1:7400"])
         node.send_signal(signal.SIGTERM)
         node.expect_exit(0)
@@ -72,7 +73,7 @@ class Compose(DeployedTest):
                 self.assertTrue(source == "key" or (DEPLOY / source).is_dir(), source)
 
     def test_the_key_is_made_once_and_for_its_owner_only(self) -> None:
-        key = Path(self.key_file)
+        key = Path(self.key_path)
         key.unlink()
         run("sh", "-c", self.script_of("keygen"), environment=self.environment())
         first = key.read_text()

@@ -21,7 +21,7 @@ def metrics_address(node: Process) -> str:
 class ClusterTest(CommandTest):
     def setUp(self) -> None:
         super().setUp()
-        self.key_file = self.new_key("cluster.key")
+        self.key_path = self.new_key("cluster.key")
 
     def new_key(self, name: str) -> str:
         (self.folder / name).write_text(run(PROGRAM, "keygen"))
@@ -29,6 +29,6 @@ class ClusterTest(CommandTest):
 
     def node(self, name: str, *arguments: str, **settings: str) -> Process:
         """`settings` are configuration keys."""
-        settings = {"name": name, "key_file": self.key_file, "metrics_address": ANY_PORT} | settings
+        settings = {"name": name, "key_file": self.key_path, "metrics_address": ANY_PORT} | settings
         variables = {f"WEFT_CFG_{key.upper()}": value for key, value in settings.items()}
         return self.enterContext(Process([PROGRAM, *arguments], environment=os.environ | variables))
