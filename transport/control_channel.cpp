@@ -114,7 +114,7 @@ result<std::string> control_channel::open_record(const std::string& record) {
                    ? tls_->seal(bytes_in(std::exchange(held_, {})))
                    : result<>{};
       });
-  const auto answered = write_records(); // After a failure too: the alert tells the peer why.
+  auto answered = write_records(); // After a failure too: the alert tells the peer why.
   return opened.and_then([&] { return answered; }).map([&] { return std::move(plain); });
 }
 

@@ -34,7 +34,8 @@ public:
 
   explicit scale_server(transport kind) {
     auto ends = std::array<int, 2>{};
-    if (::pipe(ends.data()) != 0 || (id_ = ::fork()) < 0) {
+    id_ = ::pipe(ends.data()) == 0 ? ::fork() : -1;
+    if (id_ < 0) {
       fail("cannot start a server");
     }
     if (id_ == 0) {
