@@ -3,10 +3,13 @@ weft_layer(actors
   api.cpp
   caf_host.cpp
   directory.cpp
+  domain_connections.cpp
   domain_list.cpp
+  domain_ports.cpp
   domain_state.cpp
   event_loop.cpp
   gateway.cpp
+  listener_set.cpp
   logger.cpp
   node_context.cpp
   options_check.cpp
@@ -15,6 +18,7 @@ weft_layer(actors
   runtime.cpp
   runtime_core.cpp
   status.cpp
+  status_client.cpp
   config/keys.cpp
   config/sources.cpp
   endpoint/accept_attempt.cpp
@@ -24,10 +28,14 @@ weft_layer(actors
   endpoint/dial_attempt.cpp
   endpoint/endpoint.cpp
   endpoint/endpoint_actor.cpp
+  endpoint/endpoint_ending.cpp
   endpoint/endpoint_meter.cpp
+  endpoint/endpoint_reporting.cpp
   endpoint/endpoint_state.cpp
+  endpoint/events.cpp
   endpoint/intake.cpp
   endpoint/link_driver.cpp
+  endpoint/message.cpp
   endpoint/submissions.cpp
   nic/device_events.cpp
   nic/nic_actor.cpp
@@ -37,6 +45,7 @@ weft_layer(actors
   operations/call_desk.cpp
   operations/matcher.cpp
   operations/orders.cpp
+  operations/patient_start.cpp
   operations/region_access.cpp
   operations/send_path.cpp
   operations/start.cpp

@@ -1,36 +1,10 @@
 #pragma once
 
-#include <memory>
-#include <mutex>
-#include <vector>
-
 #include "actors/messages.hpp"
 
 namespace weft::detail {
 
-class domain_state;
 struct node_context;
-
-/// A runtime's listening sockets. They outlive the acceptor actor, so a peer that dials during its
-/// restart waits in the kernel's backlog. Any thread.
-class listener_set {
-public:
-  struct entry {
-    std::shared_ptr<listener> socket;
-    std::shared_ptr<domain_state> owner;
-  };
-
-  void add(entry listening);
-  void close_all();
-  void close_those_of(const domain_state& owner);
-  [[nodiscard]] std::vector<entry> entries() const;
-
-  actor_slot<acceptor_interface> acceptor;
-
-private:
-  mutable std::mutex mutex_;
-  std::vector<entry> entries_;
-};
 
 /// The acceptor actor greets incoming connections, finds each one's endpoint in the connection
 /// table, and hands it to that endpoint's shard. It runs on shard 0.

@@ -10,7 +10,7 @@
 #include "base/failure.hpp"
 
 // weft's actors are CAF typed actors. These are the faces that they show to the rest of the code,
-// so that only caf_host.cpp has to include CAF, and holds all that differs between its versions.
+// so that of the shards' code only caf_host.cpp has to include CAF.
 
 namespace weft::detail {
 

@@ -40,10 +40,6 @@ void domain::on_message(message_id id, message_handler handler, buffer_supplier 
   });
 }
 
-void domain::remove_handler(message_id id) const {
-  on_message(id, nullptr);
-}
-
 void domain::on_call(message_id id, call_handler handler) const {
   const auto added = shared_if_set(std::move(handler));
   state_->change_handlers([&](detail::handler_table& table) {

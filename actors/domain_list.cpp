@@ -5,7 +5,7 @@
 
 #include "actors/options_check.hpp"
 #include "base/text.hpp"
-#include "transport/tls/credentials.hpp"
+#include "transport/tls/credential_slot.hpp"
 
 namespace weft::detail {
 

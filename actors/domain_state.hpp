@@ -19,7 +19,7 @@
 #include "actors/queues/queue_actor.hpp"
 #include "memreg/region_table.hpp"
 #include "transport/control_channel.hpp"
-#include "transport/tls/credentials.hpp"
+#include "transport/tls/credential_slot.hpp"
 
 namespace weft::detail {
 

@@ -13,6 +13,8 @@
 namespace weft {
 namespace {
 
+constexpr std::size_t max_gateway_operations = 4096;
+
 using byte_vector = std::vector<std::byte>;
 using gateway_inside = gateway::extend<portable::signature<detail::gateway_step>>;
 

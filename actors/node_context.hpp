@@ -9,7 +9,7 @@
 
 #include <weft/options.hpp>
 
-#include "actors/acceptor_actor.hpp"
+#include "actors/listener_set.hpp"
 #include "actors/logger.hpp"
 #include "actors/roster.hpp"
 #include "actors/supervision/tree.hpp"

@@ -10,6 +10,7 @@
 #include <fmt/core.h>
 
 #include "base/failure.hpp"
+#include "base/transports.hpp"
 #include "transport/protocol/frame.hpp"
 #include "transport/protocol/handshake.hpp"
 #include "transport/tls/credentials.hpp"
@@ -106,14 +107,11 @@ result<> check(const domain_options& options) {
 
 result<runtime_options> checked(runtime_options options) {
   auto& own = options.domain;
-  const int short_forms =
-      count_credentials({.key_file = options.key_file, .certificate = options.certificate});
-  if (short_forms + count_credentials(own) > 1) {
+  if (count_credentials(own) + (options.key_file.empty() ? 0 : 1) > 1) {
     return too_many_credentials();
   }
-  if (short_forms != 0) {
+  if (!options.key_file.empty()) {
     own.key_file = std::exchange(options.key_file, {});
-    own.certificate = std::exchange(options.certificate, {});
   }
   own.name = own.name.empty() ? "default" : own.name;
   options.name = options.name.empty() ? default_name() : options.name;

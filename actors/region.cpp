@@ -20,13 +20,11 @@ public:
       : home{std::move(domain)}, named{descriptor} {}
   table_entry(const table_entry&) = delete;
   table_entry& operator=(const table_entry&) = delete;
-  ~table_entry() { close(); }
+  ~table_entry() { std::ignore = revoke().submit(); }
 
   [[nodiscard]] pending<void> revoke() const {
     return pending<void>{{.what = order::verb::revoke, .first = named.generation, .home = home}};
   }
-
-  void close() const { std::ignore = revoke().submit(); }
 
   const std::shared_ptr<domain_state> home;
   const region_descriptor named;
@@ -149,10 +147,6 @@ result<grant> region::grant(const endpoint& holder, std::size_t offset, std::siz
 
 pending<void> region::revoke() const {
   return state_->entry.revoke();
-}
-
-void region::close() const {
-  state_->entry.close();
 }
 
 grant::grant(std::shared_ptr<detail::grant_state> state) noexcept : state_{std::move(state)} {}

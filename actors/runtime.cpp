@@ -58,7 +58,7 @@ result<completion_counter> runtime::open_counter(wait_object wait) const {
   return detail::open_counter(core_->shared_node(), wait);
 }
 
-wait_set runtime::open_wait_set() const {
+result<wait_set> runtime::open_wait_set() const {
   return detail::open_wait_set(core_->shared_node());
 }
 

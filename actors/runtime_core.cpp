@@ -1,12 +1,10 @@
 #include "actors/runtime_core.hpp"
 
-#include <algorithm>
-
 #include <fmt/core.h>
 
+#include "actors/acceptor_actor.hpp"
 #include "actors/endpoint/endpoint_state.hpp"
 #include "actors/options_check.hpp"
-#include "base/text.hpp"
 #include "base/thread.hpp"
 
 namespace weft::detail {

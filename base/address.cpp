@@ -1,4 +1,4 @@
-#include <weft/address.hpp>
+#include "base/address.hpp"
 
 #include <arpa/inet.h>
 
@@ -67,7 +67,7 @@ result<address> address::parse(std::string_view text) {
   return address{std::string{host}, port};
 }
 
-bool is_loopback(const address& where) {
+bool detail::is_loopback(const address& where) {
   auto four = in_addr{};
   auto six = in6_addr{};
   if (::inet_pton(AF_INET, where.host.c_str(), &four) == 1) {

@@ -17,7 +17,7 @@ std::string_view to_string(transport kind) noexcept {
   return "unknown";
 }
 
-result<transport> parse_transport(std::string_view name) {
+result<transport> detail::parse_transport(std::string_view name) {
   for (const auto kind : detail::all_transports) {
     if (name == to_string(kind)) {
       return kind;

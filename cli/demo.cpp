@@ -79,6 +79,9 @@ void run(const demo_command& request) {
     if (report != reports.end() && !report->usable) {
       print_line(fmt::format("\n{}\n  not usable here: {}\n  remedy: {}", to_string(kind),
                              report->reason, report->remedy));
+    } else if (report != reports.end() && !report->ports.empty() &&
+               std::ranges::count(report->ports, "active", &port_report::state) == 0) {
+      print_line(fmt::format("\n{}\n  not usable here: no RDMA port is active", to_string(kind)));
     } else {
       intact = show(kind) && intact;
       shown = true;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cerrno>
 #include <stdexcept>
 #include <string>
 #include <system_error>

@@ -91,7 +91,6 @@ std::string as_json(const host_report& report) {
                           {"usable", each.usable},
                           {"reason", each.reason},
                           {"remedy", each.remedy},
-
                           {"ports", ports}});
   }
   return one_line({{"version", WEFT_VERSION},

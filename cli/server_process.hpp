@@ -21,6 +21,7 @@ public:
   [[nodiscard]] const std::string& address() const noexcept { return address_; }
 
 private:
+  void await_address();
   [[nodiscard]] std::string read_line() const;
   void stop() const noexcept;
 

@@ -1,6 +1,5 @@
 #include "transfer.hpp"
 
-#include <future>
 #include <utility>
 
 #include <fmt/core.h>
@@ -12,6 +11,7 @@ namespace weft::cli {
 
 void transfer::fail(const std::string& reason) {
   update([&] {
+    ++failures_;
     if (!std::exchange(decided_, true)) {
       failure_ = reason;
     }
@@ -69,10 +69,14 @@ std::string transfer::summary() {
 
 void transfer::deliver(const endpoint& peer, message_id id, std::span<const std::byte> bytes,
                        duration limit) {
-  const auto settled = std::make_shared<std::promise<void>>();
-  const auto waiting = settled->get_future();
-  if (peer.send(id, bytes, [settled](const result<>&) { settled->set_value(); })) {
-    waiting.wait_for(limit);
+  const auto settled = std::make_shared<bool>(false);
+  const auto done = [settled, self = shared_from_this()](const result<>& /*any*/) {
+    self->update([&] { *settled = true; });
+  };
+  if (peer.send(id, bytes, done)) {
+    auto lock = std::unique_lock{mutex_};
+    changed_.wait_for(lock, limit,
+                      [&, before = failures_] { return *settled || failures_ != before; });
   }
 }
 

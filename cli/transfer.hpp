@@ -41,9 +41,10 @@ protected:
   /// Such as "1 GiB over shm in 412 ms (2.61 GB/s)".
   [[nodiscard]] std::string summary();
 
-  /// Returns when the peer has handled the message, when it never will, or after `limit`.
-  static void deliver(const endpoint& peer, message_id id, std::span<const std::byte> bytes,
-                      duration limit);
+  /// Returns when the peer has handled the message, when it never will, after `limit`, or at a
+  /// fail(), as for a signal.
+  void deliver(const endpoint& peer, message_id id, std::span<const std::byte> bytes,
+               duration limit);
 
   /// Changes what the mutex guards, and wakes whoever waits for that.
   template <class Change>
@@ -65,6 +66,7 @@ protected:
 
 private:
   std::optional<std::string> failure_;
+  std::uint64_t failures_ = 0;
   clock::time_point end_;
   std::thread worker_; // Main thread only.
 };

@@ -2,7 +2,6 @@
 
 #include <charconv>
 #include <initializer_list>
-#include <optional>
 
 #include <fmt/core.h>
 

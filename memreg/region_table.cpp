@@ -49,41 +49,64 @@ result<memory_traits> check_usable(const_bytes bytes, const region_options& opti
 
 } // namespace
 
-result<> region_table::pin_on(pinner& device, entry& added) const {
+result<lease> region_table::pin_on(pinner& device, address_range range, bool writable) const {
   const auto& counters = setting_.counters;
-  return registration_cache::making_room(
-             [&] { return device.pin_memory(added.range, added.writable); })
+  return registration_cache::making_room([&] { return device.pin_memory(range, writable); })
       .map([&](std::unique_ptr<pin> made) {
-        added.pins.emplace_back(&device, counted(std::move(made), added.range.pages().size(),
-                                                 {counters, &counters->region_pinned_bytes}));
+        return counted(std::move(made), range.pages().size(),
+                       {counters, &counters->region_pinned_bytes});
       });
 }
 
 result<> region_table::pin_everywhere(entry& added) {
   for (const auto& device : setting_.devices) {
-    if (auto pinned = pin_on(*device, added); !pinned && !device->is_gone()) {
-      return pinned;
+    if (auto pinned = pin_on(*device, added.range, added.writable)) {
+      added.pins.emplace_back(device.get(), std::move(*pinned));
+    } else if (!device->is_gone()) {
+      return failure{pinned.error()};
     }
   }
   return {};
 }
 
+// Pinning and unpinning are slow, so these two do it outside the mutex that transfers take.
+
 void region_table::add_device(const std::shared_ptr<pinner>& device) {
-  const auto locks = std::scoped_lock{devices_mutex_, mutex_};
+  const auto same_devices = std::scoped_lock{devices_mutex_};
+  auto lock = std::unique_lock{mutex_};
   if (closed_ || std::ranges::count(setting_.devices, device) != 0) {
     return;
   }
   setting_.devices.push_back(device);
+  auto generations = std::vector<std::uint64_t>{};
   for (const auto& [generation, each] : by_generation_) {
-    std::ignore = pin_on(*device, *each);
+    generations.push_back(generation);
+  }
+  for (const auto generation : generations) {
+    if (const auto found = by_generation_.find(generation); found != by_generation_.end()) {
+      const auto range = found->second->range;
+      const bool writable = found->second->writable;
+      lock.unlock();
+      auto pinned = pin_on(*device, range, writable);
+      lock.lock();
+      if (const auto still = by_generation_.find(generation);
+          pinned && still != by_generation_.end()) {
+        still->second->pins.emplace_back(device.get(), std::move(*pinned));
+      }
+    }
   }
 }
 
 void region_table::forget_device(const pinner& device) {
+  auto unpinned = std::vector<lease>{};
   const auto locks = std::scoped_lock{devices_mutex_, mutex_};
   std::erase_if(setting_.devices, [&](const auto& each) { return each.get() == &device; });
   for (const auto& [generation, each] : by_generation_) {
-    std::erase_if(each->pins, [&](const auto& held) { return held.first == &device; });
+    const auto held = std::ranges::find(each->pins, &device, &device_pin::first);
+    if (held != each->pins.end()) {
+      unpinned.push_back(std::move(held->second));
+      each->pins.erase(held);
+    }
     each->atomics_device = each->atomics_device == &device ? nullptr : each->atomics_device;
   }
 }
@@ -139,7 +162,7 @@ result<region_descriptor> region_table::add(std::shared_ptr<const region_memory>
         if (const auto room = check_room(); !room) {
           return failure{room.error()};
         }
-        const auto generation = whole.region = whole.named.generation = ++setting_.first_generation;
+        const auto generation = whole.region = whole.named.generation = ++last_generation_;
         auto& placed = *(by_generation_[generation] = std::move(added));
         by_range_.insert(placed);
         ++setting_.counters->regions;
@@ -166,12 +189,9 @@ result<region_descriptor> region_table::add_grant(std::uint64_t region, mutable_
   }
   const auto added = std::make_shared<permit>();
   const bool basic = setting_.keys->mode() == key_mode::basic;
-  added->named = {setting_.incarnation,
-                  *home.key,
-                  ++setting_.first_generation,
-                  basic ? address_range::of(part).begin : 0,
-                  part.size(),
-                  access};
+  added->named = {setting_.incarnation, *home.key,
+                  ++last_generation_,   basic ? address_range::of(part).begin : 0,
+                  part.size(),          access};
   added->bytes = part;
   added->memory = home.whole->memory;
   added->holder = std::move(holder);

@@ -92,25 +92,28 @@ public:
   [[nodiscard]] std::shared_ptr<const permit> find_mappable(const_bytes bytes);
 
 private:
+  using device_pin = std::pair<const pinner*, lease>;
+
   struct entry : indexed_range {
     std::shared_ptr<permit> whole = std::make_shared<permit>();
     std::set<std::uint64_t> grants;
     std::shared_ptr<void> domain_use;
     bool writable = false; ///< The mapping is, and so its pins are.
     held_key key;
-    std::vector<std::pair<const pinner*, lease>> pins;
+    std::vector<device_pin> pins;
     const pinner* atomics_device = nullptr;
   };
 
   /// Under the mutex.
   [[nodiscard]] result<> check_room() const;
-  [[nodiscard]] result<> pin_on(pinner& device, entry& added) const;
+  [[nodiscard]] result<lease> pin_on(pinner& device, address_range range, bool writable) const;
   [[nodiscard]] result<> pin_everywhere(entry& added);
 
   setting setting_;
   /// Of setting_.devices, and taken first. Transfers never wait for it.
   std::shared_mutex devices_mutex_;
   std::mutex mutex_;
+  std::uint64_t last_generation_ = setting_.first_generation;
   bool closed_ = false;
   std::unordered_map<std::uint64_t, std::unique_ptr<entry>> by_generation_;
   std::unordered_map<std::uint64_t, std::shared_ptr<permit>> permits_; ///< By generation.

@@ -219,7 +219,7 @@ void registration_cache::forget(const pinner& device) {
 }
 
 void registration_cache::drop_invalid() {
-  while (const auto event = queue_->take()) {
+  while (const auto event = queue_ ? queue_->take() : std::nullopt) {
     counters_->cache_invalidations.add();
     drop(event->watch);
   }

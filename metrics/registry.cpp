@@ -1,7 +1,6 @@
 #include "metrics/registry.hpp"
 
 #include <limits>
-#include <span>
 
 #include "base/text.hpp"
 #include "base/transports.hpp"

@@ -25,6 +25,7 @@ weft_layer(transport
   tcp/socket_network.cpp
   tcp/stream_port.cpp
   tls/cluster_key.cpp
+  tls/credential_slot.cpp
   tls/credentials.cpp
   tls/tls_session.cpp
   verbs/completions.cpp

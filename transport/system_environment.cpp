@@ -2,7 +2,6 @@
 #include <mutex>
 #include <random>
 
-#include "base/failure.hpp"
 #include "transport/environment.hpp"
 #include "transport/shm/shm_port.hpp"
 #include "transport/tcp/socket_network.hpp"

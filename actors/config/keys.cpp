@@ -11,6 +11,7 @@
 #include "actors/options_check.hpp"
 #include "base/failure.hpp"
 #include "base/text.hpp"
+#include "base/transports.hpp"
 
 namespace weft {
 namespace detail {
@@ -173,10 +174,13 @@ constexpr auto keys = std::to_array<config_key>({
     {"answer_status", into<&all::answer_status>},
     {"log_level", into<&all::log_level>},
     {"log_rate", into<&all::log_rate>},
-    {"certificate.chain", into<&all::certificate, &certificate_files::chain>, shape::path},
-    {"certificate.private_key", into<&all::certificate, &certificate_files::private_key>,
+    {"certificate.chain",
+     into<&all::domain, &domain_options::certificate, &certificate_files::chain>, shape::path},
+    {"certificate.private_key",
+     into<&all::domain, &domain_options::certificate, &certificate_files::private_key>,
      shape::path},
-    {"certificate.authority", into<&all::certificate, &certificate_files::authority>, shape::path},
+    {"certificate.authority",
+     into<&all::domain, &domain_options::certificate, &certificate_files::authority>, shape::path},
     {"domain.name", into<&all::domain, &domain_options::name>},
     {"domain.auth_key", into<&all::domain, &domain_options::auth_key>, shape::secret},
     {"domain.keys", into<&all::domain, &domain_options::keys>},
@@ -203,10 +207,9 @@ result<> config_layer::make_way_for(std::string_view credential) {
   }
   credential_ = credential;
   options_.key_file = options_.domain.key_file = options_.domain.auth_key = "";
-  auto held = std::exchange(options_.domain.certificate, {});
-  options_.certificate = credential != "certificate" ? certificate_files{}
-                         : held.chain.empty()        ? options_.certificate
-                                                     : held;
+  if (credential != "certificate") {
+    options_.domain.certificate = {};
+  }
   return {};
 }
 

@@ -105,15 +105,6 @@ result<> endpoint::send_packed(message_id id, std::size_t size, const packer& pa
   return send_any(state_.get(), id, size, pack, {}, std::move(done), options);
 }
 
-result<> endpoint::flush(completion done, const operation_options& options) const {
-  if (!state_) {
-    return fail(errc::closed);
-  }
-  auto op = operation_with(std::move(done));
-  set_limits(*state_, op, options);
-  return enqueue(*state_, [&](intake& queue) { return queue.push_flush(op); });
-}
-
 result<> endpoint::when_writable(completion done, const operation_options& options) const {
   if (!state_) {
     return fail(errc::closed);

@@ -117,7 +117,7 @@ public:
   [[nodiscard]] std::optional<close_request> closing() const;
   [[nodiscard]] std::atomic<void*>& context() noexcept { return context_; }
 
-  /// Whether this thread may use conversation() and sent() for new work.
+  /// Whether this thread may use conversation() for new work.
   [[nodiscard]] bool is_direct() const noexcept { return !intake_.detour() && loop_->is_current(); }
 
   // The endpoint's shard.

@@ -65,10 +65,9 @@ public:
   /// Destroys the link, dropped or not.
   void end_session();
 
-  /// Has the actor sent session_changed after the link's next activity.
+  /// Has the actor sent session_changed after each of the link's activities from now on.
   void watch_closely() noexcept { watching_ = true; }
 
-  [[nodiscard]] bool live() const noexcept { return live_; }
   [[nodiscard]] bool drained() const noexcept { return !live_ || link_->drained(); }
   [[nodiscard]] bool came_from(attempt_id attempt) const noexcept { return attempt == attempt_; }
 

@@ -84,7 +84,7 @@ result<> matcher::post(const receive_ptr& receive, endpoint_state* source,
                   unexpected_.peek(receive->pattern) == nullptr)) {
     return fail(errc::closed);
   }
-  if (posted_.size() == max_posted) {
+  if (posted_.size() >= max_posted) {
     return fail(errc::limit_reached, "a domain can have 2^20 receives posted");
   }
   receive->number = ++posts_;

@@ -38,6 +38,19 @@ result<std::size_t> list_ranges(const Part& only, std::optional<std::span<const 
   return parts.size();
 }
 
+result<> describe_atomic(const order& wanted, outgoing& frame, envelope_bytes& envelope) {
+  if (includes(wanted.region.access, rights::nic_atomic)) {
+    const auto code = static_cast<atomic_op>(static_cast<std::uint8_t>(wanted.id));
+    if (wanted.width != 8 || (code != atomic_op::add && code != compare_swap_op)) {
+      return fail(errc::unsupported, "a NIC's atomics are add and compare-and-swap, on 64 bits");
+    }
+    frame.id = static_cast<message_id>(static_cast<std::uint16_t>(wanted.id) | nic_atomic);
+  }
+  envelope.add(std::array{wanted.first, wanted.second});
+  envelope.add(remote_range::of(wanted.region, wanted.offset, wanted.width));
+  return {};
+}
+
 result<> start_on_peer(endpoint_state& state, const order& wanted, operation& op) {
   const auto& options = wanted.options;
   const auto bytes = wanted.local.bytes;
@@ -59,15 +72,7 @@ result<> start_on_peer(endpoint_state& state, const order& wanted, operation& op
     listed = list_ranges(get_part{writable(bytes), wanted.region, wanted.offset}, wanted.get_parts,
                          envelope, op.targets);
   } else if (wanted.what == verb::atomic) {
-    if (includes(wanted.region.access, rights::nic_atomic)) {
-      const auto code = static_cast<atomic_op>(static_cast<std::uint8_t>(wanted.id));
-      if (wanted.width != 8 || (code != atomic_op::add && code != compare_swap_op)) {
-        return fail(errc::unsupported, "a NIC's atomics are add and compare-and-swap, on 64 bits");
-      }
-      frame.id = static_cast<message_id>(static_cast<std::uint16_t>(wanted.id) | nic_atomic);
-    }
-    envelope.add(std::array{wanted.first, wanted.second});
-    envelope.add(remote_range::of(wanted.region, wanted.offset, wanted.width));
+    listed = describe_atomic(wanted, frame, envelope).map([] { return std::size_t{0}; });
   } else {
     if (wanted.what == verb::tagged) {
       envelope.add(wanted.first);
@@ -179,46 +184,6 @@ bool start_usual_call(const order& wanted, any_callback& done) {
   return true;
 }
 
-/// An operation that waits for room, with what is left of its time.
-struct patient_start : std::enable_shared_from_this<patient_start> {
-  patient_start(order described, any_callback callback)
-      : wanted{std::move(described)}, done{std::move(callback)} {
-    deadline = after(now(), wanted.options.timeout.value_or(duration::max()));
-  }
-
-  [[nodiscard]] time_point now() const { return wanted.peer->loop().events().now(); }
-
-  [[nodiscard]] const operation_options& remaining() {
-    wanted.options.timeout = deadline == never ? std::nullopt : std::optional{deadline - now()};
-    return wanted.options;
-  }
-
-  [[nodiscard]] result<> wait_for_room() {
-    auto op = operation{
-        completion{[self = shared_from_this()](const result<>& room) { self->try_again(room); }}};
-    set_limits(*wanted.peer, op, remaining());
-    // Any number may wait: each is a coroutine or a thread that the host has already paid for.
-    return enqueue(*wanted.peer, [&](intake& queue) {
-      return queue.push_writer(op, std::numeric_limits<std::size_t>::max());
-    });
-  }
-
-  void try_again(const result<>& room) {
-    std::ignore = remaining();
-    auto started = room.and_then([&] { return start(wanted, done); });
-    if (room && !started && started.error().code() == errc::would_block) {
-      started = wait_for_room();
-    }
-    if (!started) {
-      fail_callback(done, because(errc::not_sent, started.error()));
-    }
-  }
-
-  order wanted;
-  any_callback done;
-  time_point deadline;
-};
-
 } // namespace
 
 result<> start(const order& wanted, any_callback& done) {
@@ -231,21 +196,6 @@ result<> start(const order& wanted, any_callback& done) {
     done = std::move(op.done);
   }
   return started;
-}
-
-result<> start_patiently(order wanted, any_callback done) {
-  auto started = start(wanted, done);
-  if (started || started.error().code() != errc::would_block || wanted.what > verb::flush) {
-    return started;
-  }
-  return std::make_shared<patient_start>(std::move(wanted), std::move(done))->wait_for_room();
-}
-
-result<> check_may_block(const order& wanted) {
-  if (!wanted.peer && !wanted.home) {
-    return fail(errc::closed);
-  }
-  return (wanted.peer ? wanted.peer->node() : wanted.home->node()).check_may_block();
 }
 
 } // namespace weft::detail

@@ -1,4 +1,3 @@
-#include <fmt/core.h>
 
 #include "actors/queues/completion_queue_state.hpp"
 

@@ -5,6 +5,11 @@
 #include "actors/queues/feed.hpp"
 
 namespace weft::detail {
+namespace {
+
+constexpr std::size_t max_waiting_items = 65536;
+
+} // namespace
 
 /// Items on their way from the shards to a subscriber. It has no bound of its own: the receive
 /// budget bounds messages, and each peer's window its calls.

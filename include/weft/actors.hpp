@@ -228,8 +228,10 @@ namespace weft {
 ///
 /// An operation is answered when it completes, so a caller that waits for its answers is under back
 /// pressure. Operations on one endpoint start in the order of their requests, and wait here for
-/// credit; their time-outs count from their start. Past `max_gateway_operations` unanswered ones,
-/// a request is answered `would_block`.
+/// credit; their time-outs count from their start. Past 4,096 unanswered ones, a request is
+/// answered `would_block`.
+///
+/// This list is fixed. More requests would come as an extension of it, with its own spawn function.
 using gateway = caf::typed_actor<portable::signature<ask::listen, ask::answer<address>>,
                                  portable::signature<ask::connect, ask::answer<endpoint>>,
                                  portable::signature<ask::send, ask::answer<>>,
@@ -241,8 +243,6 @@ using gateway = caf::typed_actor<portable::signature<ask::listen, ask::answer<ad
                                  portable::signature<ask::events, ask::answer<>>,
                                  portable::signature<ask::completions, ask::answer<>>,
                                  portable::signature<ask::unmaps, ask::answer<>>>;
-
-inline constexpr std::size_t max_gateway_operations = 4096;
 
 /// It runs on the system's scheduler, and exits with its last handle and operation.
 [[nodiscard]] gateway spawn_gateway(caf::actor_system& system, const domain& served);

@@ -22,7 +22,4 @@ struct address {
 /// The form that address::parse reads.
 [[nodiscard]] std::string to_string(const address& where);
 
-/// Whether the host is a numeric address of the loopback interface.
-[[nodiscard]] bool is_loopback(const address& where);
-
 } // namespace weft

@@ -29,10 +29,6 @@ struct delivered_message {
   payload body;
 };
 
-/// How many calls or events wait for a subscriber. Further calls fail with `request_dropped`, and
-/// further events are dropped, except `connected`, `reset` and `closed`.
-inline constexpr std::size_t max_waiting_items = 65536;
-
 /// Handlers, listeners, endpoints and regions that are kept apart from the rest of a runtime, with
 /// NICs and RDMA protection domains of their own. It lasts until close(), or its runtime's end.
 ///
@@ -41,16 +37,17 @@ inline constexpr std::size_t max_waiting_items = 65536;
 /// after which it is not.
 class domain {
 public:
-  /// Sets or replaces the handler for `id`. Without a supplier, weft allocates for large messages,
-  /// within the receive budget.
+  /// Sets, replaces or with an empty handler removes. Without a supplier, weft allocates for large
+  /// messages, within the receive budget.
   void on_message(message_id id, message_handler handler, buffer_supplier supplier = {}) const;
-  void remove_handler(message_id id) const;
 
-  /// Sets, replaces or with an empty handler removes. Calls have ids apart from messages.
+  /// The same for calls, which have ids apart from messages.
   void on_call(message_id id, call_handler handler) const;
 
   /// In place of a handler: has them pushed in batches, from shard 0. While there is no subscriber
   /// they wait for the next. A message counts against the receive budget until its batch is gone.
+  /// Past 65,536 waiting ones, calls fail with `request_dropped`, and events are dropped, except
+  /// `connected`, `reset` and `closed`.
   [[nodiscard]] result<> subscribe_messages(message_id id,
                                             subscriber<delivered_message> target) const;
   [[nodiscard]] result<> subscribe_calls(message_id id, subscriber<request> target) const;

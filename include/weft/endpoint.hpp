@@ -124,9 +124,6 @@ public:
                                      completion done = {},
                                      const operation_options& options = {}) const;
 
-  /// Completes when all earlier operations have, each with its own result.
-  [[nodiscard]] result<> flush(completion done, const operation_options& options = {}) const;
-
   /// Completes when a send that said `would_block` is worth trying again, or with the error that
   /// sends now get.
   [[nodiscard]] result<> when_writable(completion done,
@@ -191,6 +188,7 @@ public:
                                               std::type_identity_t<T> desired,
                                               const operation_options& options = {}) const;
 
+  /// Completes when all earlier operations have, each with its own result.
   [[nodiscard]] pending<void> flush(const operation_options& options = {}) const;
 
   /// Has later operations reported there, beside any callback. Bind once: each call keeps a little

@@ -71,8 +71,7 @@ public:
 
   [[nodiscard]] errc code() const noexcept { return code_; }
 
-  /// What led to `not_sent`, `outcome_unknown`, `session_reset` or `remote_error`; otherwise
-  /// `none`.
+  /// What led to it, as for `not_sent` or `remote_error`; `none` if that is not known.
   [[nodiscard]] errc cause() const noexcept { return cause_; }
 
   /// Names the cause and, where there is one, the remedy. A peer's words in it are escaped.

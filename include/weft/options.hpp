@@ -55,9 +55,8 @@ struct domain_options {
 struct runtime_options {
   /// Shown to peers; at most 255 bytes. Empty means `hostname-pid`.
   std::string name{};
-  /// These two are short for those of `domain`.
+  /// Short for that of `domain`.
   std::string key_file{};
-  certificate_files certificate{};
   encryption encrypt = encryption::tcp;
   /// In order of preference. Only these carry data; those that this machine lacks are left out.
   std::vector<transport> transports{transport::shm, transport::verbs, transport::tcp};

@@ -37,7 +37,7 @@ using any_callback = std::variant<std::monostate, completion, callback<parcel>, 
                                   callback<std::uint32_t>, callback<std::uint64_t>,
                                   callback<std::int32_t>, callback<std::int64_t>>;
 
-/// Describes any operation.
+/// Describes any operation. A host's code lays it out, so a change to it takes a new soname.
 struct order {
   enum class verb : std::uint8_t {
     message,
@@ -86,10 +86,11 @@ struct order {
 ///     auto reply = co_await peer.call(id, key);
 ///
 /// Leave its buffers alone until it completes. What a small send, put or call reads is copied as
-/// soon as the operation is accepted.
+/// soon as the operation is accepted. A receive never waits for room: it says `would_block`.
 template <class T>
 class [[nodiscard]] pending {
 public:
+  // These two are weft's own: a host gets a pending from an endpoint, a domain or a region.
   explicit pending(detail::order wanted) noexcept : order_{std::move(wanted)} {}
 
   /// Spares the move of the order that `make` gives.

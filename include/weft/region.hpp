@@ -28,7 +28,7 @@ enum class rights : std::uint8_t {
   remote_read = 2,
   remote_write = 4,
   atomic = 8,
-  all = 15, ///< All of the above.
+  all = 15, ///< All of the above, and never more.
   /// In place of `atomic`: the NIC's own 64-bit add and compare-and-swap, on `verbs` only. They
   /// need nothing of the target's processor, and are not atomic against it. One that is under way
   /// when its link fails ends as `outcome_unknown`.
@@ -136,12 +136,8 @@ public:
 
   /// Closes it. Once that completes, no peer's operation reads or writes it: those under way fail
   /// with `invalid_key`. A peer whose NIC has a key to it gets half of `link_timeout` to give that
-  /// back, and then loses its link.
+  /// back, and then loses its link. Memory that weft allocated lasts until the last handle goes.
   [[nodiscard]] pending<void> revoke() const;
-
-  /// Frees the key and unregisters, without waiting for peers' operations to stop. Memory that weft
-  /// allocated lasts until they have, and until the last handle goes.
-  void close() const;
 
 private:
   friend class domain;

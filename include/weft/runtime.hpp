@@ -52,7 +52,7 @@ public:
       const queue_options& options = {}) const;
   [[nodiscard]] result<completion_counter> open_counter(
       wait_object wait = wait_object::automatic) const;
-  [[nodiscard]] wait_set open_wait_set() const;
+  [[nodiscard]] result<wait_set> open_wait_set() const;
 
   [[nodiscard]] std::size_t shard_count() const noexcept;
 

@@ -14,9 +14,6 @@ enum class transport : std::uint8_t { none = 0, shm = 1, verbs = 2, tcp = 3, ud 
 
 [[nodiscard]] std::string_view to_string(transport kind) noexcept;
 
-/// Reads "shm", "verbs", "ud" or "tcp".
-[[nodiscard]] result<transport> parse_transport(std::string_view name);
-
 /// A port of an RDMA device.
 struct port_report {
   std::string name{};       ///< As `device:port`.

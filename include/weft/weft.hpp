@@ -1,6 +1,7 @@
 #pragma once
 
 // The whole API, except for the CAF integration in <weft/actors.hpp>.
+// Every enum is open: its values are fixed, and a later release, or a newer peer, may have more.
 
 #include <weft/address.hpp>
 #include <weft/batch.hpp>

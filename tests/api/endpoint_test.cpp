@@ -22,7 +22,7 @@ void check_says_closed(const endpoint& peer) {
   BOOST_TEST(peer.info().status == endpoint_status::closed);
   BOOST_TEST(code_of(peer.send(checked_id, {})) == errc::closed);
   BOOST_TEST(code_of(peer.send(checked_id, {}, never)) == errc::closed);
-  BOOST_TEST(code_of(peer.flush(never)) == errc::closed);
+  BOOST_TEST(code_of(peer.flush().then(never)) == errc::closed);
   peer.pause_delivery();
   peer.resume_delivery();
   peer.acknowledge_reset();
@@ -89,7 +89,7 @@ BOOST_FIXTURE_TEST_CASE(a_callback_never_runs_inside_the_call_that_was_given_it,
   auto any_ran = true;
   client.on_shard([&] {
     // Each of these could be settled on the spot.
-    must(to_server.flush(done[0]));
+    must(to_server.flush().then(done[0]));
     must(to_server.when_writable(done[1]));
     must(to_server.send(spare_id, {}, done[2], {.timeout = 0s}));
     must(to_server.send(spare_id, {}, done[3], {.stop = cancelled.get_token()}));

@@ -163,7 +163,7 @@ BOOST_AUTO_TEST_CASE(heartbeats_get_through_when_both_windows_are_full) {
   const auto back = fill_window(pair.to_client, {}, sizeof(label));
 
   const auto stuck = outcome{};
-  must(pair.to_server.flush(stuck, {.timeout = 3 * options.link_timeout}));
+  must(pair.to_server.flush({.timeout = 3 * options.link_timeout}).then(stuck));
   BOOST_TEST(stuck.wait().code() != errc::none);
   BOOST_TEST(pair.client.history() == "connected");
   BOOST_TEST(pair.server.history() == "connected");

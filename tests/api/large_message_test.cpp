@@ -287,7 +287,7 @@ BOOST_AUTO_TEST_CASE(what_one_endpoint_retains_counts_against_the_budget_of_all)
   const auto waiting = outcome{};
   must(other.send(checked_id, large, waiting));
   const auto behind = outcome{};
-  must(other.flush(behind, {.timeout = stretched(50ms)}));
+  must(other.flush({.timeout = stretched(50ms)}).then(behind));
   BOOST_TEST(behind.wait().code() != errc::none);
   BOOST_TEST(!deliver(other_far_end, checked_id, pattern({})));
   BOOST_TEST(!waiting.ready());

@@ -45,7 +45,7 @@ BOOST_FIXTURE_TEST_CASE(a_handler_is_set_replaced_and_removed, connected_pair) {
   BOOST_TEST(deliver(to_server, spare_id, {}).code() == errc::none);
   server->on_message(spare_id, [second](message) { second.add(); });
   BOOST_TEST(deliver(to_server, spare_id, {}).code() == errc::none);
-  server->remove_handler(spare_id);
+  server->on_message(spare_id, nullptr);
   BOOST_TEST(deliver(to_server, spare_id, {}).code() == errc::no_handler);
 
   BOOST_TEST(first.count() == 1U);
@@ -168,7 +168,7 @@ BOOST_AUTO_TEST_CASE(retained_payloads_outlast_traffic_links_the_handler_and_the
   start_stream(pair.to_server, {.first = {2, 0}, .count = 50, .sizes = {16 * kib}}).must_succeed();
   BOOST_TEST(all_intact());
 
-  pair.server->remove_handler(checked_id);
+  pair.server->on_message(checked_id, nullptr);
   pair.server.stop();
   BOOST_TEST(all_intact());
 }
@@ -222,7 +222,7 @@ BOOST_FIXTURE_TEST_CASE(flush_completes_only_after_all_earlier_operations, conne
 
   const auto completed_before = watched<std::size_t>{};
   const auto flushed = outcome{};
-  must(to_server.flush([=](const result<>& ending) {
+  must(to_server.flush().then([=](const result<>& ending) {
     completed_before.set(order.get().size());
     flushed(ending);
   }));
@@ -275,7 +275,7 @@ BOOST_AUTO_TEST_CASE(ten_senders_deliver_a_thousand_packed_messages_to_one_recei
     retry(peers[sender], [&] { return peers[sender].send_packed(id, size, pack); });
   }
   handled.reach(message_count);
-  receiver->remove_handler(id);
+  receiver->on_message(id, nullptr);
 
   auto box = arrived.with([](inbox& held) { return std::move(held); });
   BOOST_TEST(box.retained.size() == message_count / 4);

@@ -263,7 +263,7 @@ BOOST_AUTO_TEST_CASE(waiting_for_room_or_for_a_flush_can_time_out_or_be_cancelle
   const auto room = outcome{};
   const auto flushed = outcome{};
   must(pair.to_server.when_writable(room, {.stop = stop.get_token()}));
-  must(pair.to_server.flush(flushed, {.timeout = 10ms}));
+  must(pair.to_server.flush({.timeout = 10ms}).then(flushed));
   BOOST_TEST(flushed.wait().code() == errc::timed_out);
   stop.request_stop();
   BOOST_TEST(room.wait().code() == errc::cancelled);

@@ -113,7 +113,9 @@ BOOST_AUTO_TEST_CASE(a_runtime_starts_exactly_when_its_transport_probes_as_usabl
   for (const auto& report : probe_transports()) {
     BOOST_TEST_INFO_SCOPE(report.kind);
     kinds.insert(report.kind);
-    BOOST_TEST(must(parse_transport(to_string(report.kind))) == report.kind);
+    auto named = runtime_options{};
+    must(set_option(named, "transports", to_string(report.kind)));
+    BOOST_TEST((named.transports == std::vector{report.kind}));
     const auto failure = error_of(runtime::start(allowing({report.kind})));
     BOOST_TEST(failure.code() == (report.usable ? errc::none : errc::transport_unavailable));
     BOOST_TEST(report.reason.empty() == report.usable);
@@ -124,7 +126,8 @@ BOOST_AUTO_TEST_CASE(a_runtime_starts_exactly_when_its_transport_probes_as_usabl
     }
   }
   BOOST_TEST((kinds == std::set{transport::shm, transport::verbs, transport::ud, transport::tcp}));
-  BOOST_TEST(code_of(parse_transport("pigeon")) == errc::invalid_argument);
+  auto misnamed = runtime_options{};
+  BOOST_TEST(code_of(set_option(misnamed, "transports", "pigeon")) == errc::invalid_argument);
 }
 
 BOOST_AUTO_TEST_CASE(an_option_out_of_range_is_refused_by_name) {

@@ -95,7 +95,7 @@ BOOST_FIXTURE_TEST_CASE(returned_credit_wakes_a_sender_in_the_hosts_epoll, drows
     BOOST_TEST_REQUIRE(room.wait().code() == errc::none);
   }
   const auto flushed = outcome{};
-  must(to_server.flush(flushed));
+  must(to_server.flush().then(flushed));
   loop.run_until([&] { return flushed.ready(); });
   BOOST_TEST(server.await_messages(sent).messages == sent);
 }

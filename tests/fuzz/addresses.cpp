@@ -2,6 +2,7 @@
 
 #include <weft/address.hpp>
 
+#include "base/address.hpp"
 #include "fuzz/target.hpp"
 #include "transport/verbs/rdma_address.hpp"
 

@@ -172,7 +172,7 @@ BOOST_AUTO_TEST_CASE(a_closed_domain_frees_its_name_and_its_port) {
   const auto where = to_string(must(first.listen("127.0.0.1:0")));
   const auto held = must(first.allocate_region(1));
   BOOST_TEST(code_of(first.close()) == errc::busy);
-  held.close();
+  must(held.revoke().submit());
   must(first.close());
   BOOST_TEST(code_of(first.connect(where)) == errc::closed);
   const auto second = open("service", "", key_mode::basic);

@@ -61,7 +61,7 @@ BOOST_AUTO_TEST_CASE(a_descriptor_dies_with_its_region_or_its_runtime_though_the
   const auto restarted = node{scalable_options()};
   const auto twin = must(restarted->register_region(memory.bytes(), options));
   BOOST_TEST(lookup(restarted, first.descriptor()) == errc::invalid_key);
-  first.close();
+  must(first.revoke().submit());
   const auto second = must(scalable->register_region(memory.bytes(), options));
   BOOST_TEST(lookup(scalable, first.descriptor()) == errc::invalid_key);
   BOOST_TEST(lookup(scalable, second.descriptor()) == errc::none);

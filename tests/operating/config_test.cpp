@@ -72,10 +72,13 @@ BOOST_AUTO_TEST_CASE(later_credentials_replace_earlier_ones_of_any_kind_but_one_
   options.domain.auth_key = "from the code";
   must(read("[certificate]\nchain = '/a'\nprivate_key = '/b'\nauthority = '/c'"));
   must(set_option(options, "certificate.chain", "/d"));
-  BOOST_TEST(options.domain.auth_key + options.certificate.chain + options.certificate.authority ==
+  BOOST_TEST(options.domain.auth_key + options.domain.certificate.chain +
+                 options.domain.certificate.authority ==
              "/d/c");
   must(set_option(options, "key_file", "/e"));
-  BOOST_TEST(options.key_file + options.certificate.chain + options.certificate.authority == "/e");
+  BOOST_TEST(options.key_file + options.domain.certificate.chain +
+                 options.domain.certificate.authority ==
+             "/e");
   BOOST_TEST(mentions(error_of(read("domain.auth_key = 'x'\nkey_file = '/f'")),
                       "line 2: give only one of"));
 }

@@ -124,7 +124,7 @@ BOOST_AUTO_TEST_CASE(a_calls_entry_has_its_reply) {
 }
 
 BOOST_AUTO_TEST_CASE(a_wait_ends_at_its_time_out_when_it_is_woken_and_with_the_runtime) {
-  const auto set = client->open_wait_set();
+  const auto set = must(client->open_wait_set());
   const auto waits = std::array<std::function<errc(duration)>, 3>{
       [&](duration limit) { return code_of(queue.wait(limit)); },
       [&](duration limit) { return code_of(counter.wait(1, limit)); },
@@ -152,7 +152,7 @@ BOOST_AUTO_TEST_CASE(a_wait_ends_at_its_time_out_when_it_is_woken_and_with_the_r
 }
 
 BOOST_AUTO_TEST_CASE(a_wait_set_names_the_members_that_have_news) {
-  const auto set = client->open_wait_set();
+  const auto set = must(client->open_wait_set());
   const auto idle = must(client->open_completion_queue());
   BOOST_TEST(set.add(idle) == 0U);
   BOOST_TEST(set.add(queue) == 1U);

@@ -11,6 +11,8 @@
 namespace weft::test {
 namespace {
 
+constexpr std::size_t max_gateway_operations = 4096;
+
 struct actor_host {
   actor_host() : peer{must(ask_for<endpoint>(ask::connect{far.listen()}))} {}
 

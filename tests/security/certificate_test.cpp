@@ -29,7 +29,8 @@ struct authorities : scratch_folder {
     make(name, "/CN=" + name, "-CA " + issuer + ".pem -CAkey " + issuer + ".key " + more);
     auto options = test_options();
     options.name = "what-it-calls-itself";
-    options.certificate = {*this / (name + ".pem"), *this / (name + ".key"), *this / "ours.pem"};
+    options.domain.certificate = {*this / (name + ".pem"), *this / (name + ".key"),
+                                  *this / "ours.pem"};
     return options;
   }
 };
@@ -93,7 +94,7 @@ BOOST_AUTO_TEST_CASE(a_certificate_from_a_new_authority_is_taken_up_without_endi
 }
 
 BOOST_AUTO_TEST_CASE(a_file_that_will_not_do_is_named) {
-  const auto good = issue("node").certificate;
+  const auto good = issue("node").domain.certificate;
   const auto absent = *this / "absent";
   const auto cases = std::to_array<std::pair<certificate_files, std::string>>({
       {{absent, good.private_key, good.authority}, "No such file"},
@@ -102,7 +103,7 @@ BOOST_AUTO_TEST_CASE(a_file_that_will_not_do_is_named) {
       {{good.chain, good.private_key}, "needs all of"},
   });
   for (const auto& [files, reason] : cases) {
-    const auto refusal = error_of(runtime::start({.certificate = files}));
+    const auto refusal = error_of(runtime::start({.domain = {.certificate = files}}));
     BOOST_TEST(mentions(refusal, reason), refusal.message());
   }
 }

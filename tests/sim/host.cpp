@@ -210,7 +210,7 @@ void host::fidget() {
           model_->flushed(stream, before);
         }
       };
-      waits_pending_ += handle.flush(done) ? 1U : 0U;
+      waits_pending_ += handle.flush().then(done) ? 1U : 0U;
       break;
     }
     default: acknowledge(handle);

@@ -118,7 +118,7 @@ BOOST_AUTO_TEST_CASE(after_a_kill_carried_messages_are_unknown_and_queued_ones_a
   client.on_shard([&] {
     queued = send_until_blocked(peer, pattern({}, 4 * kib));
     must(peer.when_writable(room));
-    must(peer.flush(flushed));
+    must(peer.flush().then(flushed));
   });
   BOOST_TEST_REQUIRE(!queued.empty());
   auto reborn = peer_process{process.address()};

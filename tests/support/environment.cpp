@@ -44,7 +44,9 @@ bool on_emulated_rdma() {
 
 transport transport_under_test() {
   const auto* name = variable("WEFT_TEST_TRANSPORT");
-  return name == nullptr ? transport::tcp : must(parse_transport(name));
+  auto options = runtime_options{};
+  must(set_option(options, "transports", name == nullptr ? "tcp" : name));
+  return options.transports.front();
 }
 
 std::optional<std::string> reason_to_skip() {

@@ -55,7 +55,7 @@ void pump(const std::shared_ptr<stream_state>& stream) {
       return;
     }
   }
-  if (const auto flushing = stream->peer.flush(stream->done); !flushing) {
+  if (const auto flushing = stream->peer.flush().then(stream->done); !flushing) {
     stream->done(flushing);
   }
 }
@@ -206,7 +206,7 @@ error deliver(const endpoint& peer, message_id id, std::span<const std::byte> by
 
 void flush(const endpoint& peer, place where) {
   const auto done = outcome{};
-  const auto attempt = [&] { return peer.flush(done); };
+  const auto attempt = [&] { return peer.flush().then(done); };
   retry(peer, attempt, where);
   done.must_succeed(where);
 }

@@ -23,7 +23,7 @@ landing bulk_in::remove(transfer_id id, bool again) {
     return {};
   }
   if (open->opened != open->landed || (again && open->pulled)) {
-    host_->drop_link({errc::link_lost, "the link was dropped to take a buffer back"});
+    host_->drop_link(buffer_taken_back());
   }
   auto target = std::move(open->target);
   open_.erase(id);

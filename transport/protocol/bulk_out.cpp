@@ -17,7 +17,7 @@ bool bulk_out::remove(transfer_id id) {
     return false;
   }
   if (found->second.chunks_lent != 0) {
-    host_->drop_link({errc::link_lost, "the link was dropped to take a buffer back"});
+    host_->drop_link(buffer_taken_back());
   }
   const auto ended = std::move(found->second.source); // Its owner may be the host's code.
   open_.erase(found);

@@ -226,7 +226,7 @@ bool outbound::admits_nic_atomic(bool fenced) {
 
 void outbound::reclaim(message_number operation) {
   if (carrier_ != nullptr && carrier_->holds(operation)) {
-    host_->drop_link({errc::link_lost, "the link was dropped to take a buffer back"});
+    host_->drop_link(buffer_taken_back());
   }
 }
 

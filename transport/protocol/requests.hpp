@@ -1,7 +1,5 @@
 #pragma once
 
-#include <optional>
-
 #include "base/fifo.hpp"
 #include "transport/protocol/bulk_in.hpp"
 

@@ -83,6 +83,10 @@ public:
   [[nodiscard]] virtual log_position held_from() const noexcept = 0;
 };
 
+[[nodiscard]] inline error buffer_taken_back() {
+  return {errc::link_lost, "the link was dropped to take a buffer back"};
+}
+
 class session_host : public interface {
 public:
   /// Runs the handler. `landed` is the buffer of a large message, and otherwise null.

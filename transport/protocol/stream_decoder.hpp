@@ -39,7 +39,7 @@ private:
   session* session_;
   std::vector<std::byte> split_;
   mutable_bytes target_;
-  message_number target_message_ = 0;
+  transfer_id target_message_ = 0;
   std::size_t skip_bytes_ = 0; ///< After the target: padding, and the data of a withdrawn chunk.
   std::size_t fed_bytes_ = 0;
 };

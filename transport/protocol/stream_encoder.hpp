@@ -47,7 +47,7 @@ private:
   std::size_t chunk_bytes_;
   log_position position_;
   log_position round_end_ = 0;
-  std::optional<message_number> chunk_of_;
+  std::optional<transfer_id> chunk_of_;
   std::size_t first_ = 0;
   std::size_t count_ = 0;
   std::array<const_bytes, max_parts> parts_{};

@@ -34,7 +34,7 @@ public:
 private:
   struct loan {
     log_position frame_end;
-    message_number message;
+    transfer_id message;
   };
 
   struct slot {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
@@ -32,25 +31,6 @@ private:
 
   std::vector<cluster_key> keys_;
   std::shared_ptr<ssl_ctx_st> context_;
-};
-
-/// The credentials that new handshakes use. Those under way, and links, keep theirs. Any thread.
-class credential_slot {
-public:
-  [[nodiscard]] static result<std::shared_ptr<credential_slot>> open(const domain_options& source);
-
-  /// Null for a domain that does not authenticate, and then always.
-  [[nodiscard]] std::shared_ptr<const credentials> current() const;
-  /// Tells auth keys apart. Empty without one.
-  [[nodiscard]] std::string key_identity() const;
-  /// Reads the files again, or takes `auth_key` in their place. After an error nothing has changed.
-  [[nodiscard]] result<> reload(const std::optional<std::string>& auth_key);
-
-private:
-  std::mutex reloading_; ///< Held while files are read, so no shard waits for it.
-  domain_options source_;
-  mutable std::mutex mutex_;
-  std::shared_ptr<const credentials> current_;
 };
 
 /// How many of a key, a key file and a certificate it has.

@@ -9,7 +9,7 @@ bool piece_reader::take(const exposure& source) {
   }
   const auto target = session_->open_chunk(source.place, source.size);
   if (!target || target->empty()) {
-    return session_->break_link({errc::link_lost, "the link was dropped to take a buffer back"});
+    return session_->break_link(buffer_taken_back());
   }
   open_.push({source, *target});
   return true;

@@ -47,7 +47,7 @@ public:
   void leave(std::uint32_t number, bool was_connected) noexcept;
 
   /// Moves a member's share of the spare receives towards a fair one, and gives it. It is never
-  /// below `in_use`, and with a share of zero the member stops counting as busy.
+  /// below `in_use`.
   [[nodiscard]] std::uint32_t reshare(std::uint32_t held, std::uint32_t in_use, bool busy) noexcept;
 
   void count_busy(int change) noexcept { busy_members_ += change; }

@@ -7,6 +7,7 @@
 
 #include <fmt/core.h>
 
+#include "base/address.hpp"
 #include "base/descriptor.hpp"
 
 namespace weft::detail {

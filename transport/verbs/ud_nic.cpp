@@ -6,7 +6,7 @@
 #include "base/fifo.hpp"
 #include "transport/datagram_link.hpp"
 #include "transport/protocol/wire.hpp"
-#include "transport/verbs/rdma_port.hpp"
+#include "transport/verbs/rdma_nic.hpp"
 #include "transport/verbs/ud_queue.hpp"
 
 namespace weft::detail {

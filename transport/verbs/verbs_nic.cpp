@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "transport/verbs/rdma_port.hpp"
+#include "transport/verbs/rdma_nic.hpp"
 #include "transport/verbs/verbs_setup.hpp"
 
 namespace weft::detail {
