@@ -60,7 +60,7 @@ using acceptor_interface = signatures<listeners_changed>;
 
 using nic_interface = signatures<open_link, nic_released, port_changed>;
 
-/// Of notifier queues and completion queues.
+/// Of notifier queues, completion queues, inboxes and device events.
 using queue_interface = signatures<queue_changed>;
 
 using endpoint_interface =

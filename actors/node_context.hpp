@@ -25,7 +25,6 @@ class waitable;
 struct shard_context {
   std::shared_ptr<event_loop> loop;
   shard_counters* counters = nullptr;
-  node_ptr supervisor{};
   node_ptr nic_supervisor{};
   node_ptr queue_supervisor{};
   node_ptr endpoint_supervisor{};

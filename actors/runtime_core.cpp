@@ -91,14 +91,12 @@ void runtime_core::plant_tree(caf::actor_system* system) {
   tree.add(root_, worker_spec("acceptor", *node_->actors, first.loop, acceptor_behaviour(*node_)));
   for (std::size_t index = 0; index < node_->shards.size(); ++index) {
     auto& shard = node_->shards[index];
-    shard.supervisor =
+    const auto parent =
         tree.add(root_, supervisor(fmt::format("shard-{}", index), shard, supervisor_kind::shard));
-    shard.nic_supervisor =
-        tree.add(shard.supervisor, supervisor("nics", shard, supervisor_kind::nics));
-    shard.queue_supervisor =
-        tree.add(shard.supervisor, supervisor("queues", shard, supervisor_kind::queues));
+    shard.nic_supervisor = tree.add(parent, supervisor("nics", shard, supervisor_kind::nics));
+    shard.queue_supervisor = tree.add(parent, supervisor("queues", shard, supervisor_kind::queues));
     shard.endpoint_supervisor =
-        tree.add(shard.supervisor, supervisor("endpoints", shard, supervisor_kind::endpoints));
+        tree.add(parent, supervisor("endpoints", shard, supervisor_kind::endpoints));
   }
 }
 

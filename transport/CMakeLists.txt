@@ -41,6 +41,7 @@ weft_layer(transport
   verbs/rdma_address.cpp
   verbs/route.cpp
   verbs/sealed_link.cpp
+  verbs/ud_mailbox.cpp
   verbs/ud_nic.cpp
   verbs/ud_queue.cpp
   verbs/verbs_link.cpp

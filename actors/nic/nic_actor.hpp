@@ -35,7 +35,6 @@ struct nic_state {
   /// Shard thread only. An order waits while the actor has yet to start.
   void place(std::shared_ptr<link_order> order);
 
-  std::uint64_t id = 0;
   std::shared_ptr<port> source;
   domain_memory memory;
 

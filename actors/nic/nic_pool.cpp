@@ -60,13 +60,13 @@ result<nic_pool::member_list::iterator> nic_pool::build(const nic_request& reque
       })
       .map([&](std::unique_ptr<link_source> links) {
         auto& state = *made.state;
-        state.id = made.info.id = ++node_->nics_made;
+        made.info.id = ++node_->nics_made;
         state.source = request.source;
         state.memory = request.memory;
         state.first_life = std::move(links);
         const auto& shard = node_->shards[request.shard];
         auto spec =
-            worker_spec(fmt::format("nic-{}-{}-{}", request.domain, made.port_name, state.id),
+            worker_spec(fmt::format("nic-{}-{}-{}", request.domain, made.port_name, made.info.id),
                         *node_->actors, shard.loop, nic_behaviour(made.state));
         spec.restart = restart_kind::transient;
         node_->tree.add(shard.nic_supervisor, std::move(spec));

@@ -4,7 +4,7 @@
 #include "actors/endpoint/endpoint_state.hpp"
 #include "actors/operations/atomics.hpp"
 
-// The public calls that describe an operation. None of them does anything yet.
+// The public calls that describe an operation. weft::pending starts it.
 
 namespace weft {
 namespace {

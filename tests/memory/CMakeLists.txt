@@ -4,6 +4,7 @@ weft_test_program(memory
     hosts_test.cpp
     nic_pool_test.cpp
     notifier_test.cpp
+    region_table_test.cpp
     region_test.cpp
     stale_data_test.cpp
   LIBRARIES weft_actors IBVerbs::ibverbs)
@@ -14,6 +15,7 @@ set(each_transport TRANSPORTS shm tcp verbs)
 weft_suite(memory notifier_queues LABELS memory notifier)
 weft_suite(memory nic_pools LABELS memory nic-pool ${each_transport})
 weft_suite(memory regions LABELS memory ${each_transport})
+weft_suite(memory region_tables LABELS memory)
 weft_suite(memory cache LABELS memory)
 weft_suite(memory stale_data LABELS memory TRANSPORTS verbs)
 weft_suite(memory hosts LABELS memory ${each_transport})

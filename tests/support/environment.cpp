@@ -20,7 +20,7 @@ constexpr auto built_sanitized = false;
 #endif
 
 const char* variable(const char* name) {
-  return std::getenv(name); // NOLINT(concurrency-mt-unsafe): no test changes the environment.
+  return std::getenv(name); // NOLINT(concurrency-mt-unsafe): none is set beside a thread.
 }
 
 transport_report probe(transport kind) {

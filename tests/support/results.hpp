@@ -25,7 +25,7 @@ inline std::ostream& operator<<(std::ostream& out, event_kind kind) {
 }
 
 inline std::ostream& operator<<(std::ostream& out, endpoint_status status) {
-  return out << "status " << static_cast<unsigned>(status);
+  return out << to_string(status);
 }
 
 inline std::ostream& operator<<(std::ostream& out, message_id id) {
