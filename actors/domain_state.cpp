@@ -41,7 +41,7 @@ void domain_state::change_handlers(const std::function<void(handler_table&)>& ch
   }
 }
 
-void domain_state::refresh(shard_view& local) {
+[[gnu::noinline]] void domain_state::refresh(shard_view& local) {
   const auto replaced = std::move(local.handlers);
   const auto lock = std::scoped_lock{mutex_};
   local.handlers = handlers_;

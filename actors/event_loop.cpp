@@ -20,7 +20,7 @@ constexpr std::size_t max_tasks_per_turn = 1024;
 
 } // namespace
 
-void timer::set(time_point at) {
+[[gnu::noinline]] void timer::set(time_point at) {
   unlink();
   if (at != never) {
     at_ = at;

@@ -21,7 +21,9 @@ function(weft_layer name)
   set_property(GLOBAL APPEND PROPERTY WEFT_OBJECTS $<TARGET_OBJECTS:weft_${name}>)
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
     # GCC clears an operation's few hundred bytes with `rep stos`, which is slow to start.
-    target_compile_options(weft_${name} PRIVATE $<$<CONFIG:Release>:-mstringop-strategy=libcall>)
+    # It also joins neighbouring counters in one wide load, which waits for their narrow stores.
+    target_compile_options(weft_${name} PRIVATE
+      "$<$<CONFIG:Release>:-mstringop-strategy=libcall;-fno-tree-slp-vectorize>")
   endif()
   if(WEFT_AMALGAMATE)
     # A message crosses a dozen files, and this lets the compiler inline across them.

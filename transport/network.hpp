@@ -21,6 +21,9 @@ public:
   [[nodiscard]] virtual result<std::size_t> read(std::span<const mutable_bytes> parts) = 0;
   [[nodiscard]] virtual result<std::size_t> write(std::span<const const_bytes> parts) = 0;
 
+  /// The shortest so far, or zero if that is not known.
+  [[nodiscard]] virtual duration round_trip() const { return {}; }
+
   [[nodiscard]] virtual address local() const = 0;
   [[nodiscard]] virtual address remote() const = 0;
 };

@@ -47,21 +47,22 @@ delivery::~delivery() {
   }
 }
 
-errc delivery::deliver(message_id id, const_bytes body, receive_buffer* landed) {
+[[gnu::flatten]] errc delivery::deliver(message_id id, const_bytes body, receive_buffer* landed) {
   const auto* entry = home_->handlers(shard_).find(id);
   if (entry == nullptr) [[unlikely]] {
     return errc::no_handler;
   }
   count_received(operation_kind::message, body.size());
   landed_ = landed;
-  const bool handled = guarded([&] { entry->handler(message{id, body, owner_->self(), *this}); });
+  const auto arrived = message::parts{id, body, &owner_->self(), this};
+  const bool handled = guarded([&] { entry->handler(message{arrived}); });
   if (retained_ && over_budget()) [[unlikely]] {
     owner_->conversation().in().hold();
   }
   return handled ? errc::none : errc::handler_failed;
 }
 
-bool delivery::over_budget() {
+[[gnu::noinline]] bool delivery::over_budget() {
   // Only those who retain are held, so that one endpoint's hoard does not stop the others.
   retained_ = retained_ && !budget_->fits_or_wait(1, waker());
   return retained_;

@@ -33,6 +33,11 @@ auto copier(const_bytes bytes) {
   return [bytes](mutable_bytes target) { copy_bytes(target.data(), bytes); };
 }
 
+[[gnu::noinline]] result<> send_without_completion(const endpoint& to, message_id id,
+                                                   const_bytes bytes) {
+  return to.send(id, bytes, nullptr);
+}
+
 } // namespace
 
 endpoint::endpoint(const endpoint& other) noexcept : state_{other.state_} {
@@ -60,7 +65,7 @@ endpoint::~endpoint() {
   }
 }
 
-result<> endpoint::send(message_id id, std::span<const std::byte> bytes) const {
+[[gnu::flatten]] result<> endpoint::send(message_id id, std::span<const std::byte> bytes) const {
   // The commonest case, with nothing in it that it does not need.
   if (state_ && state_->is_direct() && bytes.size() < large_message_bytes &&
       state_->bound().get() == nullptr) [[likely]] {
@@ -75,7 +80,7 @@ result<> endpoint::send(message_id id, std::span<const std::byte> bytes) const {
     notify_link(*state_);
     return {};
   }
-  return send(id, bytes, nullptr);
+  return send_without_completion(*this, id, bytes);
 }
 
 result<> endpoint::send(message_id id, std::span<const std::byte> bytes, completion done,

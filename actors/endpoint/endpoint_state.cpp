@@ -147,7 +147,7 @@ bool endpoint_state::approved() {
   return approved_ = approved_ || delivery_.approve();
 }
 
-void endpoint_state::serve_queue() {
+[[gnu::noinline]] void endpoint_state::serve_queue() {
   auto& out = session_->out();
   intake_.drain_into(record_.established ? &out : nullptr,
                      [this] { return loop_->events().now(); });

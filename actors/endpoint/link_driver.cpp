@@ -70,7 +70,7 @@ void link_driver::start(agreement agreed) {
   tick_.set(liveness_->next_check(loop.now(), true));
 }
 
-[[gnu::flatten]] void link_driver::flush_batch() {
+[[gnu::flatten, gnu::noinline]] void link_driver::flush_batch() {
   guarded([this] {
     if (!is_linked()) {
       self_->loop().defer(*this);
@@ -85,7 +85,7 @@ void link_driver::run_deferred() {
 }
 
 void link_driver::measure_soon() {
-  if (!measuring_.is_linked()) {
+  if (!measuring_.is_linked()) [[unlikely]] {
     measuring_.set(self_->loop().now() + measuring_delay);
   }
 }
@@ -158,7 +158,7 @@ void link_driver::take_back() {
   }
 }
 
-void link_driver::after_input() {
+[[gnu::flatten, gnu::noinline]] void link_driver::after_input() {
   auto& carried = state_->conversation();
   // Only frames count. A NIC completes sends for a process that is frozen.
   if (const auto count = carried.heard_count(); std::exchange(heard_count_, count) != count) {

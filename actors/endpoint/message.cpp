@@ -18,7 +18,7 @@ payload& payload::operator=(payload&& other) noexcept {
 }
 
 payload message::retain() const {
-  return source_->retain(bytes_);
+  return parts_->source->retain(parts_->bytes);
 }
 
 } // namespace weft

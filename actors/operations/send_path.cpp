@@ -18,7 +18,7 @@ std::uint32_t entry_flags_of(operation_kind kind) noexcept {
 
 } // namespace
 
-failure refuse(endpoint_state& state) {
+[[gnu::noinline]] failure refuse(endpoint_state& state) {
   if (state.loop().is_current()) {
     state.counters().back_pressure.add();
   } else {

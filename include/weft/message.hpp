@@ -48,16 +48,17 @@ private:
   std::span<std::byte> bytes_;
 };
 
-/// A view of one delivered message. It and its bytes are valid until the handler returns.
+/// A view of one delivered message. It, its copies and its bytes are valid until the handler
+/// returns.
 class message {
 public:
-  [[nodiscard]] message_id id() const noexcept { return id_; }
+  [[nodiscard]] message_id id() const noexcept { return parts_->id; }
 
   /// Aligned to 8 bytes, unless they lie in a buffer that the host supplied.
-  [[nodiscard]] std::span<const std::byte> bytes() const noexcept { return bytes_; }
+  [[nodiscard]] std::span<const std::byte> bytes() const noexcept { return parts_->bytes; }
 
   /// Who spoke. Copy the handle to keep it.
-  [[nodiscard]] const weft::endpoint& endpoint() const noexcept { return *endpoint_; }
+  [[nodiscard]] const weft::endpoint& endpoint() const noexcept { return *parts_->from; }
 
   /// Keeps the payload. A large message that weft allocated is handed over; others are copied.
   [[nodiscard]] payload retain() const;
@@ -65,14 +66,17 @@ public:
 private:
   friend class detail::delivery;
 
-  message(message_id id, std::span<const std::byte> bytes, const weft::endpoint& from,
-          detail::delivery& source) noexcept
-      : id_{id}, bytes_{bytes}, endpoint_{&from}, source_{&source} {}
+  /// Apart, so that a message is passed in a register.
+  struct parts {
+    message_id id;
+    std::span<const std::byte> bytes;
+    const weft::endpoint* from;
+    detail::delivery* source;
+  };
 
-  message_id id_;
-  std::span<const std::byte> bytes_;
-  const weft::endpoint* endpoint_;
-  detail::delivery* source_;
+  explicit message(const parts& viewed) noexcept : parts_{&viewed} {}
+
+  const parts* parts_;
 };
 
 /// Where a large message is to land.

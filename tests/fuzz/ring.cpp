@@ -19,10 +19,11 @@ constexpr std::size_t shared_region_bytes = std::size_t{128} << 10U;
 segment fenced(const mapping& memory) {
   static constexpr auto side_end =
       segment::side_offset + frame_log::memory_bytes(segment::side_capacity);
-  static constexpr auto mapped_bytes = (segment_bytes + 4095) / 4096 * 4096;
+  static constexpr auto log_end =
+      segment::log_offset + frame_log::memory_bytes(subject::window_bytes);
   const auto mark = [start = memory.get()](auto* change) {
     change(start + side_end, segment::log_offset - side_end);
-    change(start + segment_bytes, mapped_bytes - segment_bytes);
+    change(start + log_end, segment_bytes - segment::stage_bytes - log_end);
   };
   mark(__asan_poison_memory_region);
   const auto unfence = [memory, mark](std::byte* /*start*/) {
@@ -114,7 +115,8 @@ public:
     token,
     token_address,
     reads_process,
-    last = reads_process,
+    shuns_stage,
+    last = shuns_stage,
   };
 
   ring_rig() {
@@ -190,8 +192,9 @@ private:
 
   void write(verb what, step& next) {
     if (what == verb::counter) {
-      const auto words = std::array{theirs_.side_consumed(), theirs_.sleep_count(), theirs_.token(),
-                                    theirs_.token_address(), theirs_.reads_process()};
+      const auto words =
+          std::array{theirs_.side_consumed(), theirs_.sleep_count(),   theirs_.token(),
+                     theirs_.token_address(), theirs_.reads_process(), theirs_.shuns_stage()};
       const auto name = next.take_choice<counter_name>();
       words.at(static_cast<std::size_t>(name)) = next.take<std::uint64_t>();
       return;
@@ -227,7 +230,7 @@ class ring_stage final : public stage {
 public:
   using verb = ring_rig::verb;
 
-  /// With `by_reference`, the peer's chunks become references to a shared region.
+  /// With `by_reference`, the peer's references are to a shared region, and not to its stage.
   explicit ring_stage(bool by_reference) noexcept : by_reference_{by_reference} {}
 
   void near(const host_order& order) override { notes.add(verb::host, order); }
@@ -281,9 +284,9 @@ private:
         return;
       }
       position += frame_bytes(header.size);
-      if (header.type == frame_type::chunk && by_reference_) {
-        const auto size = static_cast<std::uint32_t>(header.size - sizeof(bulk_place));
-        const auto body = reference_body{load<bulk_place>(frame + header_bytes), 64, size, 0};
+      if (header.type == reference_frame && by_reference_) {
+        const auto staged = load<reference_body>(frame + header_bytes);
+        const auto body = reference_body{staged.place, 64, staged.size, 0};
         notes.add(verb::append, false, control_frame::of(reference_frame, body).whole());
       } else {
         notes.add(verb::append, in_log, const_bytes{frame, frame_bytes(header.size)});

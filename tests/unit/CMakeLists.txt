@@ -5,6 +5,7 @@ weft_test_program(unit
     datagram_stream_test.cpp
     frame_log_test.cpp
     handshake_test.cpp
+    lender_test.cpp
     rollback_test.cpp
     session_test.cpp
     supervisor_test.cpp
@@ -12,7 +13,7 @@ weft_test_program(unit
     tls_session_test.cpp
   LIBRARIES weft_actors)
 
-foreach(suite IN ITEMS datagram_streams frame_logs handshakes sessions supervisors timing tls_sessions)
+foreach(suite IN ITEMS datagram_streams frame_logs handshakes lenders sessions supervisors timing tls_sessions)
   weft_suite(unit ${suite} LABELS unit)
 endforeach()
 weft_suite(unit connection_ids LABELS unit connection-table)

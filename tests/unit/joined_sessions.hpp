@@ -24,6 +24,7 @@ struct session_end final : session_host, operation_target {
   }
 
   result<receive_buffer> supply(message_id /*id*/, std::size_t size) override {
+    ++supplied;
     const auto buffer = std::make_shared<test::byte_vector>(size);
     return receive_buffer{*buffer, buffer};
   }
@@ -105,6 +106,7 @@ struct session_end final : session_host, operation_target {
   std::optional<stream_encoder> encoder;
   std::optional<stream_decoder> decoder;
   std::uint32_t sent = 0;
+  std::size_t supplied = 0;
   test::tally received;
   std::vector<errc> outcomes;
   error dropped;

@@ -47,6 +47,18 @@ BOOST_AUTO_TEST_CASE(a_reply_gets_out_when_the_message_lane_has_no_credit) {
   BOOST_TEST(near.received.messages == 0U);
 }
 
+BOOST_AUTO_TEST_CASE(buffers_are_asked_for_as_far_ahead_as_the_link_says) {
+  far.talk.in().set_lookahead(large_message_bytes);
+  for (int count = 0; count < 3; ++count) {
+    BOOST_TEST(near.send(large_message_bytes));
+  }
+  while (near.carry_to(far)) {
+  }
+  BOOST_TEST(far.supplied == 2U);
+  settle();
+  BOOST_TEST(far.received.messages == 3U);
+}
+
 BOOST_AUTO_TEST_CASE(traffic_of_every_size_survives_a_cut_at_any_byte) {
   auto random = test::seeded_random();
   constexpr auto largest = std::array<std::size_t, 3>{64, 65535, 300000};

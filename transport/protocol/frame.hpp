@@ -156,6 +156,9 @@ inline constexpr std::size_t max_open_offers = 64;
 /// Whether the type is known and the size is one that it can have. Links check this before they
 /// wait for, or look at, a body.
 [[nodiscard]] constexpr bool is_well_formed(frame_header header) noexcept {
+  if (header.type == frame_type::message) [[likely]] { // Spares the switch its indirect jump.
+    return header.size < large_message_bytes;
+  }
   switch (header.type) {
     case frame_type::message:
     case frame_type::notice:

@@ -140,8 +140,13 @@ errc inbound::serve_offer() {
 void inbound::find_buffers() {
   const auto count = std::min(offers_.size(), max_buffers_ahead);
   auto behind_a_put = false;
+  auto room = lookahead_bytes_;
   for (std::size_t index = 0; index < count && !out_of_buffers_ && !held_; ++index) {
     auto& next = offers_[index];
+    if (index != 0 && room == 0) {
+      return;
+    }
+    room -= index == 0 ? 0 : std::min(room, next.size);
     // A small message that comes first may decide where this one goes, and a put may yet fail.
     if (next.number != delivered_ + index || (index != 0 && is_fenced(next.header)) ||
         (behind_a_put && depends_on_puts(next.header))) {

@@ -21,6 +21,8 @@ namespace weft::detail {
 /// Functions that take the peer's word give false if it breaks the protocol.
 class inbound {
 public:
+  static constexpr auto unlimited_lookahead = ~std::uint64_t{0};
+
   inbound(std::size_t window_bytes, session_host& host, operation_target& target, outbound& replies,
           bulk_in& landings) noexcept
       : host_{&host},
@@ -55,6 +57,11 @@ public:
 
   /// Delivers what has waited for the session itself: for a transfer, or for room to answer.
   void advance();
+
+  /// How much to ask for beyond the large message whose turn it is. More than covers the link's
+  /// round trip only takes more of the host's buffers, which then fall out of the cache.
+  void set_lookahead(std::uint64_t bytes) noexcept { lookahead_bytes_ = bytes; }
+  [[nodiscard]] std::size_t window_bytes() const noexcept { return window_bytes_; }
 
   /// Takes effect before the next message.
   void hold() noexcept { held_ = true; }
@@ -129,6 +136,7 @@ private:
   outbound* replies_;
   bulk_in* landings_;
   std::size_t window_bytes_;
+  std::uint64_t lookahead_bytes_ = unlimited_lookahead;
   std::uint64_t credit_ = initial_credit;
   std::uint64_t credit_used_ = 0;
   std::uint64_t credit_freed_ = 0;

@@ -67,9 +67,6 @@ void outbound::track(logged_at place, operation&& waiting) {
   if (is_request(waiting.kind)) {
     requests_.add(place) = std::move(waiting);
   } else if (waiting.tracked()) {
-    // Its credit takes locked instructions, which would each wait for the peer's core to give up
-    // the line that was just written.
-    prefetch_to_write(log_.next_body(), 1024);
     waiting_.push({std::move(waiting), place});
   }
 }

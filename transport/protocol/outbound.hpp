@@ -42,6 +42,8 @@ public:
     last_kind_ = header.kind();
     puts_end_ = last_kind_ == operation_kind::put ? sent_ : puts_end_;
     log_.commit(header);
+    // A peer on this host has read these lines a lap ago, and each store would wait for its core.
+    prefetch_to_write(log_.next_body(), 1024);
     room_ -= frame_bytes(header.size);
     credit_spent_ += frame_bytes(header.size);
     auto& counted = counters_->operations[header.kind()];

@@ -7,6 +7,7 @@ namespace weft::detail {
 
 void session::attach(std::uint64_t epoch, mapping log_memory, traffic_counters& counters) {
   out_.attach(std::move(log_memory), counters);
+  in_.set_lookahead(inbound::unlimited_lookahead);
   counters_ = &counters;
   epoch_ = epoch;
   first_position_ = out_.log().head();

@@ -21,10 +21,12 @@ failure broken(const char* what) {
 
 } // namespace
 
-borrower::borrower(const segment& theirs, const descriptor& socket, process_reads allowed)
+borrower::borrower(const segment& theirs, const descriptor& socket, process_reads allowed,
+                   const reactor& clock)
     : theirs_{&theirs},
       socket_{&socket},
       allowed_{std::move(allowed)},
+      clock_{&clock},
       token_{theirs.token().load()},
       token_address_{theirs.token_address().load()} {
   // The kernel's word and not the peer's, and 0 if that process is in another namespace.
@@ -80,13 +82,21 @@ result<> borrower::share(const share_body& change) {
       });
 }
 
+const_bytes borrower::mapped_in(std::uint32_t slot) const noexcept {
+  if (slot < share_slots) {
+    return {slots_.at(slot).memory.get(), slots_.at(slot).size};
+  }
+  return slot == stage_slot ? theirs_->stage() : const_bytes{};
+}
+
 result<bool> borrower::copy(const reference_body& from, mutable_bytes target) {
+  const auto began = clock_->now();
   auto copied = true;
   if (from.slot == process_slot && can_read_process()) {
     copied = read_process(from.source, target);
-  } else if (from.slot < share_slots && from.source <= slots_.at(from.slot).size &&
-             from.size <= slots_.at(from.slot).size - from.source) {
-    copy_bytes(target.data(), {slots_.at(from.slot).memory.get() + from.source, target.size()});
+  } else if (const auto shared = mapped_in(from.slot);
+             from.source <= shared.size() && from.size <= shared.size() - from.source) {
+    copy_bytes(target.data(), shared.subspan(from.source, target.size()));
   } else {
     return broken("a reference to memory that it has not shared");
   }
@@ -98,6 +108,11 @@ result<bool> borrower::copy(const reference_body& from, mutable_bytes target) {
   if (!copied) {
     *allowed_ = *allowed_ && number == ESRCH;
     return fail_system(errc::link_lost, "process_vm_readv from the peer", number);
+  }
+  if (from.slot == process_slot && !target.empty()) {
+    costs_.from_process(target.size(), clock_->now() - began);
+  } else if (from.slot == stage_slot && !target.empty()) {
+    costs_.from_stage(target.size(), clock_->now() - began);
   }
   return true;
 }

@@ -8,6 +8,8 @@
 
 #include "base/descriptor.hpp"
 #include "base/fifo.hpp"
+#include "transport/reactor.hpp"
+#include "transport/shm/copy_costs.hpp"
 #include "transport/shm/reference.hpp"
 #include "transport/shm/segment.hpp"
 
@@ -24,9 +26,11 @@ using process_reads = std::shared_ptr<std::atomic<bool>>;
 class borrower {
 public:
   /// Tries a copy from the peer's process, if `allowed`.
-  borrower(const segment& theirs, const descriptor& socket, process_reads allowed);
+  borrower(const segment& theirs, const descriptor& socket, process_reads allowed,
+           const reactor& clock);
 
   [[nodiscard]] bool can_read_process() const noexcept { return process_ != 0; }
+  [[nodiscard]] bool shuns_stage() const noexcept { return costs_.stage_is_slower(); }
 
   /// Takes what waits on the socket. False if there was nothing.
   [[nodiscard]] result<bool> read_socket();
@@ -42,12 +46,17 @@ private:
     std::size_t size = 0;
   };
 
+  /// Empty if nothing is.
+  [[nodiscard]] const_bytes mapped_in(std::uint32_t slot) const noexcept;
+
   /// Reads the token in the same call, which also shows that the process id is still the peer's.
   [[nodiscard]] bool read_process(std::uint64_t source, mutable_bytes target) const noexcept;
 
   const segment* theirs_;
   const descriptor* socket_;
   process_reads allowed_;
+  const reactor* clock_;
+  copy_costs costs_;
   std::uint64_t token_;
   std::uint64_t token_address_;
   pid_t process_ = 0;

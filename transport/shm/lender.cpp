@@ -5,28 +5,82 @@
 namespace weft::detail {
 namespace {
 
-// Below this, two copies cost less than a system call or a round trip.
-constexpr std::size_t min_reference_bytes = std::size_t{16} << 10U;
+// Frames behind a reference wait for its copy, so only this much may be open.
+constexpr std::size_t max_unread_bytes = 4 * max_reference_bytes;
+
+// With this much to do, the peer will not run out while one more copy is made.
+constexpr std::size_t ample_bytes = std::size_t{128} << 10U;
+
+// Once in this many bytes, a piece goes the slower way, so that the peer sees it change.
+constexpr std::size_t trial_interval_bytes = std::size_t{8} << 20U;
+
+outgoing_chunk start_of(const outgoing_chunk& chunk, std::size_t size) noexcept {
+  return {chunk.place, chunk.data.first(std::min(chunk.data.size(), size))};
+}
 
 } // namespace
 
-bool lender::lend(const outgoing_chunk& chunk, bool by_address) {
-  if (chunk.data.size() < min_reference_bytes) {
+bool lender::send_chunk(heap_reads reads) {
+  const auto chunk = out_->peek_chunk(max_reference_bytes);
+  if (!chunk || unread_bytes_ >= max_unread_bytes || loans_.full()) {
     return false;
   }
-  auto body = reference_body{chunk.place, address_range::of(chunk.data).begin,
-                             static_cast<std::uint32_t>(chunk.data.size()), process_slot};
-  const auto region = regions_->find_mappable(chunk.data);
+  if (chunk->data.size() < min_reference_bytes) {
+    copy_to_ring(*chunk);
+    return true;
+  }
+  const auto address = address_range::of(chunk->data).begin;
+  const auto region = regions_->find_mappable(chunk->data);
   if (const auto shared = region ? slot_for(region) : std::nullopt) {
-    body.slot = *shared;
-    body.source -= address_range::of(region->bytes).begin;
-  } else if (!by_address) {
-    return false;
+    refer(*chunk, address - address_range::of(region->bytes).begin, *shared);
+  } else {
+    send_from_heap(*chunk, reads);
   }
-  out_->lend_chunk(chunk);
-  write(control_frame::of(reference_frame, body));
-  lent_.push({ring_->tail(), chunk.place.message});
   return true;
+}
+
+void lender::send_from_heap(const outgoing_chunk& chunk, heap_reads reads) {
+  const auto before = unread_bytes_;
+  const auto by_address = [&](std::size_t size) {
+    refer(start_of(chunk, size), address_range::of(chunk.data).begin, process_slot);
+  };
+  if (reads == heap_reads::forbidden) {
+    copy_to_stage(chunk);
+  } else if (bytes_since_trial_ >= trial_interval_bytes) {
+    bytes_since_trial_ = 0;
+    reads == heap_reads::quicker ? copy_to_stage(chunk) : by_address(ample_bytes);
+  } else if (reads == heap_reads::quicker || peer_ran_dry_) {
+    by_address(max_reference_bytes);
+  } else {
+    unread_bytes_ < ample_bytes ? by_address(2 * ample_bytes) : copy_to_stage(chunk);
+  }
+  bytes_since_trial_ += unread_bytes_ - before;
+}
+
+void lender::refer(const outgoing_chunk& chunk, std::uint64_t source, std::uint32_t in_slot) {
+  const auto size = static_cast<std::uint32_t>(chunk.data.size());
+  out_->lend_chunk(chunk);
+  write(control_frame::of(reference_frame, reference_body{chunk.place, source, size, in_slot}));
+  loans_.push_back({ring_->tail(), chunk.place.message, size, in_slot == stage_slot});
+  unread_bytes_ += size;
+}
+
+void lender::copy_to_stage(const outgoing_chunk& whole) {
+  const auto chunk = start_of(whole, cell_bytes);
+  const auto offset = next_cell_++ * cell_bytes % stage_.size();
+  copy_bytes(stage_.data() + offset, chunk.data);
+  refer(chunk, offset, stage_slot);
+  out_->chunk_returned(chunk.place.message);
+  burst_bytes_ += chunk.data.size();
+}
+
+void lender::copy_to_ring(const outgoing_chunk& chunk) {
+  out_->lend_chunk(chunk);
+  store(ring_->next_body(), chunk.place);
+  copy_bytes(ring_->next_body() + sizeof chunk.place, chunk.data);
+  ring_->commit(chunk.header());
+  out_->chunk_returned(chunk.place.message);
+  burst_bytes_ += frame_bytes(chunk.header().size);
 }
 
 std::optional<std::uint32_t> lender::slot_for(const std::shared_ptr<const permit>& region) {
@@ -45,8 +99,13 @@ std::optional<std::uint32_t> lender::slot_for(const std::shared_ptr<const permit
 }
 
 void lender::reclaim() {
-  while (!lent_.empty() && lent_.front().frame_end <= ring_->head()) {
-    out_->chunk_returned(lent_.pop().message);
+  while (!loans_.empty() && loans_.front().frame_end <= ring_->head()) {
+    const auto ended = loans_.front();
+    loans_.pop_front();
+    unread_bytes_ -= ended.size;
+    if (!ended.staged) {
+      out_->chunk_returned(ended.message);
+    }
   }
 }
 

@@ -4,8 +4,8 @@
 
 #include "transport/protocol/frame.hpp"
 
-// Frames that only a shm link's side ring has. With them a large transfer takes one copy: the
-// sender says where its bytes are, and the receiver copies them from there.
+// Frames that only a shm link's side ring has. The sender says where the bytes of a large
+// transfer are, and the receiver copies them from there.
 
 namespace weft::detail {
 
@@ -17,6 +17,9 @@ inline constexpr std::uint32_t share_slots = 16;
 
 /// As a slot: the sender's whole address space, read with process_vm_readv.
 inline constexpr std::uint32_t process_slot = share_slots;
+
+/// As a slot: the stage in the sender's segment.
+inline constexpr std::uint32_t stage_slot = share_slots + 1;
 
 /// Long enough to be worth a system call, and short enough not to hold up a shard.
 inline constexpr std::size_t max_reference_bytes = std::size_t{512} << 10U;

@@ -9,9 +9,6 @@
 namespace weft::detail {
 namespace {
 
-// Small enough to stay in cache between the sender's copy in and the receiver's copy out.
-constexpr std::size_t chunk_bytes = std::size_t{32} << 10U;
-
 // Chunks leave this much of the side ring to acknowledgements and heartbeats.
 constexpr std::size_t control_reserve_bytes = 4096;
 
@@ -38,13 +35,14 @@ public:
         side_in_{theirs_.side().get(), segment::side_capacity - 1},
         doorbell_{std::move(doorbell)},
         regions_{std::move(sharing.regions)},
-        lender_{context.carried.out().bulk(), *regions_, side_out_, doorbell_},
-        borrower_{theirs_, doorbell_, std::move(sharing.reads)},
+        lender_{context.carried.out().bulk(), *regions_, side_out_, ours_.stage(), doorbell_},
+        borrower_{theirs_, doorbell_, std::move(sharing.reads), context.events},
         watch_{context.events, io_handle{doorbell_.get()}, context.watcher} {
     side_out_.move_to(ours_.side());
     ours_.reads_process() = borrower_.can_read_process() ? 1 : 0;
     // The peer reads the log in place, so its acknowledgement alone frees it.
     session_->out().sent_through(~log_position{0});
+    session_->in().set_lookahead(max_reference_bytes);
   }
 
   [[nodiscard]] std::size_t batch_bytes() const noexcept override { return 4096; }
@@ -60,12 +58,12 @@ public:
   }
 
   bool poll() override {
-    auto heard = reading_log_ && read_log();
-    if (session_->linked() && frame_log::read_header(side_in_.place()).type != frame_type::none) {
-      read_side();
-      heard = true;
+    if (frame_log::read_header(log_in_.place()).type == frame_type::none &&
+        frame_log::read_header(side_in_.place()).type == frame_type::none && !blocked_ &&
+        lender_.idle()) {
+      return false;
     }
-    return heard || ((blocked_ || !lender_.idle()) && reclaim_side());
+    return take_input();
   }
 
   void flush() override {
@@ -113,6 +111,16 @@ public:
   }
 
 private:
+  // Out of line, so that a poll that finds nothing saves no registers.
+  [[gnu::noinline, gnu::flatten]] bool take_input() {
+    auto heard = reading_log_ && read_log();
+    if (session_->linked() && frame_log::read_header(side_in_.place()).type != frame_type::none) {
+      read_side();
+      heard = true;
+    }
+    return heard || ((blocked_ || !lender_.idle()) && reclaim_side());
+  }
+
   bool read_log() {
     const auto start = log_in_.position;
     while (log_in_.position - start < poll_bytes) {
@@ -141,7 +149,7 @@ private:
     }
   }
 
-  void read_side() {
+  [[gnu::noinline]] void read_side() {
     auto referred = false;
     for (const auto start = side_in_.position;
          !referred && side_in_.position - start < poll_bytes;) {
@@ -180,12 +188,18 @@ private:
       return session_->violation("a reference of an impossible size");
     }
     const auto target = session_->open_chunk(reference.place, reference.size);
-    const auto copied = target ? borrower_.copy(reference, *target) : false;
+    if (!target) {
+      return false;
+    }
+    const auto copied = borrower_.copy(reference, *target);
     if (!copied) {
       return session_->break_link(copied.error());
     }
     announce_consumed();
-    // If not, the peer has halted. Its last frames may still say why.
+    if (const auto shuns = borrower_.shuns_stage() ? 1U : 0U; shuns != ours_.shuns_stage()) {
+      ours_.shuns_stage() = shuns; // Only on a change, since the peer reads that line.
+    }
+    // If it was not copied, the peer has halted. Its last frames may still say why.
     peer_halted_ = !*copied;
     if (*copied) {
       session_->chunk_landed(reference.place.message, target->size());
@@ -220,7 +234,7 @@ private:
   }
 
   /// True if the peer has made room since the last look.
-  bool reclaim_side() {
+  [[gnu::noinline]] bool reclaim_side() {
     const auto before = side_out_.head();
     side_out_.release(
         std::min(theirs_.side_consumed().load(std::memory_order_acquire), side_out_.published()));
@@ -245,35 +259,30 @@ private:
     return side_out_.publish();
   }
 
+  [[nodiscard]] lender::heap_reads peer_heap_reads() const noexcept {
+    if (theirs_.reads_process().load(std::memory_order_relaxed) == 0) {
+      return lender::heap_reads::forbidden;
+    }
+    return theirs_.shuns_stage().load(std::memory_order_relaxed) != 0 ? lender::heap_reads::quicker
+                                                                      : lender::heap_reads::slower;
+  }
+
   void write_chunks() {
     if (session_->out().bulk().empty()) {
       return;
     }
-    // At most one ringful, so that a fast reader does not keep this shard from its other work.
-    // Counted in bytes: the peer wakes this side only when it has read enough of them.
-    for (const auto start = side_out_.tail(); side_out_.tail() - start < segment::side_capacity;) {
-      if (!side_has_room(frame_bytes(sizeof(bulk_place) + chunk_bytes) + control_reserve_bytes)) {
+    reclaim_side();
+    lender_.begin_burst();
+    while (!lender_.burst_is_over()) {
+      reclaim_side(); // Never after the last frame: its reading is what starts the next burst.
+      if (!side_has_room(lender::frame_room + control_reserve_bytes) ||
+          !lender_.send_chunk(peer_heap_reads())) {
         return;
-      }
-      const auto chunk = session_->out().bulk().peek_chunk(max_reference_bytes);
-      if (!chunk || lender_.full()) {
-        return;
-      }
-      if (!lender_.lend(*chunk, theirs_.reads_process().load(std::memory_order_relaxed) != 0)) {
-        copy_in({chunk->place, chunk->data.first(std::min(chunk->data.size(), chunk_bytes))});
       }
       side_out_.publish();
       wake_peer();
     }
     blocked_ = true; // More to write: go on when the peer has read some.
-  }
-
-  void copy_in(const outgoing_chunk& chunk) {
-    session_->out().bulk().lend_chunk(chunk);
-    store(side_out_.next_body(), chunk.place);
-    copy_bytes(side_out_.next_body() + sizeof chunk.place, chunk.data);
-    side_out_.commit(chunk.header());
-    session_->out().bulk().chunk_returned(chunk.place.message);
   }
 
   void wake_peer() {

@@ -1,7 +1,7 @@
 #include "transport/tcp/socket_network.hpp"
 
+#include <linux/tcp.h>
 #include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <sys/socket.h>
 
 #include <array>
@@ -45,6 +45,13 @@ public:
     return outcome(parts.size() == 1
                        ? ::send(socket_.get(), parts[0].data(), parts[0].size(), MSG_NOSIGNAL)
                        : ::sendmsg(socket_.get(), gather(parts), MSG_NOSIGNAL));
+  }
+
+  [[nodiscard]] duration round_trip() const override {
+    auto info = tcp_info{};
+    auto size = socklen_t{sizeof info};
+    ::getsockopt(socket_.get(), IPPROTO_TCP, TCP_INFO, &info, &size);
+    return std::chrono::microseconds{std::min(info.tcpi_min_rtt, info.tcpi_rtt)};
   }
 
   [[nodiscard]] address local() const override { return name_of(socket_, ::getsockname); }

@@ -7,14 +7,20 @@
 namespace weft::detail {
 namespace {
 
-constexpr std::size_t stream_chunk_bytes = std::size_t{256} << 10U;
+constexpr std::size_t stream_chunk_bytes = std::size_t{1} << 20U;
 
 // While chunks are expected, read little beyond each, so that the next one's data is not caught in
 // the shared buffer and copied twice.
 constexpr std::size_t lookahead_bytes = 4096;
 
 // Bounds the time that one link takes from a turn.
-constexpr int max_rounds = 4;
+constexpr int max_rounds = 2;
+
+/// What a path of 100 Gb/s holds. A proxy hides the path, so the host's window is the floor.
+std::uint64_t bytes_in_flight(const stream& connection, std::size_t window_bytes) {
+  const auto nanoseconds = static_cast<std::uint64_t>(connection.round_trip().count());
+  return std::max<std::uint64_t>(nanoseconds * 100 / 8, 2 * window_bytes);
+}
 
 class stream_link final : public link {
 public:
@@ -24,7 +30,9 @@ public:
         connection_{std::move(connection)},
         input_{std::move(input)},
         codec_{context.carried, stream_chunk_bytes, context.sealing},
-        watch_{context.events, connection_->handle(), context.watcher} {}
+        watch_{context.events, connection_->handle(), context.watcher} {
+    session_->in().set_lookahead(bytes_in_flight(*connection_, session_->in().window_bytes()));
+  }
 
   [[nodiscard]] std::size_t batch_bytes() const noexcept override { return std::size_t{64} << 10U; }
   [[nodiscard]] bool drained() const noexcept override { return !codec_.backed_up(); }
