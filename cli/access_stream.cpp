@@ -57,7 +57,7 @@ private:
 class put_stream final : public access_stream {
 public:
   put_stream(bench_session& session, const bench::plan& plan)
-      : access_stream{session, plan}, payloads_{plan.size, plan.verify} {}
+      : access_stream{session, plan}, payloads_{plan, session.service()} {}
 
 private:
   void start(std::uint64_t index) override {
@@ -83,7 +83,7 @@ class get_stream final : public access_stream {
 public:
   get_stream(bench_session& session, const bench::plan& plan)
       : access_stream{session, plan},
-        payloads_{plan.size, plan.verify},
+        payloads_{plan, session.service()},
         buffers_(plan.slots() * plan.size) {}
 
 private:

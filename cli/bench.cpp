@@ -48,8 +48,9 @@ bench_report measure(const bench_command& request) {
                              .size = request.size,
                              .count = request.count.value_or(default_count(request.size)),
                              .verified = request.verify};
-  auto client =
-      bench_client{request.node, request.address, {request.test, request.size, request.verify}};
+  auto client = bench_client{request.node,
+                             request.address,
+                             {request.test, request.size, request.verify, request.from_region}};
   const auto& session = client.session();
   warm_up(client, report.count);
   auto* const round_trips = client.work().round_trips();

@@ -24,7 +24,7 @@
 //     get       gets from the server's memory, which is the block that all payloads lie in
 //     atomic    additions of 1 to the server's memory, whose value the tally gives as its count
 //
-// The last three first call expose, which gives the descriptor of that memory.
+// put, get and atomic begin with a call to expose, which gives the descriptor of that memory.
 
 namespace weft::cli::bench {
 
@@ -46,6 +46,7 @@ struct plan {
   bench_test test = bench_test::latency;
   std::size_t size = 0;
   bool verify = false;
+  bool from_region = false; ///< The client's own affair, which the server is not told.
 
   /// How many puts, gets, atomics or receives are under way at once, each with its own buffer.
   [[nodiscard]] constexpr std::size_t slots() const noexcept {

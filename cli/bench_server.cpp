@@ -30,18 +30,34 @@ std::optional<bench::plan> read_plan(std::span<const std::byte> bytes) {
   return valid ? std::optional{plan} : std::nullopt;
 }
 
+served_run* run_of(const endpoint& client) noexcept {
+  return static_cast<served_run*>(client.context());
+}
+
+/// A handler that passes a message or a request on to its client's run.
+template <auto Handler>
+auto dispatch() {
+  return [](auto&& incoming) {
+    if (auto* const run = run_of(incoming.endpoint())) {
+      (run->*Handler)(incoming);
+    } else {
+      incoming.endpoint().close();
+    }
+  };
+}
+
 /// Keeps a run for each client, and hands it what that client sends.
 class bench_server {
 public:
   void serve(const domain& service, const shard& home) {
     service.on_message(
         bench::start, [this, service, home](message start) { handle_start(service, home, start); });
-    service.on_message(bench::ping, dispatch<&served_run::handle_ping, message>, supply);
-    service.on_message(bench::data, dispatch<&served_run::handle_data, message>, supply);
-    service.on_message(bench::check, dispatch<&served_run::handle_check, message>);
-    service.on_message(bench::ask, dispatch<&served_run::handle_ask, message>);
-    service.on_call(bench::echo, dispatch<&served_run::handle_echo, request&&>);
-    service.on_call(bench::expose, dispatch<&served_run::handle_expose, request&&>);
+    service.on_message(bench::ping, dispatch<&served_run::handle_ping>(), supply);
+    service.on_message(bench::data, dispatch<&served_run::handle_data>(), supply);
+    service.on_message(bench::check, dispatch<&served_run::handle_check>());
+    service.on_message(bench::ask, dispatch<&served_run::handle_ask>());
+    service.on_call(bench::echo, dispatch<&served_run::handle_echo>());
+    service.on_call(bench::expose, dispatch<&served_run::handle_expose>());
     service.on_event([this](const endpoint_event& event) {
       auto* const run = run_of(event.endpoint);
       if (event.kind == event_kind::closed && run != nullptr) {
@@ -55,19 +71,6 @@ public:
   [[nodiscard]] bool idle() const noexcept { return runs_.empty(); }
 
 private:
-  static served_run* run_of(const endpoint& client) noexcept {
-    return static_cast<served_run*>(client.context());
-  }
-
-  template <auto Handler, class Incoming>
-  static void dispatch(Incoming incoming) {
-    if (auto* const run = run_of(incoming.endpoint())) {
-      (run->*Handler)(incoming);
-    } else {
-      incoming.endpoint().close();
-    }
-  }
-
   static result<receive_buffer> supply(const endpoint& client, std::size_t size) {
     auto* const run = run_of(client);
     return run != nullptr ? run->supply(size) : tl::unexpected{error{errc::refused}};

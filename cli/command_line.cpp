@@ -108,6 +108,8 @@ void add_bench(CLI::App& app, bench_command& bench, node_flags& flags, command& 
       add_parsed(sub, "--count", "N", bench.count, parse_count,
                  "Round trips or operations (default 100000, fewer if large)"),
       sub.add_flag("--verify", bench.verify, "Check every byte"),
+      sub.add_flag("--from-region", bench.from_region,
+                   "Send from memory that weft allocated, and not from the heap"),
       sub.add_flag("--json", bench.json, "Print one JSON object"),
   };
   flags.add_to(sub);
@@ -125,6 +127,9 @@ void add_bench(CLI::App& app, bench_command& bench, node_flags& flags, command& 
       throw CLI::RequiredError{"ADDR or --listen"};
     } else if (!takes_size(bench.test, bench.size)) {
       throw CLI::ValidationError{"--size", "an atomic has 4 or 8 bytes"};
+    } else if (bench.from_region &&
+               (bench.test == bench_test::get || bench.test == bench_test::atomic)) {
+      throw CLI::ValidationError{"--from-region", "a get or an atomic sends no payload"};
     } else {
       chosen = bench;
     }

@@ -13,7 +13,7 @@ class message_stream final : public workload {
 public:
   message_stream(bench_session& session, const bench::plan& plan)
       : session_{session},
-        payloads_{plan.size, plan.verify},
+        payloads_{plan, session.service()},
         tagged_{plan.test == bench_test::tagged} {}
 
   void run(std::uint64_t count) override {

@@ -4,9 +4,15 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <optional>
 #include <random>
 #include <span>
 #include <vector>
+
+#include <weft/domain.hpp>
+
+#include "bench_protocol.hpp"
+#include "failure.hpp"
 
 namespace weft::cli {
 
@@ -15,8 +21,16 @@ namespace weft::cli {
 /// nothing is written while the clock runs or while weft holds the bytes.
 class payload_sequence {
 public:
-  payload_sequence(std::size_t size, bool checked)
-      : noise_(size + period_bytes), size_{size}, step_{checked ? step_bytes : 0} {
+  payload_sequence(const bench::plan& plan, const domain& service)
+      : size_{plan.size}, step_{plan.verify ? step_bytes : 0} {
+    if (plan.from_region) {
+      region_ = value_or_throw(
+          service.allocate_region(size_ + period_bytes, {.access = rights::remote_read}));
+      noise_ = region_->bytes();
+    } else {
+      heap_.resize(size_ + period_bytes);
+      noise_ = heap_;
+    }
     // The standard fixes this engine's output, so both ends agree.
     std::generate_n(noise_.data(), period_bytes, [engine = std::minstd_rand{}]() mutable {
       return static_cast<std::byte>(engine() >> 8U);
@@ -26,6 +40,9 @@ public:
       std::copy_n(noise_.data(), std::min(period_bytes, noise_.size() - start), &noise_[start]);
     }
   }
+  payload_sequence(const payload_sequence&) = delete;
+  payload_sequence& operator=(const payload_sequence&) = delete;
+  ~payload_sequence() = default;
 
   [[nodiscard]] std::span<const std::byte> current() const noexcept {
     return {noise_.data() + offset_, size_};
@@ -69,7 +86,9 @@ private:
   /// A prime number of steps, so that it never keeps time with a ring or a pool.
   static constexpr std::size_t period_bytes = 4093 * step_bytes;
 
-  std::vector<std::byte> noise_;
+  std::vector<std::byte> heap_;
+  std::optional<region> region_;
+  std::span<std::byte> noise_; ///< In one of those two.
   std::size_t size_;
   std::size_t step_;
   std::size_t offset_ = 0;

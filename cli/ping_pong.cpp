@@ -15,7 +15,7 @@ namespace {
 class ping_pong : public workload {
 public:
   ping_pong(bench_session& session, const bench::plan& plan)
-      : session_{session}, payloads_{plan.size, plan.verify} {}
+      : session_{session}, payloads_{plan, session.service()} {}
 
   void run(std::uint64_t count) final {
     pongs_due_ = count;

@@ -29,7 +29,7 @@ served_run::served_run(domain service, shard home, endpoint client, const bench:
       home_{std::move(home)},
       client_{std::move(client)},
       plan_{plan},
-      payloads_{plan.size, plan.verify},
+      payloads_{plan, service_},
       pool_{pool_buffers_for(plan), plan.size},
       slots_(slot_bytes_for(plan)) {}
 

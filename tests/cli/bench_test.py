@@ -1,11 +1,12 @@
 """weft bench and weft demo, on the transport under test."""
 
 import json
+import os
 import re
 import signal
 import time
 
-from harness import ANY_PORT, KIB, MIB, TRANSPORT, CommandTest, main, scrape
+from harness import ANY_PORT, KIB, MIB, PROGRAM, TRANSPORT, CommandTest, main, scrape
 from process import PATIENCE_S, Process
 
 ENDLESS = ("--test", "stream", "--count", str(1 << 50))
@@ -60,6 +61,13 @@ class Bench(CommandTest):
         self.server.send_signal(signal.SIGTERM)
         self.server.expect_exit(0)
 
+    def test_payloads_from_a_region_arrive_intact(self) -> None:
+        run = ("--test", "stream", "--size", "1MiB", "--count", "3", "--verify", "--json")
+        client = self.client(*run, "--from-region")
+        output = client.read()
+        client.expect_exit(0)
+        self.check_report(output, "stream", MIB, 3)
+
     def check_report(self, output: bytes, test: str, size: int, count: int) -> None:
         report = json.loads(output)
         self.assertEqual(
@@ -99,7 +107,11 @@ class Bench(CommandTest):
 
 class Demo(CommandTest):
     def test_it_breaks_the_link_and_loses_nothing(self) -> None:
-        demo = self.weft("demo", "--transport", TRANSPORT)
+        # Its two processes must agree, whatever a container's variables say.
+        environment = os.environ | {"WEFT_CFG_KEY_FILE": str(self.folder / "cluster.key")}
+        (self.folder / "cluster.key").write_bytes(self.weft("keygen").read())
+        command = [PROGRAM, "demo", "--transport", TRANSPORT]
+        demo = self.enterContext(Process(command, environment=environment))
         report = demo.read().decode()
         demo.expect_exit(0)
         self.assertRegex(report, rf"\n{TRANSPORT}\n  rate +[1-9][\d.]* .?B/s")

@@ -31,6 +31,7 @@ class Usage(CommandTest):
             (["bench", peer, "--test", "speed"], "latency, stream, call, tagged, put, get and"),
             (["bench", peer, "--test", "atomic", "--size", "16"], "4 or 8"),
             (["bench", peer, "--size", "0", "--test", "atomic"], "4 or 8"),
+            (["bench", peer, "--test", "get", "--from-region"], "no payload"),
             (["bench", peer, "--size", "4kb"], "4KiB"),
             (["bench", peer, "--size", "2GiB"], "largest"),
             (["bench", peer, "--size", "17179869184GiB"], "not a size"),
