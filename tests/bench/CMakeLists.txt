@@ -11,3 +11,11 @@ weft_warnings(bench_actor_completions)
 add_executable(bench_scale scale.cpp)
 target_link_libraries(bench_scale PRIVATE weft_test_support fmt::fmt)
 weft_warnings(bench_scale)
+
+# A peer to measure against, which nothing else needs.
+find_library(WEFT_LIBFABRIC fabric)
+if(WEFT_LIBFABRIC)
+  add_executable(bench_libfabric libfabric.cpp)
+  target_link_libraries(bench_libfabric PRIVATE "${WEFT_LIBFABRIC}" fmt::fmt)
+  weft_warnings(bench_libfabric)
+endif()

@@ -16,7 +16,14 @@ sys.path.insert(0, str(ROOT / "tests" / "cli"))
 
 from process import Process
 
+KIB = 1 << 10
 MIB = 1 << 20
+
+
+def show_size(size: int) -> str:
+    if size >= MIB:
+        return f"{size // MIB} MiB"
+    return f"{size // KIB} KiB" if size >= KIB else f"{size} B"
 
 
 @dataclass(frozen=True)
@@ -42,12 +49,13 @@ class Row:
     size: int
     weft_count: int
     peer_count: int
-    floor: float | None = None  # For weft's figure over its peer's.
+    target: float | None = None  # For weft's figure over its peer's.
+    from_region: bool = False
 
     @property
     def name(self) -> str:
-        size = {4096: "4 KiB", MIB: "1 MiB"}.get(self.size, f"{self.size} B")
-        return f"{self.transport}, {size} {self.test}"
+        source = " from a region" if self.from_region else ""
+        return f"{self.transport}, {show_size(self.size)} {self.test}{source}"
 
     def show(self, figure: float) -> str:
         if self.test in ("latency", "call"):
@@ -70,6 +78,7 @@ def run_weft(settings: Settings, row: Row) -> float:
     bench += ["--devices", settings.device] if row.transport in ("verbs", "ud") else []
     count = scaled(settings, row.weft_count)
     test = ["--test", row.test, "--size", str(row.size), "--count", str(count), "--json"]
+    test += ["--from-region"] if row.from_region else []
     with pinned(settings.cores[0], [*bench, "--listen", "127.0.0.1:0"]) as server:
         with pinned(settings.cores[1], [*bench, server.await_address(), *test]) as client:
             output = client.read()
@@ -90,7 +99,7 @@ def ucx_environment(settings: Settings, row: Row) -> dict[str, str]:
     environment["UCX_TLS"] = "sm,self" if row.transport == "shm" else "tcp,self"
     if row.transport == "verbs":
         environment |= {"UCX_TLS": "rc_v,ud_v", "UCX_NET_DEVICES": f"{settings.device}:1"}
-    if row.transport == "tcp" and row.size >= MIB:
+    if row.transport == "tcp" and row.size >= 32 * KIB:
         environment |= {"UCX_TCP_TX_SEG_SIZE": "256k", "UCX_TCP_RX_SEG_SIZE": "1m"}
     return environment
 
@@ -137,8 +146,8 @@ def print_row(*cells: str) -> None:
     print(f"| {' | '.join(cells)} |", flush=True)
 
 
-def verdict(floor: str, met: bool) -> str:
-    return f"{floor}: {'met' if met else 'MISSED'}"
+def verdict(target: str, met: bool) -> str:
+    return f"{target}: {'met' if met else 'MISSED'}"
 
 
 def show_ratios(ratios: list[float]) -> str:
@@ -149,10 +158,10 @@ def compare(settings: Settings, row: Row, peer: Callable[[Settings, Row], float]
     pairs = [(run_weft(settings, row), peer(settings, row)) for _ in range(settings.pairs)]
     ratios = [ours / theirs for ours, theirs in pairs]
     ratio = median(ratios)
-    met, floor = True, ""
-    if row.floor is not None:
-        met = ratio <= row.floor if row.test == "latency" else ratio >= row.floor
-        floor = verdict(f"at {'most' if row.test == 'latency' else 'least'} {row.floor}", met)
+    met, target = True, ""
+    if row.target is not None:
+        met = ratio <= row.target if row.test == "latency" else ratio >= row.target
+        target = verdict(f"at {'most' if row.test == 'latency' else 'least'} {row.target}", met)
     figures = (row.show(median(side)) for side in zip(*pairs))
-    print_row(row.name, *figures, show_ratios(ratios), floor)
+    print_row(row.name, *figures, show_ratios(ratios), target)
     return met

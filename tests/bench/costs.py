@@ -1,0 +1,123 @@
+"""What weft's own features cost: a call, completions to an actor, idling, and a broken link."""
+
+import json
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import median
+
+from measuring import Row, Settings, print_row, run_weft, scaled, show_ratios, verdict
+from process import Process
+from proxy import CuttingProxy
+
+IDLE_TARGET_PERCENT = 1
+PAUSE_TARGET_MS = 10
+CALL_TARGET_RATIO = 1.3
+COMPLETIONS_TARGET_PER_S = 5_000_000
+
+CALL_ROW = "shm, 8 B call against a ping-pong"
+COMPLETIONS_ROW = "shm, completions to a CAF actor"
+
+
+def measure_call(settings: Settings) -> bool:
+    """Whole round trips on both sides."""
+    call, ping = (Row("shm", test, 8, 2_000_000, 0) for test in ("call", "latency"))
+    pairs = [
+        (run_weft(settings, call), 2 * run_weft(settings, ping)) for _ in range(settings.pairs)
+    ]
+    ratios = [calls / pings for calls, pings in pairs]
+    met = median(ratios) <= CALL_TARGET_RATIO
+    figure = " against ".join(call.show(median(side)) for side in zip(*pairs))
+    target = verdict(f"at most {CALL_TARGET_RATIO}", met)
+    print_row(CALL_ROW, f"{figure}: {show_ratios(ratios)}", target)
+    return met
+
+
+def run_completions(settings: Settings) -> float:
+    program = settings.programs / "bench_actor_completions"
+    arguments = (program, scaled(settings, 5_000_000), *settings.cores)
+    with Process([str(each) for each in arguments]) as run:
+        output = run.read()
+        run.expect_exit(0)
+    return float(json.loads(output)["completions_per_s"])
+
+
+def measure_completions(settings: Settings) -> bool:
+    rates = [run_completions(settings) for _ in range(settings.pairs)]
+    met = median(rates) >= COMPLETIONS_TARGET_PER_S
+    figure = f"{median(rates) / 1e6:.2f} M/s ({min(rates) / 1e6:.2f} to {max(rates) / 1e6:.2f})"
+    target = verdict(f"at least {COMPLETIONS_TARGET_PER_S / 1e6:.0f} M/s", met)
+    print_row(COMPLETIONS_ROW, figure, target)
+    return met
+
+
+@contextmanager
+def open_stream(
+    settings: Settings, transport: str
+) -> Iterator[tuple[Process, Process, CuttingProxy]]:
+    """A sender and a receiver that have met through a proxy, and wait for input."""
+    options = ["--transport", transport]
+    with (
+        Process([settings.weft, "recv", "--listen", "127.0.0.1:0", *options]) as receiver,
+        CuttingProxy(receiver.await_address()) as proxy,
+        Process([settings.weft, "send", proxy.address, *options]) as sender,
+    ):
+        pass_a_byte(sender, receiver)
+        yield sender, receiver, proxy
+        sender.stdin.close()
+        sender.expect_exit(0, f"over {transport}")
+        receiver.expect_exit(0)
+
+
+def pass_a_byte(sender: Process, receiver: Process) -> None:
+    sender.write(b"x")
+    if receiver.read(1) != b"x":
+        raise receiver.complaint("lost a byte")
+
+
+def processor_time_s(process: Process) -> float:
+    tasks = Path(f"/proc/{process.pid}/task").glob("*/schedstat")
+    return sum(int(task.read_text().split()[0]) for task in tasks) / 1e9
+
+
+def measure_idle(settings: Settings, transport: str) -> bool:
+    # Long enough for the probe that an idle link gets every 10 s.
+    period_s = max(1.0, 12 * settings.scale)
+    with open_stream(settings, transport) as (sender, receiver, _):
+        before = [(end, processor_time_s(end)) for end in (sender, receiver)]
+        time.sleep(period_s)
+        percent = max(processor_time_s(end) - start for end, start in before) / period_s * 100
+    met = percent < IDLE_TARGET_PERCENT
+    target = verdict(f"under {IDLE_TARGET_PERCENT}%", met)
+    print_row(f"{transport}, idle and connected", f"{percent:.3f}% of a core", target)
+    return met
+
+
+def measure_pause(settings: Settings) -> bool:
+    """From just before a reset until the next byte comes out, the proxy's work included."""
+    pauses_ms = []
+    with open_stream(settings, "tcp") as (sender, receiver, proxy):
+        for resets in range(1, max(3, scaled(settings, 21)) + 1):
+            # A link that breaks as soon as it is made is flapping, which earns a back-off.
+            time.sleep(0.25)
+            start = time.perf_counter()
+            proxy.reset_now()
+            pass_a_byte(sender, receiver)
+            pauses_ms.append((time.perf_counter() - start) * 1000)
+            if proxy.resets != resets:
+                raise sender.complaint("had no connection to reset")
+    met = median(pauses_ms) < PAUSE_TARGET_MS
+    figure = f"{median(pauses_ms):.2f} ms (worst of {len(pauses_ms)}: {max(pauses_ms):.2f})"
+    target = verdict(f"under {PAUSE_TARGET_MS} ms", met)
+    print_row("tcp, pause after a reset", figure, target)
+    return met
+
+
+COSTS: dict[str, Callable[[Settings], bool]] = {
+    CALL_ROW: measure_call,
+    COMPLETIONS_ROW: measure_completions,
+    "shm, idle and connected": lambda settings: measure_idle(settings, "shm"),
+    "tcp, idle and connected": lambda settings: measure_idle(settings, "tcp"),
+    "tcp, pause after a reset": measure_pause,
+}
