@@ -1,6 +1,7 @@
 #include "transport/tcp/stream_port.hpp"
 
 #include <array>
+#include <system_error>
 
 #include "transport/stream_codec.hpp"
 
@@ -16,6 +17,10 @@ constexpr std::size_t lookahead_bytes = 4096;
 // Bounds the time that one link takes from a turn.
 constexpr int max_rounds = 2;
 
+// A socket that epoll watches costs each packet a callback. Leaving epoll and coming back cost more
+// than that, so a link leaves only when polling has found this many reads in a row.
+constexpr int hot_streak = 16;
+
 /// What a path of 100 Gb/s holds. A proxy hides the path, so the host's window is the floor.
 std::uint64_t bytes_in_flight(const stream& connection, std::size_t window_bytes) {
   const auto nanoseconds = static_cast<std::uint64_t>(connection.round_trip().count());
@@ -30,6 +35,8 @@ public:
         connection_{std::move(connection)},
         input_{std::move(input)},
         codec_{context.carried, stream_chunk_bytes, context.sealing},
+        events_{&context.events},
+        watcher_{&context.watcher},
         watch_{context.events, connection_->handle(), context.watcher} {
     session_->in().set_lookahead(bytes_in_flight(*connection_, session_->in().window_bytes()));
   }
@@ -39,11 +46,22 @@ public:
 
   void on_ready() override {
     blocked_ = false;
+    need_reactor();
     read();
   }
 
   // One with a backlog is left to the reactor, or it would get two reads to the others' one.
-  bool poll() override { return !has_backlog_ && read(); }
+  bool poll() override {
+    if (has_backlog_ || !read()) {
+      return false;
+    }
+    if (has_backlog_ || codec_.backed_up()) {
+      need_reactor();
+    } else if (streak_ < hot_streak && input_->polled == this && ++streak_ == hot_streak) {
+      watch_ = {};
+    }
+    return true;
+  }
 
   void flush() override {
     for (int round = 0; !blocked_; ++round) {
@@ -59,6 +77,9 @@ public:
       }
       blocked_ = !codec_.consume(*size);
     }
+    if (codec_.backed_up()) {
+      need_reactor();
+    }
     watch_.want(codec_.backed_up() ? interest::read_and_write : interest::read);
   }
 
@@ -69,7 +90,10 @@ public:
     return input_->polled == this;
   }
 
-  void arm() override { stop_polling(); }
+  void arm() override {
+    stop_polling();
+    need_reactor();
+  }
 
   void halt() noexcept override {
     stop_polling();
@@ -96,6 +120,16 @@ private:
            codec_.feed(parts[1].first(*size - direct));
   }
 
+  void need_reactor() {
+    if (std::exchange(streak_, 0) == hot_streak && session_->linked()) {
+      try {
+        watch_ = {*events_, connection_->handle(), *watcher_};
+      } catch (const std::system_error& thrown) {
+        session_->break_link({errc::link_lost, thrown.what()});
+      }
+    }
+  }
+
   void stop_polling() noexcept {
     input_->polled = input_->polled == this ? nullptr : input_->polled;
   }
@@ -104,7 +138,10 @@ private:
   std::unique_ptr<stream> connection_;
   std::shared_ptr<stream_input> input_;
   stream_codec codec_;
+  reactor* events_;
+  io_watcher* watcher_;
   io_watch watch_;
+  int streak_ = 0; ///< At hot_streak, the reactor is not watching.
   bool has_backlog_ = false;
   bool blocked_ = false; ///< The socket is full, so writing waits for the reactor.
 };
