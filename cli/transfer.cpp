@@ -11,7 +11,7 @@ namespace weft::cli {
 
 void transfer::fail(const std::string& reason) {
   update([&] {
-    ++failures_;
+    interrupted_ = decided_;
     if (!std::exchange(decided_, true)) {
       failure_ = reason;
     }
@@ -75,8 +75,7 @@ void transfer::deliver(const endpoint& peer, message_id id, std::span<const std:
   };
   if (peer.send(id, bytes, done)) {
     auto lock = std::unique_lock{mutex_};
-    changed_.wait_for(lock, limit,
-                      [&, before = failures_] { return *settled || failures_ != before; });
+    changed_.wait_for(lock, limit, [&] { return *settled || interrupted_; });
   }
 }
 

@@ -42,7 +42,7 @@ protected:
   [[nodiscard]] std::string summary();
 
   /// Returns when the peer has handled the message, when it never will, after `limit`, or at a
-  /// fail(), as for a signal.
+  /// fail() since the verdict, as for a signal.
   void deliver(const endpoint& peer, message_id id, std::span<const std::byte> bytes,
                duration limit);
 
@@ -66,7 +66,7 @@ protected:
 
 private:
   std::optional<std::string> failure_;
-  std::uint64_t failures_ = 0;
+  bool interrupted_ = false; ///< fail() has come after the verdict.
   clock::time_point end_;
   std::thread worker_; // Main thread only.
 };

@@ -72,6 +72,7 @@ result<> region_table::pin_everywhere(entry& added) {
 // Pinning and unpinning are slow, so these two do it outside the mutex that transfers take.
 
 void region_table::add_device(const std::shared_ptr<pinner>& device) {
+  auto held = std::vector<std::shared_ptr<const void>>{}; // For regions that close meanwhile.
   const auto same_devices = std::scoped_lock{devices_mutex_};
   auto lock = std::unique_lock{mutex_};
   if (closed_ || std::ranges::count(setting_.devices, device) != 0) {
@@ -86,12 +87,14 @@ void region_table::add_device(const std::shared_ptr<pinner>& device) {
     if (const auto found = by_generation_.find(generation); found != by_generation_.end()) {
       const auto range = found->second->range;
       const bool writable = found->second->writable;
+      held.push_back(found->second->whole->memory);
       lock.unlock();
-      auto pinned = pin_on(*device, range, writable);
+      const auto pinned = pin_on(*device, range, writable);
+      held.push_back(pinned.value_or(nullptr));
       lock.lock();
       if (const auto still = by_generation_.find(generation);
           pinned && still != by_generation_.end()) {
-        still->second->pins.emplace_back(device.get(), std::move(*pinned));
+        still->second->pins.emplace_back(device.get(), *pinned);
       }
     }
   }

@@ -102,8 +102,8 @@ struct runtime_options {
   std::optional<std::size_t> cache_bytes{};
   /// With 0 for either budget there is no cache, and weft does not call userfaultfd for one.
   std::size_t cache_entries = 16384;
-  /// Lets large transfers on one host take one copy, by process_vm_readv. Where that is forbidden
-  /// weft copies twice, so turn it off only for a sandbox that kills the caller.
+  /// Lets weft read large transfers from a peer's heap with process_vm_readv. It does without where
+  /// that is forbidden, so turn it off only for a sandbox that kills the caller.
   bool cross_process_copy = true;
 
   /// The RDMA devices (`mlx5_0`) or ports (`mlx5_0:1`) to use. Empty means all.

@@ -131,7 +131,8 @@ void many_tcp_endpoints() {
   const auto [many_s, many_bytes] = cost_of(many, servers[2], count);
   row("10,000 idle TCP endpoints, memory of each",
       fmt::format("{:.1f} KiB, and {:.1f} of 1,000", many_bytes / 1024, few_bytes / 1024),
-      "under 16 KiB", many_bytes < 16 * kib);
+      "under 16 KiB, and at most 1.5 times that",
+      many_bytes < 16 * kib && many_bytes <= 1.5 * few_bytes);
   row("Time to connect each",
       fmt::format("{:.0f} µs, and {:.0f} of 1,000", many_s * 1e6, few_s * 1e6),
       "at most 1.5 times that", many_s <= 1.5 * few_s);

@@ -87,6 +87,14 @@ BOOST_AUTO_TEST_CASE(a_peer_that_shuns_the_stage_gets_only_trials_of_it) {
   BOOST_TEST(share < 0.01);
 }
 
+BOOST_AUTO_TEST_CASE(a_burst_ends_even_if_the_peer_keeps_up_with_it) {
+  for (sender.begin_burst(); !sender.burst_is_over() && sender.send_chunk(heap_reads::quicker);) {
+    ring.publish();
+    read(1);
+  }
+  BOOST_TEST(read_bytes < source.size() / 2);
+}
+
 BOOST_AUTO_TEST_CASE(a_buffer_that_was_only_copied_from_is_taken_back_without_losing_the_link) {
   burst(heap_reads::forbidden);
   BOOST_TEST(out.remove(0));

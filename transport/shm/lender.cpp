@@ -63,6 +63,8 @@ void lender::refer(const outgoing_chunk& chunk, std::uint64_t source, std::uint3
   write(control_frame::of(reference_frame, reference_body{chunk.place, source, size, in_slot}));
   loans_.push_back({ring_->tail(), chunk.place.message, size, in_slot == stage_slot});
   unread_bytes_ += size;
+  // One that is no copy counts too, or a reader that keeps up would never let the burst end.
+  burst_bytes_ += in_slot == stage_slot ? size : cell_bytes;
 }
 
 void lender::copy_to_stage(const outgoing_chunk& whole) {
@@ -71,7 +73,6 @@ void lender::copy_to_stage(const outgoing_chunk& whole) {
   copy_bytes(stage_.data() + offset, chunk.data);
   refer(chunk, offset, stage_slot);
   out_->chunk_returned(chunk.place.message);
-  burst_bytes_ += chunk.data.size();
 }
 
 void lender::copy_to_ring(const outgoing_chunk& chunk) {

@@ -40,7 +40,7 @@ public:
     burst_bytes_ = 0;
   }
 
-  /// Whether the row has copied so much that the shard should see to its other work.
+  /// Whether the row has done so much that the shard should see to its other work.
   [[nodiscard]] bool burst_is_over() const noexcept { return burst_bytes_ >= max_burst_bytes; }
 
   /// False if nothing can be sent now.

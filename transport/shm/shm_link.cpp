@@ -151,6 +151,7 @@ private:
 
   [[gnu::noinline]] void read_side() {
     auto referred = false;
+    auto took_bulk = false;
     for (const auto start = side_in_.position;
          !referred && side_in_.position - start < poll_bytes;) {
       const auto* frame = side_in_.place();
@@ -162,14 +163,15 @@ private:
       take_loans_back();
       side_in_.position += frame_bytes(header.size);
       referred = header.type == reference_frame;
+      took_bulk = took_bulk || referred || header.type == frame_type::chunk;
       if (!take_side_frame(header, frame + header_bytes)) {
         return;
       }
     }
     announce_consumed();
-    if (referred || side_in_.position - side_announced_ >= control_reserve_bytes) {
+    if (took_bulk || side_in_.position - side_announced_ >= control_reserve_bytes) {
       side_announced_ = side_in_.position;
-      wake_peer(); // It may be asleep, waiting for room.
+      wake_peer(); // It may be asleep, waiting for room or for its next burst.
     }
     if (!reading_log_ && session_->linked() && session_->started()) {
       log_in_.position = session_->skip_duplicates();
