@@ -67,7 +67,8 @@ struct runtime_options {
   duration spin = std::chrono::microseconds{200};
 
   /// Bytes of small messages in flight, for each endpoint and direction. A power of two from
-  /// 128 KiB to 64 MiB.
+  /// 128 KiB to 64 MiB. On TCP, four times this of large messages may be in flight, or more if the
+  /// round trip calls for it.
   std::size_t window_bytes = std::size_t{512} << 10U;
   /// What one endpoint's retained payloads, and the large messages that weft allocates for it,
   /// may take. At the budget its delivery pauses until some are released.

@@ -59,6 +59,36 @@ BOOST_AUTO_TEST_CASE(buffers_are_asked_for_as_far_ahead_as_the_link_says) {
   BOOST_TEST(far.received.messages == 3U);
 }
 
+BOOST_AUTO_TEST_CASE(a_small_frame_waits_behind_no_more_bulk_than_the_links_window) {
+  constexpr std::size_t window = 2 * large_message_bytes;
+  far.talk.set_chunk_window(window);
+  BOOST_TEST(near.send(20 * window));
+  std::size_t rounds = 0;
+  for (; far.received.messages == 0 && rounds < 100; ++rounds) {
+    const auto before = far.talk.consumed();
+    while (near.carry_to(far)) {
+    }
+    BOOST_TEST(far.talk.consumed() - before <= window + 1); // Its delivery counts as one.
+    while (far.carry_to(near)) {
+    }
+  }
+  BOOST_TEST(rounds == 21U);
+  BOOST_TEST(far.received.fault == "");
+}
+
+BOOST_AUTO_TEST_CASE(bulk_credit_ends_with_its_link) {
+  far.talk.set_chunk_window(large_message_bytes);
+  BOOST_TEST(near.send(4 * large_message_bytes));
+  for (auto* from : {&near, &far, &near}) {
+    while (from->carry_to(from == &near ? far : near)) {
+    }
+  }
+  BOOST_TEST(far.talk.consumed() == large_message_bytes);
+  relink();
+  settle();
+  BOOST_TEST(far.received.messages == 1U);
+}
+
 BOOST_AUTO_TEST_CASE(traffic_of_every_size_survives_a_cut_at_any_byte) {
   auto random = test::seeded_random();
   constexpr auto largest = std::array<std::size_t, 3>{64, 65535, 300000};
@@ -67,6 +97,7 @@ BOOST_AUTO_TEST_CASE(traffic_of_every_size_survives_a_cut_at_any_byte) {
     auto& from = outward ? near : far;
     if (const auto action = test::pick(random, 0, 99); action == 0) {
       relink();
+      from.talk.set_chunk_window(test::pick(random, 0, largest.back()));
     } else if (action < 10) {
       from.send(test::pick(random, 8, largest.at(action % 3)));
     } else {

@@ -30,6 +30,13 @@ landing bulk_in::remove(transfer_id id, bool again) {
   return target;
 }
 
+std::optional<std::uint64_t> bulk_in::poll_credit() noexcept {
+  if (!owes_credit()) {
+    return std::nullopt;
+  }
+  return credit_ = chunk_bytes_ + window_bytes_;
+}
+
 std::optional<bulk_place> bulk_in::poll_pull() {
   if (may_pull_) {
     for (auto& [id, open] : open_) {
@@ -44,6 +51,8 @@ std::optional<bulk_place> bulk_in::poll_pull() {
 }
 
 std::optional<mutable_bytes> bulk_in::open_chunk(const bulk_place& place, std::size_t size) {
+  chunk_bytes_ += size;
+  may_pull_ = may_pull_ || owes_credit();
   auto* open = find(place.message);
   if (open == nullptr) {
     return mutable_bytes{};
@@ -71,6 +80,7 @@ void bulk_in::detach() {
     open.opened = open.landed;
     open.pulled = false;
   }
+  window_bytes_ = chunk_bytes_ = credit_ = 0;
   may_pull_ = !open_.empty();
 }
 

@@ -33,6 +33,13 @@ public:
   /// Drops the link if that is writing to it, or if it was pulled and is to be pulled `again`.
   landing remove(transfer_id id, bool again = false);
 
+  /// For a link whose own buffers are deep: keeps about this much of chunks under way on it, since
+  /// every other frame waits behind them. Until detach().
+  void set_window(std::uint64_t bytes) noexcept { window_bytes_ = bytes; }
+
+  /// The total of chunk data that the peer may now have sent on this link. It goes before a pull.
+  [[nodiscard]] std::optional<std::uint64_t> poll_credit() noexcept;
+
   /// One that has not been asked for on this link.
   [[nodiscard]] std::optional<bulk_place> poll_pull();
 
@@ -48,13 +55,21 @@ public:
   void trim();
 
   [[nodiscard]] bool empty() const noexcept { return open_.empty(); }
+  /// False only if there is neither credit nor a pull to send.
   [[nodiscard]] bool may_pull() const noexcept { return may_pull_; }
   [[nodiscard]] std::uint64_t landed_bytes() const noexcept { return landed_bytes_; }
 
 private:
+  [[nodiscard]] bool owes_credit() const noexcept {
+    return window_bytes_ != 0 && !open_.empty() && chunk_bytes_ + window_bytes_ / 2 >= credit_;
+  }
+
   session_host* host_;
   boost::container::flat_map<transfer_id, transfer> open_;
   std::uint64_t landed_bytes_ = 0;
+  std::uint64_t window_bytes_ = 0;
+  std::uint64_t chunk_bytes_ = 0; ///< Begun on this link, wanted or not.
+  std::uint64_t credit_ = 0;
   bool may_pull_ = false;
 };
 

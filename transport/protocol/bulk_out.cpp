@@ -56,7 +56,7 @@ std::optional<outgoing_chunk> bulk_out::peek_chunk(std::size_t max_bytes) const 
   auto found =
       std::find_if(open_.lower_bound(answers_turn_ ? answer_id(0) : 0), open_.end(), has_more);
   found = found == open_.end() ? std::ranges::find_if(open_, has_more) : found;
-  if (found == open_.end()) {
+  if (found == open_.end() || chunk_bytes_ >= credit_) {
     return std::nullopt;
   }
   const auto offset = found->second.next.value_or(0);
@@ -68,6 +68,7 @@ void bulk_out::lend_chunk(const outgoing_chunk& chunk) {
   auto& open = open_.at(chunk.place.message);
   open.next = chunk.place.offset + chunk.data.size();
   ++open.chunks_lent;
+  chunk_bytes_ += chunk.data.size();
   answers_turn_ = !is_answer(chunk.place.message);
 }
 
@@ -82,6 +83,8 @@ void bulk_out::detach() {
     open.next.reset();
     open.chunks_lent = 0;
   }
+  chunk_bytes_ = 0;
+  credit_ = unlimited;
 }
 
 void bulk_out::trim() {

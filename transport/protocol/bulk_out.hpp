@@ -29,6 +29,9 @@ public:
   /// One for what is no longer here is ignored. False if it breaks the protocol.
   [[nodiscard]] bool handle_pull(const bulk_place& place);
 
+  /// No chunk begins once this link has had `total` bytes of them.
+  void handle_credit(std::uint64_t total) noexcept { credit_ = total; }
+
   /// The next piece that the peer has pulled. Messages and answers take turns.
   [[nodiscard]] std::optional<outgoing_chunk> peek_chunk(std::size_t max_bytes) const;
 
@@ -60,12 +63,16 @@ private:
     std::uint64_t landed = 0; ///< As of the last pull.
   };
 
+  static constexpr auto unlimited = ~std::uint64_t{0};
+
   session_host* host_;
   boost::container::flat_map<transfer_id, transfer> open_;
   std::size_t guarded_ = 0;
   std::size_t copied_bytes_ = 0;
   std::uint64_t offered_bytes_ = 0;
   std::uint64_t resumed_bytes_ = 0;
+  std::uint64_t chunk_bytes_ = 0; ///< Lent to this link.
+  std::uint64_t credit_ = unlimited;
   bool answers_turn_ = false;
 };
 

@@ -68,11 +68,12 @@ enum class frame_type : std::uint8_t {
   answer = 10,
   answer_offer = 11,
 
-  // Made afresh for each link, and never replayed. The last two are the bulk lane.
+  // Made afresh for each link, and never replayed. The last three are the bulk lane.
   start = 16,
   status = 17,
   pull = 18,
   chunk = 19,
+  bulk_credit = 20,
 };
 
 [[nodiscard]] constexpr bool is_numbered(frame_type type) noexcept {
@@ -173,6 +174,7 @@ inline constexpr std::size_t max_open_offers = 64;
     case frame_type::start: return header.size == sizeof(start_body);
     case frame_type::status: return header.size == sizeof(status_body);
     case frame_type::pull: return header.size == sizeof(bulk_place);
+    case frame_type::bulk_credit: return header.size == sizeof(std::uint64_t);
     case frame_type::chunk:
       return header.size > sizeof(bulk_place) &&
              header.size <= sizeof(bulk_place) + max_chunk_bytes;

@@ -47,6 +47,7 @@ bool session::break_link(const error& why) {
       return (was_offered(place.message, true) && out_.bulk().handle_pull(place)) ||
              violation("a pull of what is not on offer");
     }
+    case frame_type::bulk_credit: out_.bulk().handle_credit(load<std::uint64_t>(body)); return true;
     default: return handle_numbered(header, body);
   }
 }
@@ -146,6 +147,9 @@ std::optional<control_frame> session::next_control() {
     owe_status(told_settled_ ? frame_flag::settled : 0);
     status_owed_ = false;
     return control_frame::of(frame_type::status, told_, std::exchange(status_flags_, 0));
+  }
+  if (const auto credit = landings_.poll_credit()) {
+    return control_frame::of(frame_type::bulk_credit, *credit);
   }
   if (const auto place = landings_.poll_pull()) {
     return control_frame::of(frame_type::pull, *place);

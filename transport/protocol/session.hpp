@@ -65,6 +65,7 @@ public:
   [[nodiscard]] std::optional<mutable_bytes> open_chunk(const bulk_place& place, std::size_t size);
 
   void chunk_landed(transfer_id id, std::size_t size);
+  void set_chunk_window(std::uint64_t bytes) noexcept { landings_.set_window(bytes); }
   [[nodiscard]] bool expects_chunks() const noexcept { return !landings_.empty(); }
 
   /// Whether the peer's start frame has come on this link.

@@ -38,7 +38,10 @@ public:
         events_{&context.events},
         watcher_{&context.watcher},
         watch_{context.events, connection_->handle(), context.watcher} {
-    session_->in().set_lookahead(bytes_in_flight(*connection_, session_->in().window_bytes()));
+    const auto path_bytes = bytes_in_flight(*connection_, session_->in().window_bytes());
+    session_->in().set_lookahead(path_bytes);
+    // Left alone, the kernel queues tens of megabytes for a slow reader. Credit is renewed at half.
+    session_->set_chunk_window(2 * path_bytes);
   }
 
   [[nodiscard]] std::size_t batch_bytes() const noexcept override { return std::size_t{64} << 10U; }
