@@ -97,12 +97,12 @@ task<std::vector<double>> time_calls(endpoint peer, std::function<bool(std::size
 
 void compare_latency(const std::string& name, const crowd& many, const crowd& one) {
   const auto mean = [](const crowd& of) {
-    constexpr std::size_t calls = 50'000;
+    constexpr std::size_t calls = 20'000;
     const auto times =
         spawn(time_calls(of.peers.front(), [](std::size_t done) { return done == calls; })).get();
     return std::reduce(times.begin(), times.end()) / calls;
   };
-  auto ratios = std::vector<double>(7);
+  auto ratios = std::vector<double>(21);
   std::ranges::generate(ratios, [&] { return mean(many) / mean(one); });
   const auto ratio = quantile(ratios, 0.5);
   row(name + ", against alone", fmt::format("{:.2f} times", ratio), "at most 1.2", ratio <= 1.2);
