@@ -11,6 +11,7 @@ domain_state::domain_state(std::shared_ptr<node_context> node, domain_options op
       proof_{std::move(proof)},
       number_{node_->domains_made++},
       connections_{node_->incarnation},
+      receives_{std::make_shared<matcher>(node_->options.max_receives)},
       ports_{node_->options.transports},
       pool_{std::move(pool)},
       regions_{

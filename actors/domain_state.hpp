@@ -142,7 +142,7 @@ private:
   std::uint64_t number_; ///< The runtime's own is 0.
   directory connections_;
   dial_order dials_;
-  std::shared_ptr<matcher> receives_ = std::make_shared<matcher>();
+  std::shared_ptr<matcher> receives_;
   binding_slot bound_;
   inbox_set inboxes_;
   port_set ports_;

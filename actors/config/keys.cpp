@@ -169,6 +169,7 @@ constexpr auto keys = std::to_array<config_key>({
     {"max_endpoints", into<&all::max_endpoints>},
     {"max_handshakes", into<&all::max_handshakes>},
     {"max_regions", into<&all::max_regions>},
+    {"max_receives", into<&all::max_receives>},
     {"metrics_address", into_metrics_address},
     {"max_peer_series", into<&all::max_peer_series>},
     {"answer_status", into<&all::answer_status>},

@@ -84,8 +84,10 @@ result<> matcher::post(const receive_ptr& receive, endpoint_state* source,
                   unexpected_.peek(receive->pattern) == nullptr)) {
     return fail(errc::closed);
   }
-  if (posted_.size() >= max_posted) {
-    return fail(errc::limit_reached, "a domain can have 2^20 receives posted");
+  if (posted_.size() >= max_receives_) {
+    return fail(errc::limit_reached,
+                fmt::format("the domain has {} receives posted; cancel some, or raise max_receives",
+                            posted_.size()));
   }
   receive->number = ++posts_;
   watch_limits(receive, options);

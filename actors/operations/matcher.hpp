@@ -49,7 +49,7 @@ using receive_ptr = std::shared_ptr<posted_receive>;
 /// Matches a domain's receives with its messages, across its shards. Any thread.
 class matcher : public std::enable_shared_from_this<matcher> {
 public:
-  static constexpr std::size_t max_posted = std::size_t{1} << 20U;
+  explicit matcher(std::size_t max_receives) noexcept : max_receives_{max_receives} {}
 
   /// `source` is null for any. After an error, the receive is as it was.
   [[nodiscard]] result<> post(const receive_ptr& receive, endpoint_state* source,
@@ -99,6 +99,7 @@ private:
   void enlist(const receive_ptr& receive);
   [[nodiscard]] receive_ptr delist(std::optional<receive_ptr> removed);
 
+  std::size_t max_receives_;
   std::mutex mutex_;
   posted_table<receive_ptr> posted_;
   std::set<std::pair<std::uint64_t, std::uint64_t>> by_source_; ///< Source and number.

@@ -118,6 +118,8 @@ struct runtime_options {
   std::size_t max_handshakes = 1024;
   /// Regions and grants, for each domain.
   std::size_t max_regions = std::size_t{1} << 20U;
+  /// Posted receives that wait for a message, for each domain.
+  std::size_t max_receives = std::size_t{1} << 20U;
 
   /// Peers that have metric series of their own, on each shard.
   std::size_t max_peer_series = 256;

@@ -45,6 +45,20 @@ BOOST_AUTO_TEST_CASE(regions_and_grants_past_the_limit_are_refused_until_one_clo
   BOOST_TEST(code_of(pair.server->allocate_region(kib)) == errc::none);
 }
 
+BOOST_AUTO_TEST_CASE(receives_past_the_limit_are_refused_until_one_completes) {
+  auto bytes = byte_vector(8);
+  const auto pair = connected_pair{limited(&runtime_options::max_receives, 2)};
+  const auto post = [&] {
+    return pair.server->receive(bytes).then([](const result<receipt>& /*got*/) {});
+  };
+  must(post());
+  must(post());
+  const auto refusal = error_of(post());
+  BOOST_TEST((refusal.code() == errc::limit_reached && mentions(refusal, "max_receives")));
+  must(pair.to_server.post(pattern({})).wait());
+  BOOST_TEST(code_of(post()) == errc::none);
+}
+
 BOOST_AUTO_TEST_CASE(a_message_past_the_limit_is_refused_before_anything_is_packed) {
   const auto pair = connected_pair{};
   const auto refusal = error_of(pair.to_server.send_packed(
