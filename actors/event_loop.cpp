@@ -1,5 +1,7 @@
 #include "actors/event_loop.hpp"
 
+#include <sched.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -14,6 +16,9 @@ constexpr int reactor_interval_in_calls = 100;
 
 // Polls in a turn that finds nothing, so that the loop watches the links more than the clock.
 constexpr std::size_t polls_per_idle_turn = 32;
+
+// A spinning shard keeps its core for this long, so that a quick reply does not wait for a slice.
+constexpr auto spin_before_yielding = duration{std::chrono::microseconds{25}};
 
 // So that actors messaging each other cannot starve the links.
 constexpr std::size_t max_tasks_per_turn = 1024;
@@ -59,9 +64,21 @@ bool event_loop::wait(time_point deadline) {
         return true;
       }
       events_->sleep();
+    } else if (now_ - busy_at_ >= spin_before_yielding) {
+      yield_to_poster();
     }
   }
   return true;
+}
+
+/// The next work probably comes from the thread that posted last, which cannot run while this one
+/// spins on its core.
+void event_loop::yield_to_poster() noexcept {
+  const auto core = poster_core_.load(std::memory_order_relaxed);
+  if (core != no_core && core == ::sched_getcpu()) {
+    poster_core_.store(no_core, std::memory_order_relaxed);
+    std::this_thread::yield();
+  }
 }
 
 void event_loop::run() {
@@ -125,6 +142,7 @@ bool event_loop::post(task work) {
   }
   inbox_.push_back(std::move(work));
   inbox_filled_.store(true, std::memory_order_relaxed);
+  poster_core_.store(::sched_getcpu(), std::memory_order_relaxed);
   if (std::exchange(wake_wanted_, false)) {
     events_->wake();
   }

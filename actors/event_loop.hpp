@@ -121,6 +121,8 @@ public:
 private:
   friend class timer;
 
+  static constexpr int no_core = -1;
+
   struct polled {
     poller* source; ///< Null once it has gone.
     time_point active_at;
@@ -145,6 +147,7 @@ private:
   bool poll_sources();
   bool park_idle_since(time_point cutoff);
   bool poll_reactor();
+  void yield_to_poster() noexcept;
 
   std::unique_ptr<reactor> events_;
   duration spin_;
@@ -167,6 +170,7 @@ private:
   alignas(128) std::mutex mutex_;
   std::vector<task> inbox_;
   std::atomic<bool> inbox_filled_{false}; ///< A hint to take the mutex, which orders the rest.
+  std::atomic<int> poster_core_{no_core}; ///< A hint too.
   std::atomic<bool> closed_{false};
   bool wake_wanted_ = false;
 };
