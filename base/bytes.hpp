@@ -44,6 +44,12 @@ inline void prefetch_to_write(const void* place, std::size_t ahead) noexcept {
 #endif
 }
 
+/// Up to this size, glibc's memcpy never uses `rep movsb`.
+inline constexpr std::size_t copy_piece_bytes = 2048;
+
+/// Copies in such pieces where that is quicker.
+void copy_long(std::byte* target, const_bytes source) noexcept;
+
 /// memcpy that allows an empty source with a null pointer, and spares the call for tiny ones.
 /// Gives the end of what it wrote.
 inline std::byte* copy_bytes(std::byte* target, const_bytes source) noexcept {
@@ -51,6 +57,8 @@ inline std::byte* copy_bytes(std::byte* target, const_bytes source) noexcept {
   if (size >= 8 && size <= 16) {
     std::memcpy(target, source.data(), 8);
     std::memcpy(target + size - 8, source.data() + size - 8, 8);
+  } else if (size > copy_piece_bytes) {
+    copy_long(target, source);
   } else if (size != 0) {
     std::memcpy(target, source.data(), size);
   }

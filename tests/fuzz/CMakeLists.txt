@@ -25,6 +25,7 @@ target_link_libraries(weft_fuzz_targets PUBLIC weft_headers Boost::headers fmt::
 # Only what the targets reach, and as one unit: the whole layers take twice as long to compile.
 set(reached
   base/address.cpp
+  base/bytes.cpp
   base/error.cpp
   base/failure.cpp
   base/small_file.cpp

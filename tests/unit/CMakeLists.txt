@@ -1,6 +1,7 @@
 weft_test_program(unit
   SOURCES
     actor_loss_test.cpp
+    bytes_test.cpp
     connection_table_test.cpp
     datagram_stream_test.cpp
     frame_log_test.cpp
@@ -13,7 +14,8 @@ weft_test_program(unit
     tls_session_test.cpp
   LIBRARIES weft_actors)
 
-foreach(suite IN ITEMS datagram_streams frame_logs handshakes lenders sessions supervisors timing tls_sessions)
+foreach(suite IN ITEMS copies datagram_streams frame_logs handshakes lenders sessions supervisors timing
+    tls_sessions)
   weft_suite(unit ${suite} LABELS unit)
 endforeach()
 weft_suite(unit connection_ids LABELS unit connection-table)
