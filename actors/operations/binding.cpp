@@ -17,14 +17,13 @@ binding_side::binding_side(const weft::binding& wanted)
       max_credits_{wanted.credits} {}
 
 binding_side::binding_side(const binding_side& like)
-    : std::enable_shared_from_this<binding_side>{like},
-      queue_{like.queue_},
+    : queue_{like.queue_},
       counter_{like.counter_},
       selective_{like.selective_},
       report_by_default_{like.report_by_default_},
       max_credits_{like.max_credits_} {}
 
-bool binding_side::take(report_ticket& ticket, const operation_options& options) {
+bool binding_side::take_credit_and_place() noexcept {
   auto left = credits_.load();
   while (left != 0 && !credits_.compare_exchange_weak(left, left - 1)) {
   }
@@ -36,10 +35,18 @@ bool binding_side::take(report_ticket& ticket, const operation_options& options)
     ++credits_;
     return false;
   }
-  ticket.side = shared_from_this();
+  return true;
+}
+
+bool binding_side::take(const std::shared_ptr<binding_side>& side, report_ticket& ticket,
+                        const operation_options& options) {
+  if (!side->take_credit_and_place()) {
+    return false;
+  }
+  ticket.side = side;
   ticket.context = options.context;
   ticket.wants_entry =
-      !options.inject && (!selective_ || options.report.value_or(report_by_default_));
+      !options.inject && (!side->selective_ || options.report.value_or(side->report_by_default_));
   return true;
 }
 

@@ -12,7 +12,7 @@
 namespace weft::detail {
 
 /// One direction of a binding: its credits, and the rules for what is reported. Any thread.
-class binding_side : public std::enable_shared_from_this<binding_side> {
+class binding_side {
 public:
   /// Null if `wanted` has neither a queue nor a counter.
   [[nodiscard]] static std::shared_ptr<binding_side> make(const weft::binding& wanted);
@@ -24,8 +24,9 @@ public:
   binding_side& operator=(const binding_side&) = delete;
   ~binding_side() = default;
 
-  /// Takes a credit and a place in the queue for `ticket`, or neither.
-  [[nodiscard]] bool take(report_ticket& ticket, const operation_options& options);
+  /// Takes one of `side`'s credits and a place in its queue for `ticket`, or neither.
+  [[nodiscard]] static bool take(const std::shared_ptr<binding_side>& side, report_ticket& ticket,
+                                 const operation_options& options);
 
   /// For an operation that was refused after all.
   void give_back();
@@ -45,6 +46,8 @@ public:
   [[nodiscard]] std::size_t credits() const noexcept { return credits_; }
 
 private:
+  [[nodiscard]] bool take_credit_and_place() noexcept;
+
   std::shared_ptr<completion_queue_state> queue_; ///< Not a handle: it does not keep it open.
   std::shared_ptr<counter_state> counter_;
   bool selective_;

@@ -61,7 +61,7 @@ result<> credit_guard::take(endpoint_state& state, const outgoing& frame, operat
   op.kind = frame.kind;
   set_limits(state, op, options);
   if (const auto* bound = state.bound().get(); bound != nullptr && bound->transmit) {
-    if (!bound->transmit->take(op.report, options)) {
+    if (!binding_side::take(bound->transmit, op.report, options)) {
       // Behind a gate that is shut, the credit would never come.
       return enqueue(state, [](intake& queue) { return queue.has_room(); }).and_then([&] {
         return result<>{refuse(state)};

@@ -108,7 +108,7 @@ result<> start_receive(const order& wanted, operation& op) {
     return fail(errc::invalid_argument,
                 "a receive needs a callback, or a queue or counter that is bound for receives");
   }
-  if (side != nullptr && !side->take(op.report, wanted.options)) {
+  if (side != nullptr && !binding_side::take(bound->receive, op.report, wanted.options)) {
     return fail(errc::would_block);
   }
   op.report.flags = entry_flag::receive | (tagged ? entry_flag::tagged : 0);

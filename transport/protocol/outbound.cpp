@@ -63,7 +63,7 @@ logged_at outbound::offer(frame_header header, const_bytes envelope, large_sourc
   return commit(header, body.size);
 }
 
-void outbound::track(logged_at place, operation&& waiting) {
+[[gnu::flatten]] void outbound::track(logged_at place, operation&& waiting) {
   if (is_request(waiting.kind)) {
     requests_.add(place) = std::move(waiting);
   } else if (waiting.tracked()) {
@@ -174,11 +174,12 @@ void outbound::complete_waiters() {
       return;
     }
     auto& line = flushed ? flushes_ : waiting_;
-    auto ended = std::move(line.front().op);
-    line.drop_front();
-    if (ended.tracked()) {
-      host_->complete(std::move(ended), {});
-    }
+    const auto take = [&line] { // Straight into the argument, since each move shows in a profile.
+      auto ended = std::move(line.front().op);
+      line.drop_front();
+      return ended;
+    };
+    line.front().op.tracked() ? host_->complete(take(), {}) : line.drop_front();
   }
 }
 
