@@ -145,7 +145,8 @@ void attempt::agree(const std::string& choice, bool announce, bool better_later)
                          .better_later = better_later,
                          .rails = rails,
                          .sealing = is_sealed() ? channel_->security() : nullptr,
-                         .rdma_failed = rdma_tried_ && kind_ == transport::tcp};
+                         .rdma_failed = rdma_tried_ && kind_ == transport::tcp,
+                         .probes_first = announce};
   }
 }
 

@@ -24,6 +24,7 @@ struct agreement {
   std::size_t rails = 0;
   std::shared_ptr<tls_session> sealing{}; ///< Set if it is to be encrypted.
   bool rdma_failed = false;               ///< Both sides have RDMA, and it was tried in vain.
+  bool probes_first = false;              ///< True at one end of the link.
 };
 
 /// Why an attempt gave no link, and what follows from that.

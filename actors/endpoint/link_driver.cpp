@@ -64,7 +64,10 @@ void link_driver::start(agreement agreed) {
   started_at_ = loop.now();
   progress_at_start_ = carried.progress();
   heard_count_ = carried.heard_count();
-  liveness_.emplace(options.link_timeout, options.session_timeout / 3, loop.now());
+  // One end probes an idle link a little sooner, which spares the other its own probe.
+  const auto idle_interval = options.session_timeout / 3;
+  liveness_.emplace(options.link_timeout,
+                    agreed.probes_first ? idle_interval / 32 * 31 : idle_interval, loop.now());
   // Busy or not, a link on which the peer never starts must not be waited on for long.
   ticking_ = true;
   tick_.set(liveness_->next_check(loop.now(), true));

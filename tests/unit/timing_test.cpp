@@ -29,6 +29,19 @@ BOOST_AUTO_TEST_CASE(a_busy_link_is_given_up_at_the_time_out_and_an_idle_one_aft
   BOOST_TEST((silence_tolerated(false) == 11500ms));
 }
 
+BOOST_AUTO_TEST_CASE(idle_links_that_were_heard_close_together_are_probed_together_and_never_late) {
+  const auto probe_at = [](duration heard) {
+    auto watch = liveness{2s, 10s, start + heard};
+    const auto due = watch.next_check(start + heard, false);
+    BOOST_TEST((watch.check(due - 1ns, false) == verdict::rest));
+    BOOST_TEST((watch.check(due, false) == verdict::probe));
+    return due - start;
+  };
+  BOOST_TEST((probe_at(1ms) == 10s));
+  BOOST_TEST((probe_at(19ms) == 10s));
+  BOOST_TEST((probe_at(20ms) == 10020ms));
+}
+
 BOOST_AUTO_TEST_CASE(a_process_that_was_stopped_probes_before_it_blames_its_peer) {
   auto watch = liveness{2s, 10s, start};
   BOOST_TEST((watch.check(start + 1h, true) == verdict::probe));

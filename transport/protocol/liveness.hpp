@@ -28,7 +28,7 @@ public:
     if (now >= give_up_at()) {
       return verdict::give_up;
     }
-    if (!busy && probed_at_ == never && now < after(heard_at_, idle_interval_)) {
+    if (!busy && probed_at_ == never && now < idle_probe_at()) {
       return verdict::rest;
     }
     probed_at_ = std::min(probed_at_, now);
@@ -37,10 +37,17 @@ public:
 
   [[nodiscard]] time_point next_check(time_point now, bool busy) const noexcept {
     return busy || probed_at_ != never ? std::min(after(now, timeout_ / 4), give_up_at())
-                                       : after(heard_at_, idle_interval_);
+                                       : idle_probe_at();
   }
 
 private:
+  /// Rounded down, so that thousands of idle links wake their shard in batches.
+  [[nodiscard]] time_point idle_probe_at() const noexcept {
+    const auto due = after(heard_at_, idle_interval_);
+    const auto step = std::max(idle_interval_ / 500, duration{1});
+    return due == never ? never : due - due.time_since_epoch() % step;
+  }
+
   [[nodiscard]] time_point give_up_at() const noexcept {
     return std::max(after(probed_at_, timeout_ / 4 * 3), after(heard_at_, timeout_));
   }
