@@ -19,6 +19,20 @@ void* operator new(std::size_t size) {
   return block != nullptr ? block : throw std::bad_alloc{};
 }
 
+void* operator new(std::size_t size, std::align_val_t alignment) {
+  ++allocations;
+  const auto step = static_cast<std::size_t>(alignment);
+  auto* block = std::aligned_alloc(step, (size / step + 1) * step);
+  return block != nullptr ? block : throw std::bad_alloc{};
+}
+
+[[gnu::noinline]] void operator delete(void* block, std::align_val_t /*alignment*/) noexcept {
+  std::free(block);
+}
+[[gnu::noinline]] void operator delete(void* block, std::size_t /*size*/,
+                                       std::align_val_t /*alignment*/) noexcept {
+  std::free(block);
+}
 [[gnu::noinline]] void operator delete(void* block) noexcept {
   std::free(block);
 }

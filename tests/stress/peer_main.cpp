@@ -59,7 +59,17 @@ void add_ones(request order) {
   }
 }
 
+task<> send_tagged(endpoint peer, std::uint64_t tag, std::size_t size) {
+  const auto bytes = pattern({static_cast<std::uint32_t>(tag), 0}, size);
+  std::ignore = co_await peer.send_tagged(tag, bytes); // The receiver judges it.
+}
+
 void obey(const node& self) {
+  self->on_call(orders::echo, [](request order) { order.reply(order.bytes()); });
+  self->on_message(orders::send_tagged, [](message order) {
+    const auto words = words_of(order);
+    spawn(send_tagged(order.endpoint(), words.at(0), words.at(1)));
+  });
   self->on_call(orders::add_ones, add_ones);
   self->on_call(
       orders::lend_region, [&self, lent = std::optional<region>{}](request order) mutable {

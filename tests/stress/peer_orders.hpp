@@ -27,6 +27,10 @@ inline constexpr auto add_ones = message_id{105};
 /// A call: reply with the packed descriptor of a mebibyte to read and write, which holds
 /// pattern({}).
 inline constexpr auto lend_region = message_id{106};
+/// A call: reply with its own bytes.
+inline constexpr auto echo = message_id{107};
+/// (tag, size): send a tagged message that holds pattern({tag}).
+inline constexpr auto send_tagged = message_id{108};
 
 inline constexpr auto channel = "race";
 

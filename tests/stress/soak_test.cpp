@@ -4,6 +4,7 @@
 #include <iostream>
 #include <thread>
 
+#include <boost/lexical_cast.hpp>
 #include <boost/test/unit_test.hpp>
 
 #include "operations/rig.hpp"
@@ -94,9 +95,19 @@ private:
 
   void replace(peer& doomed) {
     const auto endless_stream = start_stream(doomed.link, {{0, doomed.sent}, 1U << 30U, {8, mib}});
+    const auto written = pattern({}, any_size());
+    auto read = written;
+    const auto calling = started{doomed.link.call(orders::echo, written)};
+    const auto putting = started{doomed.link.put(written, doomed.scratch, 0)};
+    const auto getting = started{doomed.link.get(read, doomed.scratch, 0, {.fence = true})};
     dawdle(pick(random_, 0, 2000) * 1us);
     doomed.process->kill();
     doomed.link.close(0s);
+    for (const auto code :
+         {code_of(calling.wait()), code_of(putting.wait()), code_of(getting.wait())}) {
+      BOOST_TEST_REQUIRE((code == errc::none || code == errc::not_sent ||
+                          code == errc::outcome_unknown || code == errc::closed));
+    }
     BOOST_TEST_REQUIRE(endless_stream.wait().code() != errc::none);
     start(doomed);
   }
@@ -110,10 +121,17 @@ private:
     const auto plan =
         stream_plan{{0, with.sent}, pick(random_, 1, 40), {any_size(), any_size(), any_size()}};
     auto wish = pattern({0, 64});
-    std::ranges::copy(counter_.descriptor().pack(), std::back_inserter(wish));
+    const auto granted = must(counter_.grant(with.link, 0, 8, rights::atomic));
+    std::ranges::copy(granted.descriptor().pack(), std::back_inserter(wish));
     const auto written = std::make_shared<byte_vector>(pattern(name, any_size()));
     const auto read = std::make_shared<byte_vector>(written->size());
+    const auto tagged = std::make_shared<byte_vector>(written->size());
+    const auto tag_and_size = std::array<std::uint64_t, 2>{streams_, written->size()};
 
+    const auto asking =
+        started{with.link.deliver(orders::send_tagged, std::as_bytes(std::span{tag_and_size}))};
+    const auto receiving = started{with.link.receive_tagged({streams_}, *tagged)};
+    const auto calling = started{with.link.call(orders::echo, *written)};
     const auto adding = started{with.link.call(orders::add_ones, wish)};
     const auto putting = started{with.link.put(*written, with.scratch, 0)};
     const auto getting = started{with.link.get(*read, with.scratch, 0, {.fence = true})};
@@ -123,7 +141,12 @@ private:
     expected_ += plan.count;
     added_ += 64;
     return [=, &with] {
+      must(asking.wait());
+      must(receiving.wait());
+      BOOST_TEST_REQUIRE((*tagged == *written));
+      BOOST_TEST_REQUIRE(std::ranges::equal(must(calling.wait()).bytes(), *written));
       must(adding.wait());
+      must(granted.revoke().wait());
       must(putting.wait());
       must(getting.wait());
       sending.must_succeed();
@@ -146,7 +169,11 @@ BOOST_AUTO_TEST_SUITE(soak)
 BOOST_AUTO_TEST_CASE(mixed_operations_sizes_and_faults_lose_nothing_and_leave_nothing) {
   const char* given =
       std::getenv("WEFT_SOAK_SECONDS"); // NOLINT(concurrency-mt-unsafe): no thread yet.
-  const auto length = duration{std::chrono::seconds{given != nullptr ? std::stol(given) : 1}};
+  auto seconds = 1;
+  BOOST_TEST_REQUIRE(
+      (given == nullptr || (boost::conversion::try_lexical_convert(given, seconds) && seconds > 0)),
+      "WEFT_SOAK_SECONDS is a number above 0");
+  const auto length = duration{std::chrono::seconds{seconds}};
   auto run = soak_run{};
   std::size_t rounds = 0;
   const auto run_for = [&](duration part) {
@@ -162,7 +189,10 @@ BOOST_AUTO_TEST_CASE(mixed_operations_sizes_and_faults_lose_nothing_and_leave_no
   for (std::size_t end = 0; end < early.size(); ++end) {
     std::cout << (end == 0 ? "hub: " : "peer: ") << early[end].bytes / mib << " then "
               << late[end].bytes / mib << " MiB, " << early[end].descriptors << " then "
-              << late[end].descriptors << " descriptors\n";
+              << late[end].descriptors << " descriptors, " << early[end].shared_mappings << " then "
+              << late[end].shared_mappings << " shared mappings\n";
+    // Each of the three links may or may not have its peer's region mapped.
+    BOOST_TEST(late[end].shared_mappings <= early[end].shared_mappings + 3);
     BOOST_TEST(late[end].descriptors == early[end].descriptors);
     // The allocator keeps what the largest round so far has needed.
     BOOST_TEST((sanitized() || late[end].bytes < early[end].bytes + 32.0 * mib));

@@ -18,6 +18,10 @@ struct usage {
     for (auto line = std::string{}; std::getline(status, line);) {
       used.bytes += line.starts_with("RssAnon:") ? 1024 * std::stod(line.substr(8)) : 0;
     }
+    auto maps = std::ifstream{folder / "maps"};
+    for (auto line = std::string{}; std::getline(maps, line);) {
+      used.shared_mappings += line.find("/memfd:") != std::string::npos ? 1 : 0;
+    }
     for (const auto& task : std::filesystem::directory_iterator{folder / "task"}) {
       double nanoseconds = 0;
       std::ifstream{task.path() / "schedstat"} >> nanoseconds;
@@ -29,6 +33,7 @@ struct usage {
   double bytes = 0; ///< Resident, without files and shared memory.
   double busy_s = 0;
   std::ptrdiff_t descriptors = 0;
+  std::ptrdiff_t shared_mappings = 0; ///< Rings and regions, whose descriptors may be closed.
 };
 
 } // namespace weft::test
