@@ -44,7 +44,7 @@ inline void prefetch_to_write(const void* place, std::size_t ahead) noexcept {
 #endif
 }
 
-/// Up to this size, glibc's memcpy never uses `rep movsb`.
+/// Up to this size, glibc's memcpy by default does not use `rep movsb`.
 inline constexpr std::size_t copy_piece_bytes = 2048;
 
 /// Copies in such pieces where that is quicker.

@@ -131,7 +131,8 @@ def run_ucx(settings: Settings, row: Row) -> float:
     count = scaled(settings, row.peer_count)
     perftest = [settings.ucx_perftest, "-p", free_port(), "-e", "-f", "-v"]
     perftest += ["-t", "ucp_am_lat" if row.test == "latency" else "ucp_am_bw"]
-    perftest += ["-s", str(row.size), "-n", str(count), "-w", str(min(10_000, count // 10 + 1))]
+    warm_up = min(10_000, max(32, count // 10 + 1))
+    perftest += ["-s", str(row.size), "-n", str(count), "-w", str(warm_up)]
     output = run_pair(settings, perftest, b"Waiting for connection", ucx_environment(settings, row))
     lines = re.findall(r"^[\d., ]+$", output, re.MULTILINE)
     if not lines:

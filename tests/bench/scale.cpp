@@ -137,9 +137,11 @@ void many_tcp_endpoints() {
       fmt::format("{:.0f} µs, and {:.0f} of 1,000", many_s * 1e6, few_s * 1e6),
       "at most 1.5 times that", many_s <= 1.5 * few_s);
 
-  const auto before = servers[2].used();
+  const auto before = std::array{usage::of(::getpid()), servers[2].used()};
   std::this_thread::sleep_for(20s); // Twice the interval of the probes.
-  const auto percent = (servers[2].used().busy_s - before.busy_s) / 20 * 100;
+  const auto percent = std::max(usage::of(::getpid()).busy_s - before[0].busy_s,
+                                servers[2].used().busy_s - before[1].busy_s) /
+                       20 * 100;
   row("Their processor time", fmt::format("{:.2f}% of a core", percent), "under 5%", percent < 5);
   compare_latency("A call among them", many, one);
 
@@ -183,7 +185,10 @@ void flood(const endpoint& peer, clock::time_point end, const occurrences& finis
 void fairness(transport kind) {
   const auto server = scale_server{kind};
   auto senders = crowd{server, kind};
-  senders.grow_to(65); // The first only asks.
+  senders.grow_to(65);                                           // The first only asks.
+  for (const auto& peer : std::span{senders.peers}.subspan(1)) { // So that a starved one counts.
+    must(peer.deliver(scale_server::counted, pattern({})).wait());
+  }
   const auto finished = occurrences{};
   const auto end = clock::now() + 3s;
   for (const auto& peer : std::span{senders.peers}.subspan(1)) {
@@ -261,11 +266,17 @@ int main(int argc, char** argv) try {
       {"tcp bulk", [] { beside_bulk(transport::tcp); }},
       {"shm thread", from_another_thread},
   });
+  const auto is_wanted = [&](const auto& group) {
+    return arguments.size() < 2 || group.first.find(arguments[1]) != std::string_view::npos;
+  };
+  if (std::ranges::none_of(groups, is_wanted)) {
+    fail(fmt::format("no group has {:?} in its name", std::string_view{arguments[1]}));
+  }
   fmt::print("| Scale | weft | Target |\n| --- | --- | --- |\n");
   std::ignore = std::fflush(stdout);
-  for (const auto& [name, measure] : groups) {
-    if (arguments.size() < 2 || name.find(arguments[1]) != std::string_view::npos) {
-      measure();
+  for (const auto& group : groups) {
+    if (is_wanted(group)) {
+      group.second();
     }
   }
   return all_met ? 0 : 1;

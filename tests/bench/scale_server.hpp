@@ -19,7 +19,9 @@ namespace weft::test {
 inline void pin_to(std::size_t core) {
   auto cores = cpu_set_t{};
   CPU_SET(core, &cores);
-  ::sched_setaffinity(0, sizeof cores, &cores);
+  if (::sched_setaffinity(0, sizeof cores, &cores) != 0) {
+    fail("this needs cores 0 and 1");
+  }
 }
 
 /// A server in a process of its own, on core 0. Make it while this process has one thread.
