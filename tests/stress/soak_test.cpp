@@ -16,6 +16,11 @@ namespace {
 
 using namespace std::chrono_literals;
 
+/// Work for a link to time out on. It waits for credit, of which a frozen peer may have left none.
+task<errc> call_nobody(endpoint peer) {
+  co_return code_of(co_await peer.call(spare_id, {}));
+}
+
 /// A hub and three peer processes, of which the first is never killed. A round starts every kind of
 /// operation with each peer, causes one fault meanwhile, and then checks all of it.
 class soak_run {
@@ -38,14 +43,14 @@ public:
     dawdle(pick(random_, 0, 2000) * 1us);
     if (what == mishap::freeze) {
       victim.process->freeze();
-
-      const auto probe = started{victim.link.call(spare_id, {})};
+      auto probe = spawn(call_nobody(victim.link));
       eventually([&] {
         return std::this_thread::sleep_for(1ms),
                victim.link.info().status == endpoint_status::degraded;
       });
       victim.process->thaw();
-      BOOST_TEST_REQUIRE(code_of(probe.wait()) == errc::no_handler);
+      const auto answer = probe.get();
+      BOOST_TEST_REQUIRE(answer == errc::no_handler);
     } else {
       victim.link.drop_link();
     }
@@ -94,12 +99,12 @@ private:
   }
 
   void replace(peer& doomed) {
-    const auto endless_stream = start_stream(doomed.link, {{0, doomed.sent}, 1U << 30U, {8, mib}});
     const auto written = pattern({}, any_size());
     auto read = written;
     const auto calling = started{doomed.link.call(orders::echo, written)};
     const auto putting = started{doomed.link.put(written, doomed.scratch, 0)};
     const auto getting = started{doomed.link.get(read, doomed.scratch, 0, {.fence = true})};
+    const auto endless_stream = start_stream(doomed.link, {{0, doomed.sent}, 1U << 30U, {8, mib}});
     dawdle(pick(random_, 0, 2000) * 1us);
     doomed.process->kill();
     doomed.link.close(0s);
