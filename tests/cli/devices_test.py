@@ -1,4 +1,4 @@
-"""Streams while RDMA devices, links and addresses fail and return, in rdma-vm's guest with --wire."""
+"""Streams while RDMA devices, links and addresses fail and return, under rdma-vm --wire."""
 
 import itertools
 import json
@@ -103,9 +103,8 @@ class Devices(CommandTest):
 
     def start(self, transports: str, receiving_on: str = FAR, host: str = "127.0.0.1") -> Stream:
         both = ("--transport", transports, "--session-timeout", "120s")
-        receiver = self.weft(
-            "recv", "--listen", f"{host}:0", "--allow-unauthenticated", "--devices", receiving_on, *both
-        )
+        listening = ("--listen", f"{host}:0", "--allow-unauthenticated")
+        receiver = self.weft("recv", *listening, "--devices", receiving_on, *both)
         own = ("--deny-devices", FAR, "--metrics", "127.0.0.1:0")
         return Stream(self.weft("send", receiver.await_address(), *own, *both), receiver)
 
@@ -223,7 +222,8 @@ class Devices(CommandTest):
         self.finish(stream.sender, stream.receiver)
 
     def test_a_list_that_leaves_no_device_is_refused_with_its_names(self) -> None:
-        refused = self.weft("recv", "--listen", "127.0.0.1:0", "--transport=verbs", "--devices=mlx5_7")
+        options = ("--transport=verbs", "--devices=mlx5_7")
+        refused = self.weft("recv", "--listen", "127.0.0.1:0", *options)
         refused.expect_exit(1, "mlx5_7.*weft info")
 
 

@@ -35,17 +35,20 @@ class Hostile(CommandTest):
     def tapped_bytes(self, *options: str) -> bytes:
         receiver = self.receiver(*options)
         with Tap(receiver.await_address()) as tap:
-            sender = self.sender(tap.address, self.file_of(4 * MIB), "--name", "the-sender", *options)
+            path = self.file_of(4 * MIB)
+            sender = self.sender(tap.address, path, "--name", "the-sender", *options)
             self.expect_output(receiver, 4 * MIB)
             sender.expect_exit(0)
         return b"".join(flow.passed for flow in tap.flows)
 
     def test_with_a_key_a_proxy_sees_no_plain_text(self) -> None:
-        samples = [block[at : at + 16] for block in blocks(4 * MIB) for at in range(100, MIB, 50_000)]
+        offsets = range(100, MIB, 50_000)
+        samples = [block[at : at + 16] for block in blocks(4 * MIB) for at in offsets]
         key = ("--key-file", self.key_file("cluster"))
         hidden = self.tapped_bytes(*key)
         self.assertGreater(len(hidden), 4 * MIB)
-        self.assertFalse([each for each in (*samples, b"the-sender", b"weft-stream") if each in hidden])
+        secrets = (*samples, b"the-sender", b"weft-stream")
+        self.assertFalse([each for each in secrets if each in hidden])
 
         shown = self.tapped_bytes(*key, "--encrypt", "none")
         self.assertFalse([each for each in samples if each not in shown])
@@ -91,7 +94,11 @@ class Hostile(CommandTest):
     def test_strangers_are_counted_and_dropped_while_a_real_client_connects(self) -> None:
         half_a_hello = b"weft\x01\x00\x40\x00\x01\x00"
         half_a_record = b"\x16\x03\x01\x40\x00\x01"
-        huge = (b"weft\x01\x00\xff\xff", b"\x16\x03\x01\xff\xff", b"\x16\x03\x01\x00\x04\x01\xff\xff\xff")
+        huge = (
+            b"weft\x01\x00\xff\xff",
+            b"\x16\x03\x01\xff\xff",
+            b"\x16\x03\x01\x00\x04\x01\xff\xff\xff",
+        )
         sayings = (b"", half_a_hello, half_a_record, b"GET / HTTP/1.1\r\n\r\n", *huge) * 20
         config = self.folder / "weft.toml"
         config.write_text('handshake_timeout = "1s"\n')
@@ -146,7 +153,8 @@ class Hostile(CommandTest):
         self.pass_through(sender, receiver, b"hello")
         self.assertNotIn("weft_forged", scrape(receiver))
         self.assertIn("weft_peer_endpoints_down", scrape(receiver))
-        table, as_json = (self.weft("status", address, *more).read().decode() for more in ([], ["--json"]))
+        table = self.weft("status", address).read().decode()
+        as_json = self.weft("status", address, "--json").read().decode()
         self.assertEqual([peer["name"] for peer in json.loads(as_json)["peers"]], [name])
         receiver.await_message("connected over tcp")
         for text in (table, as_json, receiver.errors):
