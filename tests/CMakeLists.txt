@@ -49,6 +49,7 @@ endif()
 add_subdirectory(stress)
 add_subdirectory(cli)
 add_subdirectory(deploy)
+add_subdirectory(docs)
 add_subdirectory(packaging)
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize") # Nobody measures such a build.
   add_subdirectory(bench EXCLUDE_FROM_ALL)
