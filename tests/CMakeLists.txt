@@ -1,4 +1,5 @@
 find_package(Boost 1.74 REQUIRED COMPONENTS unit_test_framework)
+include(schedule.cmake)
 
 # weft_test_program(<name> SOURCES ... LIBRARIES ...): a Boost.Test program, test_<name>.
 function(weft_test_program name)
@@ -7,6 +8,20 @@ function(weft_test_program name)
   target_link_libraries(test_${name} PRIVATE weft_test_support ${arg_LIBRARIES})
   target_compile_options(test_${name} PRIVATE $<$<CONFIG:Release>:-O1>) # More costs more than it saves.
   weft_warnings(test_${name})
+endfunction()
+
+# Applies schedule.cmake to one test.
+function(weft_schedule test)
+  foreach(pattern IN LISTS weft_full_only_tests)
+    if(test MATCHES "^${pattern}$")
+      set_property(TEST ${test} APPEND PROPERTY LABELS full)
+    endif()
+  endforeach()
+  foreach(pattern IN LISTS weft_long_tests)
+    if(test MATCHES "^${pattern}$")
+      set_property(TEST ${test} PROPERTY COST 1000)
+    endif()
+  endforeach()
 endfunction()
 
 # weft_test(<name> COMMAND ... [LABELS ...] [TRANSPORTS ...] [TIMEOUT seconds])
@@ -22,11 +37,13 @@ function(weft_test name)
   if(NOT arg_TRANSPORTS)
     add_test(NAME ${name} COMMAND ${arg_COMMAND})
     set_tests_properties(${name} PROPERTIES ${common} LABELS "${arg_LABELS}")
+    weft_schedule(${name})
   endif()
   foreach(transport IN LISTS arg_TRANSPORTS)
     add_test(NAME ${name}.${transport} COMMAND ${arg_COMMAND})
     set_tests_properties(${name}.${transport} PROPERTIES ${common}
       LABELS "${arg_LABELS};${transport}" ENVIRONMENT WEFT_TEST_TRANSPORT=${transport})
+    weft_schedule(${name}.${transport})
   endforeach()
 endfunction()
 
@@ -51,8 +68,4 @@ add_subdirectory(cli)
 add_subdirectory(deploy)
 add_subdirectory(docs)
 add_subdirectory(packaging)
-if(CMAKE_CXX_FLAGS MATCHES "-fsanitize") # Nobody measures such a build.
-  add_subdirectory(bench EXCLUDE_FROM_ALL)
-else()
-  add_subdirectory(bench)
-endif()
+add_subdirectory(bench EXCLUDE_FROM_ALL)

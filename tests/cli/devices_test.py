@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
-from harness import MIB, PROGRAM, CommandTest, blocks, main, scrape
+from harness import MIB, PROGRAM, CommandTest, blocks, full_only, main, scrape
 from process import PATIENCE_S, Process
 
 NETDEVS = {"rxe0": "net0", "rxe1": "net1", "rxe2": "far0", "rxe3": "far1"}
@@ -133,6 +133,7 @@ class Devices(CommandTest):
         stream.flow_over("rxe0", "rxe1")
         self.finish(stream.sender, stream.receiver)
 
+    @full_only
     def test_with_encryption_no_plain_text_crosses_the_wire(self) -> None:
         every_protocol = socket.htons(3)
         key = self.key_file("cluster")
@@ -157,12 +158,14 @@ class Devices(CommandTest):
             stream, lambda n: remove(f"rxe{n}"), lambda n: add(f"rxe{n}"), tcp=True
         )
 
+    @full_only
     def test_without_tcp_the_stream_waits_for_a_device_at_the_receiver(self) -> None:
         stream = self.start("verbs")
         self.lose_one_rail_then_both(
             stream, lambda n: remove(f"rxe{n + 2}"), lambda n: add(f"rxe{n + 2}"), tcp=False
         )
 
+    @full_only
     def test_links_that_go_down_lose_nothing(self) -> None:
         for transports in ("verbs,tcp", "verbs"):
             self.lose_one_rail_then_both(
@@ -172,6 +175,7 @@ class Devices(CommandTest):
                 tcp="tcp" in transports,
             )
 
+    @full_only
     def test_links_that_drop_every_packet_lose_nothing(self) -> None:
         for transports in ("verbs,tcp", "verbs"):
             self.lose_one_rail_then_both(
@@ -181,6 +185,7 @@ class Devices(CommandTest):
                 tcp="tcp" in transports,
             )
 
+    @full_only
     def test_datagrams_survive_loss_duplication_and_reordering_on_the_wire(self) -> None:
         stream = self.start("ud", host="192.0.2.2")
         stream.flow_over("rxe0")
@@ -191,6 +196,7 @@ class Devices(CommandTest):
         pass_packets("net0")
         self.finish(stream.sender, stream.receiver)
 
+    @full_only
     def test_ends_with_different_mtus_use_the_smaller(self) -> None:
         run("ip link set net0 mtu 9000")
         info = json.loads(subprocess.check_output([PROGRAM, "info", "--json"]))
@@ -204,6 +210,7 @@ class Devices(CommandTest):
             stream.flow_over("rxe0")
             self.finish(stream.sender, stream.receiver)
 
+    @full_only
     def test_a_gid_whose_index_has_moved_is_found_again(self) -> None:
         def index() -> str:
             gids = Path("/sys/class/infiniband/rxe1/ports/1/gids")

@@ -22,6 +22,8 @@ SANITIZED = "WEFT_SANITIZED" in os.environ
 SEED = int(os.environ.get("WEFT_TEST_SEED") or random.getrandbits(32))
 ANY_PORT = "127.0.0.1:0"
 
+full_only = unittest.skipIf("WEFT_TEST_QUICK" in os.environ, "only in tests/run --full")
+
 
 def blocks(size: int) -> Iterator[bytes]:
     """The same `size` bytes each time, in blocks that all differ."""

@@ -12,6 +12,7 @@ from hosts import (
     CommandFailed,
     build,
     configure,
+    full_only,
     main,
     needed_libraries,
     readme_program,
@@ -94,6 +95,7 @@ class Package(unittest.TestCase):
         self.assertIn(str(self.prefix), headers)
         self.assertNotRegex(headers, r"/(boost|caf|fmt|infiniband|openssl|prometheus|toml\+\+)/")
 
+    @full_only
     def test_pkg_config_names_what_the_static_library_needs(self) -> None:
         self.shell(self.documented_command("docs/embedding.md", "--static"))
         self.assertNotIn(SONAME, needed_libraries(self.folder / "hello"))
@@ -104,11 +106,13 @@ class Package(unittest.TestCase):
         self.assertIn(SONAME, needed_libraries(host))
         self.assertEqual(run(host), README_OUTPUT)
 
+    @full_only
     def test_the_static_target_brings_its_dependencies(self) -> None:
         host = self.host(readme_program(), COMPONENTS="static", LIBRARIES="weft::weft_static")
         self.assertNotIn(SONAME, needed_libraries(host))
         self.assertEqual(run(host), README_OUTPUT)
 
+    @full_only
     def test_a_hosts_actors_talk_to_those_in_the_shared_library(self) -> None:
         program = (SOURCE / "examples/actor_service.cpp").read_text()
         host = self.host(program, COMPONENTS="caf", LIBRARIES="weft::weft;weft::caf")

@@ -14,6 +14,8 @@ CMAKE = os.environ["WEFT_CMAKE"]
 
 README_OUTPUT = "server heard: hello\nclient heard: ping\n"
 
+full_only = unittest.skipIf("WEFT_TEST_QUICK" in os.environ, "only in tests/run --full")
+
 
 class CommandFailed(AssertionError):
     pass

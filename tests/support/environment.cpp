@@ -40,6 +40,16 @@ bool on_emulated_rdma() {
   return emulated;
 }
 
+std::size_t loop_divisor() {
+  if (on_emulated_rdma()) {
+    return 100;
+  }
+  if (sanitized()) {
+    return 20;
+  }
+  return variable("WEFT_TEST_QUICK") != nullptr ? 10 : 1;
+}
+
 } // namespace
 
 transport transport_under_test() {
@@ -66,12 +76,10 @@ bool sanitized() {
 }
 
 std::size_t scaled(std::size_t full) {
-  constexpr auto divisor_on_emulated_rdma = std::size_t{100};
-  constexpr auto divisor_under_sanitizers = std::size_t{20};
-  if (!sanitized() && !on_emulated_rdma()) {
+  const auto divisor = loop_divisor();
+  if (divisor == 1) {
     return full;
   }
-  const auto divisor = on_emulated_rdma() ? divisor_on_emulated_rdma : divisor_under_sanitizers;
   const auto count = std::max(full / divisor, std::size_t{1});
   std::cout << "scaled down from " << full << " to " << count << '\n';
   return count;

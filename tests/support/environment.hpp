@@ -20,8 +20,8 @@ namespace weft::test {
 
 [[nodiscard]] bool sanitized();
 
-/// The length of a very long loop: `full`, but less under a sanitizer or on emulated RDMA. This is
-/// the only place where a test shrinks, and it says so in the output.
+/// The length of a very long loop: `full`, but less under a sanitizer, on emulated RDMA or with
+/// WEFT_TEST_QUICK. This is the only place where a test shrinks, and it says so in the output.
 [[nodiscard]] std::size_t scaled(std::size_t full);
 
 /// A time-out that a healthy peer has to beat: `usual`, but longer where everything is slow.

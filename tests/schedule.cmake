@@ -1,0 +1,18 @@
+# When each test runs. An entry is a regular expression for whole test names.
+
+# These get the label `full`, and only `tests/run --full` runs them. Any other is in the quick run.
+set(weft_full_only_tests
+  packaging.fetch_content # It builds the library again.
+  # On the guest's emulated processor these take 10 minutes together.
+  "unit.(actor_loss|rollback).verbs"
+  "api.(endpoints|flow_control|resilience|sizes|sleeping).verbs"
+  "api.(connection_table|many_to_one).(verbs|ud)"
+  "memory.(hosts|eager_trimming|small_memlock|exhausted_memlock).verbs"
+  "operations.(calls|completion_matrix|gateways|receives|remote_memory).(verbs|ud)"
+  "rdma.(accounting.verbs|datagrams.ud)"
+  security.links.ud
+  "stress.(closing|peers|shared_counter).verbs"
+  "cli.(admission|bench|killed_peer|transfer).(verbs|ud)")
+
+# These start first, so that no long test is left to run alone at the end.
+set(weft_long_tests packaging.deb "deploy.(live|schema)" docs.snippets "cli.*")
