@@ -30,7 +30,7 @@ public:
     conclude();
     // The stream is whole whatever comes of this, but the sender cannot succeed without it.
     deliver(peer_, stream::written, encode<1>({bytes_done_}), request.node.session_timeout);
-    note("received " + summary());
+    note("received " + summary(bytes_done_));
   }
 
 private:

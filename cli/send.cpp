@@ -30,7 +30,8 @@ public:
       show_progress();
     }
     conclude();
-    note("sent " + summary());
+    // The receiver's word can overtake the completions that bytes_done_ counts.
+    note("sent " + summary(*length_));
   }
 
 private:

@@ -54,13 +54,13 @@ void transfer::conclude() {
   }
 }
 
-std::string transfer::summary() {
+std::string transfer::summary(std::uint64_t bytes) {
   const auto link = peer_.info().link;
   const auto lock = std::scoped_lock{mutex_};
   const auto elapsed = seconds{end_ - start_};
-  auto text = fmt::format("{} over {} in {} ({})", format_bytes(bytes_done_), to_string(link),
+  auto text = fmt::format("{} over {} in {} ({})", format_bytes(bytes), to_string(link),
                           format_time(elapsed),
-                          format_byte_rate(static_cast<double>(bytes_done_) / elapsed.count()));
+                          format_byte_rate(static_cast<double>(bytes) / elapsed.count()));
   if (resumptions_ > 0) {
     text += fmt::format("; broken links replaced: {}", resumptions_);
   }

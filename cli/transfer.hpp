@@ -39,7 +39,7 @@ protected:
   void conclude();
 
   /// Such as "1 GiB over shm in 412 ms (2.61 GB/s)".
-  [[nodiscard]] std::string summary();
+  [[nodiscard]] std::string summary(std::uint64_t bytes);
 
   /// Returns when the peer has handled the message, when it never will, after `limit`, or at a
   /// fail() since the verdict, as for a signal.
