@@ -19,6 +19,8 @@ weft_layer(actors
   runtime_core.cpp
   status.cpp
   status_client.cpp
+  admission/dial_window.cpp
+  admission/key_exchange_pacer.cpp
   config/keys.cpp
   config/sources.cpp
   endpoint/accept_attempt.cpp
@@ -52,6 +54,7 @@ weft_layer(actors
   operations/target.cpp
   queues/completion_queue.cpp
   queues/counter_and_wait_set.cpp
+  queues/event_backlog.cpp
   queues/inbox.cpp
   queues/notifier_queues.cpp
   queues/queue_actor.cpp

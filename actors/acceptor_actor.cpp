@@ -1,5 +1,6 @@
 #include "actors/acceptor_actor.hpp"
 
+#include <array>
 #include <list>
 
 #include "actors/domain_state.hpp"
@@ -12,9 +13,11 @@ namespace {
 constexpr int max_accepts_per_turn = 64;
 // With no room for another connection, a listener stays readable. It is left alone for this long.
 constexpr auto accept_pause = std::chrono::milliseconds{20};
-// A greeting that has had this share of its time makes way for a newer one if there is no room. So
-// strangers cannot shut peers out, and a crowd of peers waits in the kernel's backlog.
-constexpr int grace_divisor = 20;
+// If there is no room, a greeting that has stalled for this share of its time makes way for a newer
+// one. So strangers cannot shut peers out, and a crowd of peers waits in the kernel's backlog.
+constexpr int silent_grace_divisor = 20;
+constexpr int begun_grace_divisor = 4;
+
 // Each holds a copy of the status.
 constexpr std::size_t max_inquiries = 8;
 
@@ -23,7 +26,7 @@ public:
   acceptor_actor(actor_ref<acceptor_interface> self, node_context& node)
       : self_{std::move(self)}, node_{&node}, counters_{node.shards.front().counters} {
     node_->listeners.acceptor.hold(self_);
-    watch_listeners();
+    self_->send(listeners_changed{});
   }
 
   ~acceptor_actor() override {
@@ -49,6 +52,13 @@ private:
     io_watch watch;
   };
 
+  /// How far a greeting has come, which decides whether it can be made to give way.
+  enum class standing : std::uint8_t {
+    silent, ///< Nothing whole has come.
+    begun,
+    safe, ///< It waits for this side, or has proved itself.
+  };
+
   /// A connection that has yet to say which session it is for. It holds no state of a peer's.
   struct greeting final : io_watcher {
     greeting(acceptor_actor& parent, std::unique_ptr<stream> connection,
@@ -57,26 +67,37 @@ private:
           target{std::move(listening)},
           channel{std::move(connection), role::acceptor, target->proof().current()},
           watch{parent.self_->loop().events(), channel.connection().handle(), *this},
-          began{parent.self_->loop().now()},
+          stepped_at{parent.self_->loop().now()},
           deadline{parent.self_->make_timer([this] {
             owner->drop(*this, {errc::timed_out, "it did not finish its greeting in time"});
-          })} {}
+          })},
+          turn{[this] { owner->self_->activate([this] { owner->exchange_keys(*this); }); }} {}
 
     void on_ready() override {
-      owner->self_->activate([this] { owner->greet(*this); });
+      owner->self_->activate([this] { owner->on_input(*this); });
     }
 
     acceptor_actor* owner;
     std::shared_ptr<domain_state> target;
     control_channel channel;
     io_watch watch;
-    time_point began;
+    time_point stepped_at; ///< When it came, or last sent something whole.
     timer deadline;
+    key_exchange_pacer::ticket turn;
     std::optional<handshake::hello> peer;
     std::string status; ///< For an inquirer.
     std::size_t status_sent = 0;
+    standing rank = standing::silent;
     std::list<greeting>::iterator place;
   };
+
+  [[nodiscard]] std::list<greeting>& line(standing rank) {
+    return greetings_.at(static_cast<std::size_t>(rank));
+  }
+
+  [[nodiscard]] std::size_t greeting_count() const noexcept {
+    return greetings_[0].size() + greetings_[1].size() + greetings_[2].size();
+  }
 
   void watch_listeners() {
     doors_.clear();
@@ -87,41 +108,113 @@ private:
 
   void accept_from(door& ready) {
     // The first time only: after that, nobody may be waiting.
-    const auto make_room = [&](int count) { return count == 0 && drop_oldest(); };
+    const auto make_room = [&](int count) {
+      return count == 0 && (drop_stalled(standing::silent, silent_grace_divisor) ||
+                            drop_stalled(standing::begun, begun_grace_divisor));
+    };
     for (int count = 0; count < max_accepts_per_turn; ++count) {
-      const bool room = greetings_.size() < node_->options.max_handshakes || make_room(count);
-      auto connection = room ? ready.source.socket->accept()
-                             : fail(errc::limit_reached, "max_handshakes connections are greeting");
-      if (!connection && count == 0 && !(room && make_room(count))) {
+      const bool room = greeting_count() < node_->options.max_handshakes || make_room(count);
+      const auto accepted =
+          room ? set_up([&] { return accept_one(ready.source); })
+               : fail(errc::limit_reached, "max_handshakes connections are greeting");
+      if (!accepted && count == 0 && !(room && make_room(count))) {
         node_->log.write(log_level::warning, [&] {
-          return "new connections have to wait: " + connection.error().message();
+          return "new connections have to wait: " + accepted.error().message();
         });
         ready.watch = {};
         reopen_.set(self_->loop().now() + accept_pause);
       }
-      if (!connection || !*connection) {
+      if (!accepted.value_or(false)) {
         return;
       }
-      auto& arrival = greetings_.emplace_back(*this, std::move(*connection), ready.source.owner);
-      arrival.place = std::prev(greetings_.end());
-      arrival.deadline.set(after(arrival.began, node_->options.handshake_timeout));
-      counters_->handshakes.set(greetings_.size());
     }
   }
 
-  bool drop_oldest() {
+  /// False if nobody is waiting.
+  result<bool> accept_one(const listener_set::entry& source) {
+    return source.socket->accept().map([&](std::unique_ptr<stream> connection) {
+      if (!connection) {
+        return false;
+      }
+      auto& silent = line(standing::silent);
+      auto& arrival = silent.emplace_back(*this, std::move(connection), source.owner);
+      arrival.place = std::prev(silent.end());
+      renew_deadline(arrival);
+      counters_->handshakes.set(greeting_count());
+      return true;
+    });
+  }
+
+  void renew_deadline(greeting& arrival) {
+    arrival.deadline.set(after(self_->loop().now(), node_->options.handshake_timeout));
+  }
+
+  void note_step(greeting& arrival, standing rank) {
+    line(rank).splice(line(rank).end(), line(arrival.rank), arrival.place);
+    arrival.rank = rank;
+    arrival.stepped_at = self_->loop().now();
+  }
+
+  /// Drops the one of that standing that has kept this side waiting longest, if that is too long.
+  bool drop_stalled(standing rank, int grace_divisor) {
     const auto grace = node_->options.handshake_timeout / grace_divisor;
-    if (greetings_.empty() || self_->loop().now() - greetings_.front().began < grace) {
-      return false;
+    while (!line(rank).empty() && self_->loop().now() - line(rank).front().stepped_at >= grace) {
+      auto& oldest = line(rank).front();
+      if (!oldest.channel.read_unit().value_or(false)) { // It may be this side that is behind.
+        drop(oldest, {errc::limit_reached, "its greeting made way for a newer one"});
+        return true;
+      }
+      const auto before = greeting_count();
+      on_input(oldest);
+      if (greeting_count() != before) {
+        return true;
+      }
     }
-    drop(greetings_.front(), {errc::limit_reached, "its greeting made way for a newer one"});
-    return true;
+    return false;
+  }
+
+  void on_input(greeting& arrival) {
+    if (!arrival.channel.needs_key_exchange()) {
+      return greet(arrival);
+    }
+    if (arrival.turn.is_linked()) {
+      arrival.watch = {}; // A dialler sends nothing now, unless it is to hang up.
+      drop_if_gone(arrival);
+    } else if (const auto whole = arrival.channel.read_unit(); !whole) {
+      drop(arrival, whole.error());
+    } else if (*whole) {
+      note_step(arrival, standing::safe);
+      renew_deadline(arrival);
+      node_->shards.front().key_exchanges->enqueue(arrival.turn,
+                                                   arrival.channel.claims_resumption());
+    }
+  }
+
+  bool drop_if_gone(greeting& arrival) {
+    const bool gone = arrival.channel.connection().has_hung_up();
+    if (gone) {
+      drop(arrival, {errc::link_lost, "it hung up before its turn came"});
+    }
+    return gone;
+  }
+
+  void exchange_keys(greeting& arrival) {
+    if (!drop_if_gone(arrival)) {
+      arrival.watch = {};
+      arrival.watch = {self_->loop().events(), arrival.channel.connection().handle(), arrival};
+      renew_deadline(arrival);
+      greet(arrival);
+    }
   }
 
   void greet(greeting& arrival) {
+    const auto units_before = arrival.channel.units_taken();
     auto received = arrival.channel.receive();
     if (!received) {
       return drop(arrival, received.error());
+    }
+    if (arrival.channel.units_taken() != units_before) {
+      note_step(arrival, arrival.channel.is_authenticated() ? standing::safe : standing::begun);
     }
     if (!*received) {
       return;
@@ -163,13 +256,12 @@ private:
       return drop(arrival, {errc::refused, "it asked for the status, and answer_status is off"});
     }
     if (arrival.status.empty()) {
-      if (std::cmp_equal(std::ranges::count_if(
-                             greetings_, [](const auto& each) { return !each.status.empty(); }),
-                         max_inquiries)) {
+      if (inquiries_ == max_inquiries) {
         arrival.channel.refuse(handshake::reason::full, max_inquiries);
         return drop(arrival, {errc::limit_reached, "eight others are asking for the status"});
       }
       arrival.status = packed_status(*arrival.target);
+      inquiries_ += arrival.status.empty() ? 0U : 1U;
     }
     auto page = handshake::page{
         .bytes = arrival.status.substr(arrival.status_sent, handshake::page::max_bytes)};
@@ -192,15 +284,17 @@ private:
   }
 
   void forget(greeting& arrival) {
-    greetings_.erase(arrival.place);
-    counters_->handshakes.set(greetings_.size());
+    inquiries_ -= arrival.status.empty() ? 0U : 1U;
+    line(arrival.rank).erase(arrival.place);
+    counters_->handshakes.set(greeting_count());
   }
 
   actor_ref<acceptor_interface> self_;
   node_context* node_;
   shard_counters* counters_;
   std::list<door> doors_;
-  std::list<greeting> greetings_;
+  std::array<std::list<greeting>, 3> greetings_; ///< By standing, and then by stepped_at.
+  std::size_t inquiries_ = 0;
   timer reopen_ = self_->make_timer([this] { watch_listeners(); });
 };
 

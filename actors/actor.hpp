@@ -7,6 +7,7 @@
 #include <variant>
 
 #include "actors/event_loop.hpp"
+#include "base/exhaustion.hpp"
 #include "base/failure.hpp"
 
 // weft's actors are CAF typed actors. These are the faces that they show to the rest of the code,
@@ -51,8 +52,23 @@ public:
     try {
       std::forward<Work>(work)();
     } catch (...) {
-      quit({errc::actor_failed, "an actor failed: " + current_exception_text()});
+      fail_with_current_exception();
     }
+  }
+
+  /// For work of the actor's that has thrown outside an activation. In a catch block, on its shard.
+  [[gnu::noinline]] void fail_with_current_exception() noexcept {
+    const auto why =
+        persistently([] { return current_exception_error(errc::actor_failed, "an actor failed"); });
+    if (on_exception_) {
+      on_exception_(why);
+    }
+    quit(why);
+  }
+
+  /// `handler` learns at once of an exception, and so before the actor's next life does.
+  void on_exception(std::function<void(const error&)> handler) {
+    on_exception_ = std::move(handler);
   }
 
   /// A timer that activates this actor. The actor's behaviour owns it.
@@ -66,6 +82,7 @@ protected:
 
   virtual void send_exit() = 0;
 
+  std::function<void(const error&)> on_exception_;
   bool quitting_ = false;
   error reason_;
 

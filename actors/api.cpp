@@ -4,11 +4,20 @@
 #include <weft/shard.hpp>
 
 #include "actors/domain_state.hpp"
+#include "base/exhaustion.hpp"
 
 // The thin public handles: domain and shard.
 
 namespace weft {
 namespace {
+
+using detail::set_up;
+
+/// Runs a set-up while the domain cannot be closed.
+template <class Step>
+result<> while_in_use(detail::domain_state& home, const Step& step) {
+  return set_up([&] { return home.use().and_then([&](const auto& /*held*/) { return step(); }); });
+}
 
 template <class Callback>
 std::shared_ptr<const Callback> shared_if_set(Callback callback) {
@@ -50,7 +59,7 @@ void domain::on_call(message_id id, call_handler handler) const {
 }
 
 result<> domain::subscribe_messages(message_id id, subscriber<delivered_message> target) const {
-  return state_->use().and_then([&](const auto& /*meanwhile*/) {
+  return while_in_use(*state_, [&] {
     return state_->inboxes()
         .subscribe(state_->node(), id, std::move(target))
         .map([&](auto handler) { on_message(id, std::move(handler)); });
@@ -58,7 +67,7 @@ result<> domain::subscribe_messages(message_id id, subscriber<delivered_message>
 }
 
 result<> domain::subscribe_calls(message_id id, subscriber<request> target) const {
-  return state_->use().and_then([&](const auto& /*meanwhile*/) {
+  return while_in_use(*state_, [&] {
     return state_->inboxes()
         .subscribe(state_->node(), id, std::move(target))
         .map([&](auto handler) { on_call(id, std::move(handler)); });
@@ -66,7 +75,7 @@ result<> domain::subscribe_calls(message_id id, subscriber<request> target) cons
 }
 
 result<> domain::subscribe_events(subscriber<endpoint_event> target) const {
-  return state_->use().and_then([&](const auto& /*meanwhile*/) {
+  return while_in_use(*state_, [&] {
     return state_->inboxes().subscribe(state_->node(), std::move(target)).map([&](auto handler) {
       on_event(std::move(handler));
     });
@@ -74,7 +83,7 @@ result<> domain::subscribe_events(subscriber<endpoint_event> target) const {
 }
 
 result<> domain::bind(const bindings& wanted) const {
-  return state_->bound().set(wanted);
+  return set_up([&] { return state_->bound().set(wanted); });
 }
 
 credit_levels domain::credits() const noexcept {
@@ -92,11 +101,11 @@ void domain::on_event(event_handler handler) const {
 }
 
 result<address> domain::listen(std::string_view where) const {
-  return state_->listen(where);
+  return set_up([&] { return state_->listen(where); });
 }
 
 result<endpoint> domain::connect(std::string_view where, const connect_options& options) const {
-  return state_->connect(where, options);
+  return set_up([&] { return state_->connect(where, options); });
 }
 
 std::vector<endpoint_info> domain::peers() const {
@@ -104,18 +113,19 @@ std::vector<endpoint_info> domain::peers() const {
 }
 
 result<> domain::reload_credentials() const {
-  return state_->reload_credentials(std::nullopt);
+  return set_up([&] { return state_->reload_credentials(std::nullopt); });
 }
 
 result<> domain::reload_credentials(std::string auth_key) const {
-  return state_->reload_credentials(std::move(auth_key));
+  return set_up([&] { return state_->reload_credentials(std::move(auth_key)); });
 }
 
 result<nic> domain::allocate_nic(const nic_options& options) const {
-  return state_->allocate_nic(options);
+  return set_up([&] { return state_->allocate_nic(options); });
 }
 
 result<> domain::close() const {
+  const auto whole = detail::critical_section{};
   return state_->close();
 }
 

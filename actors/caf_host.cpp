@@ -5,6 +5,7 @@
 #include <caf/actor_system_config.hpp>
 #include <caf/allowed_unsafe_message_type.hpp>
 #include <caf/config.hpp>
+#include <caf/logger.hpp>
 #include <caf/send.hpp>
 #include <caf/typed_event_based_actor.hpp>
 
@@ -108,10 +109,12 @@ public:
   void stop() final {}
 };
 
-void use_one_sleeping_worker(caf::actor_system_config& config) {
-  config.set("caf.scheduler.policy", "sharing");
-  config.set("caf.scheduler.max-threads", 1);
+void use_no_scheduler_threads(caf::actor_system_config& config) {
+  config.set("caf.scheduler.policy", "testing");
 }
+
+/// A system still has a thread that manages its detached actors, and one of those for printing.
+constexpr std::size_t threads_of_own_system = 2;
 
 /// CAF's table of types must not grow while any actor system runs, and the host may have one by
 /// the time it starts a runtime. So this happens when the library is loaded, or sooner if one of
@@ -138,16 +141,24 @@ public:
   explicit unit_base(caf::actor_system& system) : caf_unit{&system} {}
 };
 
-void use_one_sleeping_worker(caf::actor_system_config& config) {
-  config.set("scheduler.policy", caf::atom("sharing"));
-  config.set("scheduler.max-threads", 1);
+void use_no_scheduler_threads(caf::actor_system_config& config) {
+  config.set("scheduler.policy", caf::atom("testing"));
 }
+
+constexpr std::size_t threads_of_own_system = 0;
 
 bool register_types() {
   return true;
 }
 
 #endif
+
+/// Making a system or spawning an actor leaves a thread-local reference to the system's logger. The
+/// system's destructor would then wait for this thread to end, or in a static destructor drop that
+/// reference a second time.
+void forget_thread_logger() {
+  CAF_SET_LOGGER_SYS(nullptr);
+}
 
 /// Makes a shard the execution unit of an actor, as CAF's multiplexer is that of its brokers.
 class shard_unit final : public unit_base {
@@ -215,9 +226,13 @@ public:
         make_{std::move(make)},
         exited_{std::move(exited)} {}
 
-  void spawn(caf::actor_system& system) {
-    on_shard([&system](caf_cell& cell) {
-      cell.actor_ = system.spawn<pinned_actor>(cell.self());
+  void spawn(caf::actor_system& system, bool borrowed) {
+    on_shard([&system, borrowed](caf_cell& cell) {
+      const bool is_the_hosts = borrowed && caf::logger::current_logger() != nullptr;
+      cell.actor_ = persistently([&] { return system.spawn<pinned_actor>(cell.self()); });
+      if (!is_the_hosts) {
+        forget_thread_logger();
+      }
       if (cell.quitting_) {
         cell.send_exit();
       }
@@ -225,8 +240,10 @@ public:
   }
 
   void send(typename interface_type::message message) override {
-    on_shard([message = std::move(message)](caf_cell& cell) mutable {
-      std::visit([&](auto& typed) { portable::send(cell.actor_, std::move(typed)); }, message);
+    on_shard([message = std::move(message)](caf_cell& cell) {
+      persistently([&] {
+        std::visit([&](const auto& typed) { portable::send(cell.actor_, typed); }, message);
+      });
     });
   }
 
@@ -250,7 +267,9 @@ private:
     }
   }
 
-  void send_exit() override { caf::anon_send_exit(actor_, caf::exit_reason::kill); }
+  void send_exit() override {
+    persistently([&] { caf::anon_send_exit(actor_, caf::exit_reason::kill); });
+  }
 
   void begin() {
     this->activate([&] { behaviour_ = std::exchange(make_, nullptr)(self()); });
@@ -276,6 +295,7 @@ private:
     actor_ = nullptr;
     make_ = nullptr;
     behaviour_.reset();
+    this->on_exception_ = nullptr;
     std::exchange(exited_, nullptr)(this->reason_);
   }
 
@@ -285,9 +305,10 @@ private:
   handle actor_;
 };
 
-/// Nothing of weft's runs on the scheduler, so it gets one thread, of the kind that sleeps.
+/// Nothing of weft's runs on the scheduler, so it gets the one that has no threads. CAF's others
+/// abort or hang if a thread of theirs cannot be started.
 struct quiet_config : caf::actor_system_config {
-  quiet_config() { use_one_sleeping_worker(*this); }
+  quiet_config() { use_no_scheduler_threads(*this); }
 };
 
 } // namespace
@@ -303,7 +324,12 @@ caf_host::caf_host(caf::actor_system* borrowed) : system_{borrowed} {
     const auto quiet = signals_blocked{};
     own_ = std::make_unique<own_system>();
     system_ = &own_->system;
+    forget_thread_logger();
   }
+}
+
+result<> caf_host::check_room_for_own_system() {
+  return check_room_for_threads(threads_of_own_system);
 }
 
 #ifdef __SANITIZE_THREAD__
@@ -324,7 +350,7 @@ template <class Interface>
 actor_ref<Interface> caf_host::spawn(const std::shared_ptr<event_loop>& loop,
                                      behaviour_factory<Interface> make, exit_handler exited) {
   auto cell = std::make_shared<caf_cell<Interface>>(loop, std::move(make), std::move(exited));
-  cell->spawn(*system_);
+  cell->spawn(*system_, own_ == nullptr);
   return cell;
 }
 
@@ -342,5 +368,5 @@ WEFT_SPAWNABLE(endpoint_interface);
 
 weft::result<weft::runtime> weft::start_runtime(caf::actor_system& system,
                                                 const runtime_options& options) {
-  return detail::runtime_core::start(options, detail::make_system_environment(), &system);
+  return detail::runtime_core::start(options, nullptr, &system);
 }

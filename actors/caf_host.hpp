@@ -19,6 +19,9 @@ public:
   caf_host& operator=(const caf_host&) = delete;
   ~caf_host();
 
+  /// Whether the threads that a system of its own has could start now.
+  [[nodiscard]] static result<> check_room_for_own_system();
+
   /// Spawns a typed actor that is pinned to `loop`. `exited` is called there, exactly once.
   /// Defined for the interfaces in messages.hpp. Any thread.
   template <class Interface>

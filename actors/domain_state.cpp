@@ -24,6 +24,7 @@ domain_state::domain_state(std::shared_ptr<node_context> node, domain_options op
       shards_(node_->shards.size()) {}
 
 void domain_state::change_handlers(const std::function<void(handler_table&)>& change) {
+  const auto whole = critical_section{};
   auto replaced = std::shared_ptr<const handler_table>{}; // Destroyed outside the lock.
   {
     const auto lock = std::scoped_lock{mutex_};

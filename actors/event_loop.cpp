@@ -38,6 +38,7 @@ event_loop::event_loop(std::unique_ptr<reactor> events, duration spin, threading
     : events_{std::move(events)}, spin_{spin}, threads_{threads}, now_{events_->now()} {}
 
 [[gnu::flatten]] bool event_loop::turn() {
+  const auto whole = critical_section{};
   if (!begin_turn()) {
     return false;
   }
@@ -90,6 +91,7 @@ void event_loop::run() {
 }
 
 bool event_loop::arm(time_point deadline) {
+  const auto whole = critical_section{};
   if (!begin_turn()) {
     return true;
   }
@@ -99,6 +101,7 @@ bool event_loop::arm(time_point deadline) {
   if (busy || closed_ || !tasks_.empty() || !polled_.empty()) {
     return false;
   }
+  std::ignore = renew_memory_reserve();
   events_->set_alarm(timers_.empty() ? deadline : std::min(deadline, timers_.begin()->at_));
   const auto lock = std::scoped_lock{mutex_};
   armed_ = wake_wanted_ = inbox_.empty();
@@ -130,7 +133,7 @@ void event_loop::end_turn() {
   }
 }
 
-bool event_loop::post(task work) {
+bool event_loop::enqueue(task& work) {
   if (is_current() && !closed_) {
     tasks_.push(std::move(work));
     stir();
@@ -153,7 +156,7 @@ bool event_loop::run_tasks() {
   if (inbox_filled_.load(std::memory_order_relaxed)) {
     const auto lock = std::scoped_lock{mutex_};
     for (auto& work : inbox_) {
-      tasks_.push(std::move(work));
+      persistently([&] { tasks_.push(std::move(work)); });
     }
     inbox_.clear();
     inbox_filled_.store(false, std::memory_order_relaxed);
@@ -180,7 +183,7 @@ bool event_loop::run_timers() {
   for (; count < max_tasks_per_turn && !timers_.empty() && timers_.begin()->at_ <= now_; ++count) {
     auto& due = *timers_.begin();
     due.cancel();
-    task{due.fire_}(); // A copy, since the callback may destroy the timer.
+    persistently([&] { return due.fire_; })(); // A copy, since the callback may destroy the timer.
   }
   return count != 0;
 }
@@ -248,6 +251,7 @@ bool event_loop::poll_reactor() {
 }
 
 void event_loop::close() {
+  const auto whole = critical_section{};
   if (!begin_turn()) {
     return;
   }

@@ -10,6 +10,7 @@
 #include <boost/intrusive/list.hpp>
 #include <boost/intrusive/set.hpp>
 
+#include "base/exhaustion.hpp"
 #include "base/fifo.hpp"
 #include "transport/reactor.hpp"
 
@@ -67,7 +68,8 @@ protected:
 
 /// A shard: one loop for links, timers and the mailboxes of the actors that are pinned to it. It
 /// spins for a bounded time after its last work, and then sleeps. Its thread is the one that last
-/// turned it, and only that thread may use it, unless said otherwise.
+/// turned it, and only that thread may use it, unless said otherwise. A turn is a critical_section,
+/// except for the parts that can recover from a failed allocation and say so.
 class event_loop {
 public:
   using task = std::function<void()>;
@@ -75,7 +77,11 @@ public:
   event_loop(std::unique_ptr<reactor> events, duration spin, threading threads);
 
   /// Runs `work`, which must not throw, in a later turn. False after close(). Any thread.
-  bool post(task work);
+  template <class Work>
+  bool post(Work&& work) noexcept {
+    auto made = persistently([&] { return task{std::forward<Work>(work)}; });
+    return persistently([&] { return enqueue(made); });
+  }
 
   /// Any thread.
   [[nodiscard]] bool is_current() const noexcept {
@@ -139,6 +145,8 @@ private:
     }
   }
 
+  /// Moves from `work` only if it succeeds.
+  bool enqueue(task& work);
   [[nodiscard]] bool begin_turn();
   void end_turn();
   bool run_tasks();

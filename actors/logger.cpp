@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "base/exhaustion.hpp"
 #include "base/text.hpp"
 
 namespace weft {
@@ -36,6 +37,7 @@ std::optional<std::uint64_t> logger::admit(log_level level, time_point now) {
 void logger::pass_on(log_record record) const noexcept {
   try {
     record.text = escaped(record.text);
+    const auto outside = host_section{};
     options_->log(record);
   } catch (...) { // There is nowhere left to report it.
   }

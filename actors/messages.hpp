@@ -45,7 +45,7 @@ struct delivery_changed {};
 struct close_requested {};
 struct turn_came {};
 struct connection_offered {};
-struct address_resolved { attempt_id attempt; resolution addresses; };
+struct address_resolved { resolution addresses; };
 struct link_opened { attempt_id attempt; std::shared_ptr<result<lent_setup>> opened; };
 struct link_revoked { attempt_id attempt; };
 struct link_drop_requested {};

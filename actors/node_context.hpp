@@ -9,10 +9,14 @@
 
 #include <weft/options.hpp>
 
+#include "actors/admission/dial_window.hpp"
+#include "actors/admission/key_exchange_pacer.hpp"
+#include "actors/admission/storm_detector.hpp"
 #include "actors/listener_set.hpp"
 #include "actors/logger.hpp"
 #include "actors/roster.hpp"
 #include "actors/supervision/tree.hpp"
+#include "base/exhaustion.hpp"
 #include "memreg/budget.hpp"
 #include "metrics/registry.hpp"
 #include "transport/environment.hpp"
@@ -33,6 +37,10 @@ struct shard_context {
   /// Completions of receives that are posted to it, and that a later one must not overtake.
   std::unique_ptr<std::atomic<std::size_t>> receives_queued =
       std::make_unique<std::atomic<std::size_t>>(0);
+
+  // Shard thread only.
+  std::unique_ptr<key_exchange_pacer> key_exchanges{};
+  std::unique_ptr<dial_window> dials{};
 };
 
 /// What all of a runtime's actors share. Handles keep it after the runtime has gone, by when it
@@ -57,8 +65,8 @@ struct node_context {
   const std::shared_ptr<environment> world;
   const std::uint64_t incarnation = world->random();
 
-  const std::shared_ptr<memory_budget> receive_budget =
-      std::make_shared<memory_budget>(options.total_receive_budget_bytes);
+  const std::shared_ptr<shared_budget> receive_budget =
+      std::make_shared<shared_budget>(options.total_receive_budget_bytes);
   const std::shared_ptr<metric_registry> metrics = std::make_shared<metric_registry>(
       options, [budget = receive_budget] { return budget->used_bytes(); });
   logger log{options};
@@ -71,7 +79,9 @@ struct node_context {
       cache; ///< Made for the first device that has to pin, under the roster's gate.
   roster endpoints{options.max_endpoints};
   listener_set listeners;
+  storm_detector storm{options};
   std::atomic<std::uint64_t> endpoints_made{0};
+  std::atomic<std::uint64_t> session_keys_made{0};
   std::atomic<std::uint64_t> nics_made{0};
   std::atomic<std::uint64_t> queues_made{0};
   std::atomic<std::uint64_t> domains_made{0};
@@ -88,12 +98,13 @@ template <class Callback>
 bool call_host(shard_counters& counters, Callback&& callback,
                std::string* what = nullptr) noexcept {
   try {
+    const auto outside = host_section{};
     std::forward<Callback>(callback)();
     return true;
   } catch (...) {
     counters.callback_exceptions.add();
     if (what != nullptr) {
-      *what = current_exception_text();
+      *what = persistently([] { return current_exception_error(errc::handler_failed).message(); });
     }
     return false;
   }

@@ -8,6 +8,8 @@
 #include <fmt/core.h>
 
 #include "actors/endpoint/endpoint_state.hpp"
+#include "base/exhaustion.hpp"
+#include "base/fork.hpp"
 #include "memreg/arena.hpp"
 
 namespace weft {
@@ -20,7 +22,10 @@ public:
       : home{std::move(domain)}, named{descriptor} {}
   table_entry(const table_entry&) = delete;
   table_entry& operator=(const table_entry&) = delete;
-  ~table_entry() { std::ignore = revoke().submit(); }
+  ~table_entry() {
+    const auto whole = critical_section{};
+    std::ignore = revoke().submit();
+  }
 
   [[nodiscard]] pending<void> revoke() const {
     return pending<void>{{.what = order::verb::revoke, .first = named.generation, .home = home}};
@@ -41,7 +46,7 @@ public:
       return home->regions()
           .add(shared, options, std::move(use))
           .map([&](const region_descriptor& named) {
-            return std::make_shared<region_state>(home, shared, named);
+            return make_process_owned<region_state>(home, shared, named);
           });
     });
   }
@@ -67,9 +72,10 @@ public:
 
 result<region> domain::register_region(std::span<std::byte> bytes,
                                        const region_options& options) const {
-  return detail::region_state::open(state_, {bytes, options.owner}, options).map([](auto state) {
-    return region{std::move(state)};
-  });
+  return detail::set_up([&] {
+           return detail::region_state::open(state_, {bytes, options.owner}, options);
+         })
+      .map([](auto state) { return region{std::move(state)}; });
 }
 
 result<region> domain::allocate_region(std::size_t size, const region_options& options) const {
@@ -79,15 +85,15 @@ result<region> domain::allocate_region(std::size_t size, const region_options& o
   if (size > std::numeric_limits<std::size_t>::max() / 2) {
     return detail::fail(errc::length_overflow, fmt::format("no region can have {} bytes", size));
   }
-  return detail::create_sealed(size)
-      .and_then([&](detail::sealed_memory made) {
-        const auto bytes = std::span{made.memory.get(), size};
-        ::madvise(bytes.data(), size, MADV_DOFORK); // It is the host's memory, and not weft's.
-        // A peer that maps it can read all of it, so only if peers may do that anyway.
-        auto file = includes(options.access, rights::remote_read) ? std::move(made.file)
-                                                                  : detail::descriptor{};
-        return detail::region_state::open(state_, {bytes, made.memory, std::move(file)}, options);
-      })
+  const auto open = [&](detail::sealed_memory made) {
+    const auto bytes = std::span{made.memory.get(), size};
+    ::madvise(bytes.data(), size, MADV_DOFORK); // It is the host's memory, and not weft's.
+    // A peer that maps it can read all of it, so only if peers may do that anyway.
+    auto file =
+        includes(options.access, rights::remote_read) ? std::move(made.file) : detail::descriptor{};
+    return detail::region_state::open(state_, {bytes, made.memory, std::move(file)}, options);
+  };
+  return detail::set_up([&] { return detail::create_sealed(size).and_then(open); })
       .map([](auto state) { return region{std::move(state)}; });
 }
 
@@ -115,16 +121,20 @@ result<region_slice> region::slice(std::size_t offset, std::size_t length) const
 }
 
 result<region_slice> region::allocate(std::size_t size) const {
-  const auto taken = state_->parts.allocate(size);
-  if (!taken) {
-    return detail::fail(errc::limit_reached,
-                        fmt::format("the region has no free stretch of {} bytes", size));
-  }
-  auto part = *slice(static_cast<std::size_t>(taken->data() - bytes().data()), size);
-  part.owner_ = {taken->data(), [state = state_, range = *taken](void* /*start*/) {
-                   state->parts.release(range);
-                 }};
-  return part;
+  return detail::set_up([&]() -> result<region_slice> {
+    const auto taken = state_->parts.allocate(size);
+    if (!taken) {
+      return detail::fail(errc::limit_reached,
+                          fmt::format("the region has no free stretch of {} bytes", size));
+    }
+    auto part = *slice(static_cast<std::size_t>(taken->data() - bytes().data()), size);
+    part.owner_ = {taken->data(),
+                   detail::unless_inherited([state = state_, range = *taken](void* /*start*/) {
+                     const auto whole = detail::critical_section{};
+                     state->parts.release(range);
+                   })};
+    return part;
+  });
 }
 
 result<grant> region::grant(const endpoint& holder, std::size_t offset, std::size_t length,
@@ -134,15 +144,16 @@ result<grant> region::grant(const endpoint& holder, std::size_t offset, std::siz
     return detail::fail(errc::invalid_argument,
                         "a grant is for an endpoint of the region's domain");
   }
-  return slice(offset, length)
-      .and_then([&](const region_slice& part) {
-        return home->regions().add_grant(
-            descriptor().generation, part.bytes(), access,
-            detail::endpoint_state::of(holder).current().weak_from_this());
-      })
-      .map([&](const region_descriptor& named) {
-        return weft::grant{std::make_shared<detail::grant_state>(home, named)};
-      });
+  return detail::set_up([&] {
+    return slice(offset, length)
+        .and_then([&](const region_slice& part) {
+          return home->regions().add_grant(descriptor().generation, part.bytes(), access,
+                                           detail::endpoint_state::of(holder).serial());
+        })
+        .map([&](const region_descriptor& named) {
+          return weft::grant{detail::make_process_owned<detail::grant_state>(home, named)};
+        });
+  });
 }
 
 pending<void> region::revoke() const {

@@ -9,13 +9,15 @@
 #include "actors/queues/counter_state.hpp"
 #include "actors/queues/notifier_queues.hpp"
 #include "actors/runtime_core.hpp"
+#include "base/exhaustion.hpp"
 
 namespace weft {
 
 using detail::runtime_core;
+using detail::set_up;
 
 result<runtime> runtime::start(const runtime_options& options) {
-  return runtime_core::start(options, detail::make_system_environment(), nullptr);
+  return runtime_core::start(options, nullptr, nullptr);
 }
 
 runtime::runtime(std::shared_ptr<runtime_core> core)
@@ -40,26 +42,27 @@ runtime::~runtime() {
 }
 
 result<domain> runtime::open_domain(const domain_options& options) const {
-  return core_->domains().open(options).map(
-      [](std::shared_ptr<detail::domain_state> opened) { return domain{std::move(opened)}; });
+  return set_up([&] { return core_->domains().open(options); })
+      .map([](std::shared_ptr<detail::domain_state> opened) { return domain{std::move(opened)}; });
 }
 
 result<unmap_queue> runtime::open_unmap_queue() const {
-  return detail::start_unmap_queue(core_->node()).map([](auto state) {
+  return set_up([&] { return detail::start_unmap_queue(core_->node()); }).map([](auto state) {
     return unmap_queue{std::move(state)};
   });
 }
 
 result<completion_queue> runtime::open_completion_queue(const queue_options& options) const {
-  return detail::completion_queue_state::open(core_->shared_node(), options);
+  return set_up(
+      [&] { return detail::completion_queue_state::open(core_->shared_node(), options); });
 }
 
 result<completion_counter> runtime::open_counter(wait_object wait) const {
-  return detail::open_counter(core_->shared_node(), wait);
+  return set_up([&] { return detail::open_counter(core_->shared_node(), wait); });
 }
 
 result<wait_set> runtime::open_wait_set() const {
-  return detail::open_wait_set(core_->shared_node());
+  return set_up([&] { return result<wait_set>{detail::open_wait_set(core_->shared_node())}; });
 }
 
 std::size_t runtime::shard_count() const noexcept {

@@ -5,32 +5,32 @@
 #include "actors/acceptor_actor.hpp"
 #include "actors/endpoint/endpoint_state.hpp"
 #include "actors/options_check.hpp"
+#include "base/exhaustion.hpp"
 #include "base/thread.hpp"
 
 namespace weft::detail {
 
 result<runtime> runtime_core::start(const runtime_options& options,
                                     std::shared_ptr<environment> world, caf::actor_system* system) {
-  auto chosen = checked(options);
-  if (!chosen) {
-    return failure{chosen.error()};
-  }
-  try {
-    auto core = std::make_shared<runtime_core>(
-        std::make_shared<node_context>(std::move(*chosen), std::move(world)));
-    return core->make_shards()
-        .and_then([&] { return core->serve_metrics(); })
-        .and_then([&] {
-          core->plant_tree(system);
-          return core->domains_.open(core->node().options.domain);
-        })
-        .map([&](const auto& /*opened*/) {
-          core->launch();
-          return runtime{std::move(core)};
-        });
-  } catch (const std::exception& thrown) {
-    return fail(errc::system_error, std::string{"cannot start a runtime: "} + thrown.what());
-  }
+  return set_up([&] {
+    return checked(options).and_then([&](runtime_options&& chosen) {
+      auto core = make_process_owned<runtime_core>(std::make_shared<node_context>(
+          std::move(chosen), world ? std::move(world) : make_system_environment()));
+      return core->make_shards()
+          .and_then([&] { return core->serve_metrics(); })
+          .and_then([&] {
+            return system != nullptr ? result<>{} : caf_host::check_room_for_own_system();
+          })
+          .and_then([&] {
+            core->plant_tree(system);
+            return core->domains_.open(core->node().options.domain);
+          })
+          .map([&](const auto& /*opened*/) {
+            core->launch();
+            return runtime{std::move(core)};
+          });
+    });
+  });
 }
 
 result<> runtime_core::make_shards() {
@@ -40,9 +40,13 @@ result<> runtime_core::make_shards() {
     if (!events) {
       return failure{events.error()};
     }
+    const auto loop =
+        std::make_shared<event_loop>(std::move(*events), options.spin, options.threads);
     node_->shards.push_back(
-        {std::make_shared<event_loop>(std::move(*events), options.spin, options.threads),
-         &node_->metrics->shard(index)});
+        {.loop = loop,
+         .counters = &node_->metrics->shard(index),
+         .key_exchanges = std::make_unique<key_exchange_pacer>(*loop, options.handshake_timeout),
+         .dials = std::make_unique<dial_window>(options.handshake_timeout)});
   }
   return {};
 }
@@ -61,7 +65,7 @@ result<> runtime_core::serve_metrics() {
         });
       })
       .map_error([](const error& why) {
-        return error{why.code(), "metrics: " + why.message()};
+        return error{why.code(), "metrics: " + why.message(), why.cause()};
       })
       .and_then([&](const address& where) { return exposer::start(where, node_->metrics); })
       .map([&](std::unique_ptr<exposer> started) { exposer_ = std::move(started); });
@@ -116,6 +120,7 @@ std::optional<address> runtime_core::metrics_address() const {
 }
 
 void runtime_core::drain(duration timeout, completion done) {
+  const auto whole = critical_section{};
   for (const auto& open : node_->endpoints.shut({errc::closed, "the runtime is shutting down"})) {
     open->request_close(timeout, true);
   }
@@ -163,23 +168,21 @@ void runtime_core::on_root_exit(const error& reason) {
 }
 
 void runtime_core::retire(const std::shared_ptr<runtime_core>& core) {
-  const auto& node = core->node_;
-  for (const auto& shard : node->shards) {
-    if (!shard.loop->is_turning_here()) {
-      continue;
-    }
-    auto destroy = [core] { core->shut_down(); };
-    if (node->options.threads == threading::host_turned) {
-      shard.loop->after_turn(std::move(destroy));
-    } else {
-      start_thread("weft-closer", std::move(destroy)).detach(); // A thread cannot join itself.
-    }
+  if (core->made_.is_inherited()) {
     return;
+  }
+  const auto whole = critical_section{};
+  for (const auto& shard : core->node_->shards) {
+    if (shard.loop->is_turning_here()) {
+      shard.loop->after_turn([core] { core->shut_down(); });
+      return;
+    }
   }
   core->shut_down();
 }
 
 void runtime_core::shut_down() {
+  const auto whole = critical_section{};
   if (std::exchange(launched_, false)) {
     wind_down();
   }
@@ -187,7 +190,8 @@ void runtime_core::shut_down() {
     shard.loop->post([loop = shard.loop.get()] { loop->stop_running(); });
   }
   for (auto& thread : std::exchange(threads_, {})) {
-    thread.join();
+    // After one of its own handlers, a shard's thread does all this itself, and then ends.
+    thread.get_id() == std::this_thread::get_id() ? thread.detach() : thread.join();
   }
   for (const auto& shard : node_->shards) {
     shard.loop->close();
@@ -212,18 +216,22 @@ void runtime_core::wind_down() {
 }
 
 void runtime_core::await(const std::future<void>& event) {
-  if (!threads_.empty()) {
-    event.wait();
-    return;
+  auto unturned = std::vector<event_loop*>{};
+  for (const auto& shard : node_->shards) {
+    if (threads_.empty() || shard.loop->is_current()) {
+      unturned.push_back(shard.loop.get());
+    }
   }
-  auto& first = *node_->shards.front().loop;
+  if (unturned.empty()) {
+    event.wait();
+  }
   while (event.wait_for(duration::zero()) != std::future_status::ready) {
     auto busy = false;
-    for (const auto& shard : node_->shards) {
-      busy = shard.loop->turn() || busy;
+    for (auto* loop : unturned) {
+      busy = loop->turn() || busy;
     }
     if (!busy) {
-      first.wait(first.now() + std::chrono::milliseconds{1});
+      unturned.front()->wait(unturned.front()->now() + std::chrono::milliseconds{1});
     }
   }
 }

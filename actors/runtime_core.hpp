@@ -10,6 +10,7 @@
 #include <weft/runtime.hpp>
 
 #include "actors/domain_list.hpp"
+#include "base/fork.hpp"
 #include "metrics/exposer.hpp"
 
 namespace weft::detail {
@@ -18,12 +19,13 @@ namespace weft::detail {
 /// down again. Its destructor undoes whichever steps were finished.
 class runtime_core {
 public:
-  /// `system` may be null. Tests and simulations come in here, with an environment of their own.
+  /// `world` and `system` may be null. Tests and simulations give an environment of their own.
   [[nodiscard]] static result<runtime> start(const runtime_options& options,
                                              std::shared_ptr<environment> world,
                                              caf::actor_system* system);
 
-  /// Shuts the core down: now or, from inside one of its own handlers, once that has returned.
+  /// Shuts the core down: now or, from inside one of its own handlers, once that has returned. In a
+  /// forked child it does nothing.
   static void retire(const std::shared_ptr<runtime_core>& core);
 
   [[nodiscard]] static runtime_core& of(const runtime& handle) noexcept { return *handle.core_; }
@@ -54,6 +56,7 @@ private:
   void wind_down();
   void await(const std::future<void>& event);
 
+  process_stamp made_;
   std::shared_ptr<node_context> node_;
   domain_list domains_{node_};
   std::unique_ptr<exposer> exposer_;

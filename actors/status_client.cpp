@@ -4,6 +4,8 @@
 
 #include "actors/options_check.hpp"
 #include "actors/status.hpp"
+#include "base/exhaustion.hpp"
+#include "transport/address_race.hpp"
 #include "transport/control_channel.hpp"
 #include "transport/environment.hpp"
 #include "transport/tls/credentials.hpp"
@@ -85,6 +87,28 @@ private:
   time_point deadline_;
 };
 
+result<std::unique_ptr<stream>> connect_to_any(network& net, const std::vector<address>& numeric,
+                                               time_point deadline) {
+  struct : io_watcher {
+    void on_ready() override {}
+  } nobody;
+  const auto events = make_epoll_reactor();
+  if (!events) {
+    return failure{events.error()};
+  }
+  auto race = address_race{net, interleave_families(numeric), **events, nobody};
+  for (auto now = (*events)->now(); now < deadline; now = (*events)->now()) {
+    auto won = race.advance(now);
+    if (!won || *won) {
+      return won.map([](auto& first) { return std::move(first->connection); });
+    }
+    (*events)->set_alarm(std::min(deadline, race.next_dial_at()));
+    (*events)->sleep();
+    (*events)->dispatch();
+  }
+  return fail(errc::timed_out, "the node did not answer in time");
+}
+
 result<node_status> query(const address& where, const runtime_options& options) {
   const auto proof = credentials::load(options.domain);
   const auto world = make_system_environment();
@@ -94,29 +118,25 @@ result<node_status> query(const address& where, const runtime_options& options) 
     return failure{numeric.error()};
   }
   const auto deadline = after(std::chrono::steady_clock::now(), options.handshake_timeout);
-  auto greeted = result<>{};
-  for (const auto& candidate : *numeric) {
-    auto connection = world->net().dial(candidate);
-    if (!connection) {
-      greeted = failure{connection.error()};
-      continue;
-    }
-    auto client = status_client{{std::move(*connection), role::dialler, *proof}, deadline};
-    if (greeted = client.greet(); greeted) {
-      return client.read_status();
-    }
+  auto connection = connect_to_any(world->net(), *numeric, deadline);
+  if (!connection) {
+    return fail(errc::unreachable,
+                "cannot reach " + to_string(where) + ": " + connection.error().message());
   }
-  return fail(errc::unreachable,
-              "cannot reach " + to_string(where) + ": " + greeted.error().message());
+  const auto may_fail = fallible_section{}; // The node says how long its status is.
+  auto client = status_client{{std::move(*connection), role::dialler, *proof}, deadline};
+  return client.greet().and_then([&] { return client.read_status(); });
 }
 
 } // namespace
 } // namespace detail
 
 result<node_status> query_status(std::string_view where, const runtime_options& options) {
-  return detail::checked(options).and_then([&](const runtime_options& chosen) {
-    return address::parse(where).and_then(
-        [&](const address& named) { return detail::query(named, chosen); });
+  return detail::set_up([&] {
+    return detail::checked(options).and_then([&](const runtime_options& chosen) {
+      return address::parse(where).and_then(
+          [&](const address& named) { return detail::query(named, chosen); });
+    });
   });
 }
 

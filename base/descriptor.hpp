@@ -4,32 +4,47 @@
 
 #include <utility>
 
+#include "base/fork.hpp"
+
 namespace weft::detail {
 
-/// Owns a file descriptor.
+/// Owns a file descriptor. A forked child has it closed, so that it keeps no connection or port of
+/// its parent's open.
 class descriptor {
 public:
   descriptor() noexcept = default;
-  explicit descriptor(int number) noexcept : number_{number} {}
-  descriptor(descriptor&& other) noexcept : number_{std::exchange(other.number_, -1)} {}
+
+  /// A child that is forked before this has run inherits the file. open() leaves no such gap.
+  explicit descriptor(int number) noexcept : file_{number} {}
+
+  /// Takes what `call` gives, which must not block. errno is that of the call.
+  template <class Call, class... Arguments>
+  [[nodiscard]] static descriptor open(Call call, Arguments... arguments) noexcept {
+    const auto no_fork = fork_guard{};
+    return descriptor{static_cast<int>(call(arguments...))};
+  }
+
+  descriptor(descriptor&& other) noexcept = default;
 
   descriptor& operator=(descriptor&& other) noexcept {
     auto taken = descriptor{std::move(other)};
-    std::swap(number_, taken.number_);
+    std::swap(file_, taken.file_);
     return *this;
   }
 
   ~descriptor() {
-    if (number_ >= 0) {
-      ::close(number_);
+    if (const int number = get(); number >= 0) {
+      const auto no_fork = fork_guard{};
+      file_ = {};
+      ::close(number);
     }
   }
 
-  [[nodiscard]] int get() const noexcept { return number_; }
-  explicit operator bool() const noexcept { return number_ >= 0; }
+  [[nodiscard]] int get() const noexcept { return file_.number(); }
+  explicit operator bool() const noexcept { return get() >= 0; }
 
 private:
-  int number_ = -1;
+  closed_in_children file_;
 };
 
 } // namespace weft::detail

@@ -14,7 +14,7 @@ namespace weft::detail {
 class doorbell {
 public:
   [[nodiscard]] static result<doorbell> open() {
-    auto file = descriptor{::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+    auto file = descriptor::open(::eventfd, 0U, EFD_CLOEXEC | EFD_NONBLOCK);
     if (!file) {
       return fail_system(errc::system_error, "eventfd", errno);
     }

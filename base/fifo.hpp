@@ -54,13 +54,14 @@ public:
   [[nodiscard]] auto begin() const { return items_.begin(); }
   [[nodiscard]] auto end() const { return items_.end(); }
 
-private:
+  /// The next push then allocates nothing.
   void make_room() {
     if (items_.full()) {
       items_.set_capacity(std::max<std::size_t>(4, items_.capacity() * 2));
     }
   }
 
+private:
   boost::circular_buffer<T> items_;
 };
 

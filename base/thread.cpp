@@ -1,8 +1,14 @@
 #include "base/thread.hpp"
 
 #include <pthread.h>
+#include <unistd.h>
 
+#include <latch>
+#include <system_error>
 #include <utility>
+#include <vector>
+
+#include "base/failure.hpp"
 
 namespace weft::detail {
 
@@ -20,12 +26,42 @@ signals_blocked::~signals_blocked() {
   ::pthread_sigmask(SIG_SETMASK, &before_, nullptr);
 }
 
-std::thread start_thread(std::string name, std::function<void()> body) {
+result<> check_room_for_threads(std::size_t count) {
+  auto all_started = std::latch{1};
+  auto ids = std::vector<pid_t>(count);
+  auto trials = std::vector<std::thread>{};
+  auto outcome = result<>{};
+  try {
+    trials.reserve(count);
+    for (auto& id : ids) {
+      trials.push_back(start_thread("weft-trial", [&] {
+        id = ::gettid();
+        all_started.wait();
+      }));
+    }
+  } catch (const std::exception&) {
+    outcome = failure{current_exception_error(errc::system_error)};
+  }
+  all_started.count_down();
+  for (std::size_t index = 0; index < trials.size(); ++index) {
+    trials[index].join();
+    while (::tgkill(::getpid(), ids[index], 0) == 0) { // It counts until the kernel has reaped it.
+      std::this_thread::yield();
+    }
+  }
+  return outcome;
+}
+
+std::thread start_thread(const std::string& name, std::function<void()> body) {
   const auto quiet = signals_blocked{};
-  return std::thread{[name = std::move(name), body = std::move(body)] {
-    ::pthread_setname_np(::pthread_self(), name.substr(0, 15).c_str());
-    body();
-  }};
+  try {
+    return std::thread{[shown = name.substr(0, 15), body = std::move(body)] {
+      ::pthread_setname_np(::pthread_self(), shown.c_str());
+      body();
+    }};
+  } catch (const std::system_error& thrown) {
+    throw std::system_error{thrown.code(), "starting a thread"};
+  }
 }
 
 } // namespace weft::detail

@@ -5,6 +5,8 @@
 #include <string>
 #include <thread>
 
+#include <weft/error.hpp>
+
 namespace weft::detail {
 
 /// Blocks the host's signals in this thread for a scope. Threads started meanwhile inherit that,
@@ -20,7 +22,12 @@ private:
   sigset_t before_{};
 };
 
-/// Starts a thread with signals blocked. Linux shows the first 15 bytes of `name`.
-[[nodiscard]] std::thread start_thread(std::string name, std::function<void()> body);
+/// Whether `count` more threads could start now. It is for libraries that hang or abort if one of
+/// theirs does not.
+[[nodiscard]] result<> check_room_for_threads(std::size_t count);
+
+/// Starts a thread with signals blocked, or throws std::system_error. Linux shows the first 15
+/// bytes of `name`.
+[[nodiscard]] std::thread start_thread(const std::string& name, std::function<void()> body);
 
 } // namespace weft::detail

@@ -5,10 +5,12 @@ weft_layer(memreg
   coverage.cpp
   key_space.cpp
   mapping.cpp
+  memory_traits.cpp
   notifier.cpp
   region_descriptor.cpp
   region_table.cpp
   registration_cache.cpp
+  shared_budget.cpp
   userfault.cpp
   watch_queue.cpp)
 target_link_libraries(weft_memreg PUBLIC weft_metrics)

@@ -4,28 +4,13 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include <array>
-#include <cerrno>
-#include <cinttypes>
-#include <cstdio>
 #include <limits>
-#include <memory>
 
 #include <fmt/core.h>
 
 #include "base/failure.hpp"
 
 namespace weft::detail {
-namespace {
-
-failure unmapped(address_range range) {
-  return fail(errc::unmapped_memory,
-              fmt::format("the {} bytes at {:#x} are not all mapped and readable", range.size(),
-                          range.begin));
-}
-
-} // namespace
-
 std::size_t page_bytes() noexcept {
   static const auto size = static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
   return size;
@@ -45,36 +30,15 @@ result<address_range> address_range::checked(const_bytes bytes) {
   return range;
 }
 
-result<memory_traits> traits_of(address_range range) {
-  // Not an ifstream, whose descriptor would cross another thread's exec.
-  const auto maps =
-      std::unique_ptr<std::FILE, int (*)(std::FILE*)>{std::fopen("/proc/self/maps", "re"), fclose};
-  if (!maps) {
-    return fail_system(errc::system_error, "reading /proc/self/maps", errno);
-  }
-  auto traits = memory_traits{};
-  auto line = address_range{};
-  auto mode = std::array<char, 5>{};
-  std::uintmax_t inode = 0;
-  for (auto next = range.begin; next < range.end;) {
-    if (std::fscanf(maps.get(), "%" SCNxPTR "-%" SCNxPTR " %4s %*s %*s %ju%*[^\n]", &line.begin,
-                    &line.end, mode.data(), &inode) != 4 ||
-        line.begin > next || (line.end > next && mode[0] != 'r')) {
-      return unmapped(range);
-    }
-    if (line.end > next) {
-      traits.writable = traits.writable && mode[1] == 'w';
-      traits.private_anonymous = traits.private_anonymous && mode[3] == 'p' && inode == 0;
-      next = line.end;
-    }
-  }
-  return traits;
+failure address_range::unmapped() const {
+  return fail(errc::unmapped_memory,
+              fmt::format("the {} bytes at {:#x} are not all mapped and readable", size(), begin));
 }
 
 result<> check_mapped(address_range range) {
   // MS_ASYNC does nothing, but says ENOMEM if there is a hole.
   const auto pages = range.pages();
-  return ::msync(pages.data(), pages.size(), MS_ASYNC) == 0 ? result<>{} : unmapped(range);
+  return ::msync(pages.data(), pages.size(), MS_ASYNC) == 0 ? result<>{} : range.unmapped();
 }
 
 std::optional<std::size_t> memlock_limit() noexcept {

@@ -8,6 +8,7 @@
 #include <weft/error.hpp>
 
 #include "base/bytes.hpp"
+#include "base/failure.hpp"
 
 // Stretches of this process's address space, and what the kernel has there.
 
@@ -49,22 +50,14 @@ struct address_range {
     return {begin & ~mask, (end + mask) & ~mask};
   }
 
+  /// The error for a range that is not all mapped and readable.
+  [[nodiscard]] failure unmapped() const;
+
   std::uintptr_t begin = 0;
   std::uintptr_t end = 0;
 };
 
-/// What holds for every page of a range.
-struct memory_traits {
-  bool writable = true;
-  /// Only this process's own calls can replace the pages. Those of a file or a memfd also go when
-  /// anyone truncates it or punches a hole.
-  bool private_anonymous = true;
-};
-
-/// `unmapped_memory` unless all of it is mapped and readable. It reads /proc/self/maps.
-[[nodiscard]] result<memory_traits> traits_of(address_range range);
-
-/// The same error, without the cost of the traits, and whatever the protection.
+/// `unmapped_memory` if part of it is not mapped, whatever the protection of the rest.
 [[nodiscard]] result<> check_mapped(address_range range);
 
 /// Empty if there is none.

@@ -1,87 +1,104 @@
 #include "memreg/budget.hpp"
 
-#include <new>
 #include <utility>
+
+#include "base/exhaustion.hpp"
+#include "base/fork.hpp"
 
 namespace weft::detail {
 namespace {
 
-// What the allocator and the owner's control block take, so that empty payloads are not free.
-constexpr std::size_t overhead_bytes = 64;
+// What the allocator, the owner's control block and a place in a subscriber's queue take, so that
+// empty payloads are not free.
+constexpr std::size_t overhead_bytes = 176;
 
 } // namespace
 
 struct memory_budget::refund {
   void operator()(std::byte* block) const {
     ::operator delete(block);
-    for (auto* level = budget.get(); level != nullptr; level = level->parent_.get()) {
-      level->release(charge);
+    if (budget && !made.is_inherited()) {
+      budget->release(charge);
     }
   }
 
-  std::shared_ptr<memory_budget> budget;
+  std::shared_ptr<memory_budget> budget; ///< Null after hand_over().
   std::size_t charge;
+  process_stamp made{};
 };
 
-memory_budget::memory_budget(std::size_t limit_bytes, std::shared_ptr<memory_budget> parent)
-    : limit_bytes_{limit_bytes},
-      number_{parent ? ++parent->children_ : 0},
-      parent_{std::move(parent)} {}
-
-std::shared_ptr<std::byte> memory_budget::allocate(std::size_t size) {
+std::shared_ptr<std::byte> memory_budget::allocate(std::size_t size, std::size_t kept_beside) {
+  const auto may_fail = fallible_section{};
   auto* memory = static_cast<std::byte*>(::operator new(size));
-  const auto charge = size + overhead_bytes;
-  for (auto* level = this; level != nullptr; level = level->parent_.get()) {
-    level->used_bytes_ += charge;
+  const auto charge = size + kept_beside + overhead_bytes;
+  used_bytes_ += charge;
+  if (total_) {
+    total_->charge(charge);
   }
-  return {memory, refund{shared_from_this(), charge}};
+  auto owner = std::shared_ptr<std::byte>{memory, refund{shared_from_this(), charge}};
+  if (!waiting_) {
+    stop_waiting(); // It has had its turn.
+  }
+  return owner;
 }
 
 bool memory_budget::allocated(const std::shared_ptr<void>& memory) noexcept {
   return std::get_deleter<refund>(memory) != nullptr;
 }
 
-bool memory_budget::admits(std::size_t size) const noexcept {
-  return size <= limit_bytes_ && (!parent_ || size <= parent_->limit_bytes_);
-}
-
-bool memory_budget::fits_or_wait(std::size_t size, const std::function<void()>& wake) {
-  return fits_or_enlist(size, number_, wake) &&
-         (!parent_ || parent_->fits_or_enlist(size, number_, wake));
-}
-
-void memory_budget::stop_waiting() {
-  for (auto* level = this; level != nullptr; level = level->parent_.get()) {
-    const auto lock = std::scoped_lock{level->mutex_};
-    level->waiters_.erase(number_);
+void memory_budget::hand_over(const std::shared_ptr<void>& memory) {
+  if (auto* due = std::get_deleter<refund>(memory); due != nullptr && due->budget) {
+    std::exchange(due->budget, nullptr)->release(due->charge);
   }
 }
 
-bool memory_budget::fits_or_enlist(std::size_t size, std::uint64_t waiter,
-                                   const std::function<void()>& wake) {
+bool memory_budget::admits(std::size_t size) const noexcept {
+  return size <= limit_bytes_ && (!total_ || size <= total_->limit_bytes());
+}
+
+bool memory_budget::fits_or_wait(std::size_t size, const std::function<void()>& wake) {
+  if (!fits_own_limit_or_wait(size, wake) || !admits(size)) {
+    stop_waiting();
+    return false;
+  }
+  if (total_ && (has_turn_ || !total_->is_free_for(size))) {
+    has_turn_ = true;
+    waiting_ = !total_->take_turn(turn_, size, wake);
+  }
+  return !waiting_;
+}
+
+void memory_budget::stop_waiting() {
+  waiting_ = false;
+  if (std::exchange(has_turn_, false)) {
+    total_->end_turn(turn_);
+  }
+}
+
+bool memory_budget::fits_own_limit_or_wait(std::size_t size, const std::function<void()>& wake) {
   const auto fits = [&] { return size <= limit_bytes_ && used_bytes_ <= limit_bytes_ - size; };
   if (fits()) {
     return true;
   }
   const auto lock = std::scoped_lock{mutex_};
+  wake_ = wake;
   awaited_ = true;
-  if (fits()) {
-    return true;
-  }
-  waiters_[waiter] = wake;
-  return false;
+  return fits();
 }
 
 void memory_budget::release(std::size_t size) {
   used_bytes_ -= size;
+  if (total_) {
+    total_->release(size);
+  }
   if (!awaited_) {
     return;
   }
   auto lock = std::unique_lock{mutex_};
   awaited_ = false;
-  const auto woken = std::exchange(waiters_, {});
+  const auto wake = std::exchange(wake_, nullptr);
   lock.unlock();
-  for (const auto& [waiter, wake] : woken) {
+  if (wake) {
     wake();
   }
 }

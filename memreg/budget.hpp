@@ -2,55 +2,76 @@
 
 #include <atomic>
 #include <cstddef>
-#include <cstdint>
 #include <functional>
-#include <map>
 #include <memory>
 #include <mutex>
 
+#include "memreg/shared_budget.hpp"
+
 namespace weft::detail {
 
-/// Counts the bytes that receivers hold. An endpoint's budget is also charged to its parent, the
-/// runtime's. Any thread.
+/// Counts the bytes that one receiver holds, and charges them to the runtime's `total` too, if it
+/// has one. Any thread may free them; all else is for the receiver's own thread.
 class memory_budget : public std::enable_shared_from_this<memory_budget> {
 public:
-  explicit memory_budget(std::size_t limit_bytes, std::shared_ptr<memory_budget> parent = {});
+  explicit memory_budget(std::size_t limit_bytes,
+                         std::shared_ptr<shared_budget> total = {}) noexcept
+      : limit_bytes_{limit_bytes}, total_{std::move(total)} {}
 
-  /// Uninitialised memory, charged until its last owner goes. It does not check the limit.
-  [[nodiscard]] std::shared_ptr<std::byte> allocate(std::size_t size);
+  /// Uninitialised memory, charged until its last owner goes. `kept_beside` is charged with it, for
+  /// what the caller keeps elsewhere. It does not check the limit. Throws std::bad_alloc.
+  [[nodiscard]] std::shared_ptr<std::byte> allocate(std::size_t size, std::size_t kept_beside = 0);
 
   /// Whether `memory` came from allocate().
   [[nodiscard]] static bool allocated(const std::shared_ptr<void>& memory) noexcept;
+
+  /// Stops charging for `memory`, if it came from allocate(). No other thread has it yet.
+  static void hand_over(const std::shared_ptr<void>& memory);
 
   [[nodiscard]] std::size_t used_bytes() const noexcept { return used_bytes_; }
 
   /// Whether `size` could ever fit.
   [[nodiscard]] bool admits(std::size_t size) const noexcept;
 
-  /// Whether `size` fits now. If not, `wake` is called once after the next release, in the thread
-  /// that releases. A later call replaces it.
+  /// Whether `size` may be allocated now. If not, `wake` is called once when it is worth asking
+  /// again, in the thread that makes the room. A later call replaces it.
   [[nodiscard]] bool fits_or_wait(std::size_t size, const std::function<void()>& wake);
 
-  /// Withdraws the wish to be woken.
+  /// Runs `retry`, which asks again for whatever the receiver still needs. If that is nothing, it
+  /// leaves the total's line, where it would hold the others up.
+  template <class Retry>
+  void reconsider(const Retry& retry) {
+    waiting_ = false;
+    retry();
+    if (!waiting_) {
+      stop_waiting();
+    }
+  }
+
+  [[nodiscard]] bool is_waiting() const noexcept { return waiting_; }
+
+  /// Leaves the total's line. Call it before the receiver goes.
   void stop_waiting();
 
 private:
   struct refund;
 
-  [[nodiscard]] bool fits_or_enlist(std::size_t size, std::uint64_t waiter,
-                                    const std::function<void()>& wake);
+  [[nodiscard]] bool fits_own_limit_or_wait(std::size_t size, const std::function<void()>& wake);
   void release(std::size_t size);
 
   std::size_t limit_bytes_;
-  std::atomic<std::uint64_t> children_{0};
-  std::uint64_t number_; ///< Its key among waiters, here and in the parent.
-  std::shared_ptr<memory_budget> parent_;
+  std::shared_ptr<shared_budget> total_;
+  shared_budget::turn turn_;
+  bool has_turn_ = false;
+  bool waiting_ = false; ///< The total said no to the last request.
+
   // Both are sequentially consistent: a waiter sets awaited_ and then reads used_bytes_, a release
   // does the reverse, so one of them sees the other.
   std::atomic<std::size_t> used_bytes_{0};
   std::atomic<bool> awaited_{false};
+
   std::mutex mutex_;
-  std::map<std::uint64_t, std::function<void()>> waiters_;
+  std::function<void()> wake_;
 };
 
 } // namespace weft::detail

@@ -15,12 +15,15 @@ namespace weft::detail {
 namespace {
 
 result<mapping> map(std::size_t size, int protection, int flags, int file) {
+  const auto no_fork = fork_guard{};
   void* start = ::mmap(nullptr, size, protection, flags, file, 0);
   if (start == MAP_FAILED) {
     return fail_system(errc::system_error, "mmap", errno);
   }
   ::madvise(start, size, MADV_DONTFORK);
-  return mapping{static_cast<std::byte*>(start), [size](std::byte* base) { ::munmap(base, size); }};
+  // A child may have mapped something of its own there.
+  return mapping{static_cast<std::byte*>(start),
+                 unless_inherited([size](std::byte* base) { ::munmap(base, size); })};
 }
 
 } // namespace
@@ -34,7 +37,7 @@ mapping map_private(std::size_t size) {
 }
 
 result<sealed_memory> create_sealed(std::size_t size) {
-  auto file = descriptor{::memfd_create("weft", MFD_CLOEXEC | MFD_ALLOW_SEALING)};
+  auto file = descriptor::open(::memfd_create, "weft", MFD_CLOEXEC | MFD_ALLOW_SEALING);
   if (!file) {
     return fail_system(errc::system_error, "memfd_create", errno);
   }

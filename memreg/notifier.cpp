@@ -20,31 +20,16 @@ struct process_notifier {
   std::weak_ptr<notifier> current;
 };
 
-process_notifier& this_process() {
-  static auto* const only = new process_notifier; // Never destroyed: a host may fork at exit.
-  return *only;
-}
-
 } // namespace
 
 result<std::shared_ptr<notifier>> notifier::shared() {
-  // A child has no reading thread. And while it held the descriptor, closing the parent's would
-  // not release a thread that sleeps on an event.
-  [[maybe_unused]] static const int forks_handled =
-      ::pthread_atfork([] { this_process().mutex.lock(); }, [] { this_process().mutex.unlock(); },
-                       [] {
-                         if (const auto inherited = this_process().current.lock()) {
-                           inherited->kernel_.close();
-                         }
-                         this_process().current.reset();
-                         this_process().mutex.unlock();
-                       });
-  const auto lock = std::scoped_lock{this_process().mutex};
-  if (auto running = this_process().current.lock()) {
+  auto& process = per_process<process_notifier>();
+  const auto lock = std::scoped_lock{process.mutex};
+  if (auto running = process.current.lock()) {
     return running;
   }
-  return start().map([](std::shared_ptr<notifier> started) {
-    this_process().current = started;
+  return start().map([&](std::shared_ptr<notifier> started) {
+    process.current = started;
     return started;
   });
 }
@@ -52,12 +37,12 @@ result<std::shared_ptr<notifier>> notifier::shared() {
 result<std::shared_ptr<notifier>> notifier::start(std::function<void()> before_reading) try {
   return doorbell::open().and_then([&](doorbell stop) {
     return userfault::open().map([&](userfault kernel) {
-      return std::make_shared<notifier>(std::move(kernel), std::move(stop),
-                                        std::move(before_reading));
+      return make_process_owned<notifier>(std::move(kernel), std::move(stop),
+                                          std::move(before_reading));
     });
   });
-} catch (const std::system_error& thrown) {
-  return fail(errc::system_error, std::string{"cannot start the notifier: "} + thrown.what());
+} catch (const std::system_error&) {
+  return failure{current_exception_error(errc::system_error, "cannot start the notifier")};
 }
 
 notifier::notifier(userfault kernel, doorbell stop, std::function<void()> before_reading)

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include "base/failure.hpp"
+#include "memreg/memory_traits.hpp"
 #include "memreg/registration_cache.hpp"
 
 namespace weft::detail {
@@ -27,7 +28,8 @@ result<> check_rights(rights access, rights of_region) {
   return {};
 }
 
-result<memory_traits> check_usable(const_bytes bytes, const region_options& options) {
+/// Gives whether it is writable.
+result<bool> check_usable(const_bytes bytes, const region_options& options) {
   if (options.kind != memory_kind::host) {
     return fail(errc::invalid_argument, "the region's memory kind is not known");
   }
@@ -35,14 +37,14 @@ result<memory_traits> check_usable(const_bytes bytes, const region_options& opti
     return failure{allowed.error()};
   }
   return address_range::checked(bytes).and_then([&](address_range range) {
-    return traits_of(range).and_then([&](memory_traits traits) -> result<memory_traits> {
-      if (may_write(options.access) && !traits.writable) {
+    return is_writable(range).and_then([&](bool writable) -> result<bool> {
+      if (may_write(options.access) && !writable) {
         return fail(errc::read_only_memory,
                     fmt::format("the {} bytes at {:#x} are not all writable; ask for rights::none "
                                 "or rights::remote_read",
                                 range.size(), range.begin));
       }
-      return traits;
+      return writable;
     });
   });
 }
@@ -145,9 +147,9 @@ result<region_descriptor> region_table::add(std::shared_ptr<const region_memory>
   added->domain_use = std::move(domain_use);
   const auto same_devices = std::shared_lock{devices_mutex_};
   return check_usable(whole.bytes, options)
-      .and_then([&](memory_traits traits) {
+      .and_then([&](bool writable) {
         added->range = address_range::of(whole.bytes);
-        added->writable = traits.writable;
+        added->writable = writable;
         return setting_.keys->take_for_region(options.key);
       })
       .and_then([&](held_key key) {
@@ -175,7 +177,7 @@ result<region_descriptor> region_table::add(std::shared_ptr<const region_memory>
 }
 
 result<region_descriptor> region_table::add_grant(std::uint64_t region, mutable_bytes part,
-                                                  rights access, std::weak_ptr<void> holder) {
+                                                  rights access, std::uint64_t holder) {
   const auto lock = std::scoped_lock{mutex_};
   const auto found = by_generation_.find(region);
   if (found == by_generation_.end()) {
@@ -197,7 +199,7 @@ result<region_descriptor> region_table::add_grant(std::uint64_t region, mutable_
                   part.size(),          access};
   added->bytes = part;
   added->memory = home.whole->memory;
-  added->holder = std::move(holder);
+  added->holder = holder;
   added->region = region;
   home.grants.insert(added->named.generation);
   permits_[added->named.generation] = added;
@@ -240,19 +242,15 @@ void region_table::close() {
 }
 
 result<permitted_range> region_table::resolve(const remote_range& named, rights needed,
-                                              const std::function<bool(void*)>& is_peer) {
-  auto holder = std::shared_ptr<void>{}; // It may be the last reference, so it goes after the lock.
+                                              const std::function<bool(std::uint64_t)>& is_peer) {
   const auto lock = std::scoped_lock{mutex_};
   const auto found = permits_.find(named.generation);
   if (named.incarnation != setting_.incarnation || found == permits_.end() ||
       found->second->named.key != named.key) {
     return fail(errc::invalid_key);
   }
-  if (const auto& only = found->second->holder) {
-    holder = only->lock();
-    if (!holder || !is_peer(holder.get())) {
-      return fail(errc::access_denied);
-    }
+  if (const auto& only = found->second->holder; only && !is_peer(*only)) {
+    return fail(errc::access_denied);
   }
   const auto& held = found->second->named;
   if (!includes(held.access, needed)) {

@@ -31,8 +31,8 @@ struct permit {
   region_descriptor named{};
   mutable_bytes bytes{};
   std::shared_ptr<const region_memory> memory{};
-  std::optional<std::weak_ptr<void>> holder{}; ///< Of a grant.
-  std::uint64_t region = 0;                    ///< The generation of its region.
+  std::optional<std::uint64_t> holder{}; ///< Of a grant: its endpoint's serial.
+  std::uint64_t region = 0;              ///< The generation of its region.
   std::atomic<bool> revoked{false};
 };
 
@@ -62,7 +62,7 @@ public:
                                               std::shared_ptr<void> domain_use);
 
   [[nodiscard]] result<region_descriptor> add_grant(std::uint64_t region, mutable_bytes part,
-                                                    rights access, std::weak_ptr<void> holder);
+                                                    rights access, std::uint64_t holder);
 
   /// Pins every region there, now and from now on. One that cannot be pinned is left as it is.
   void add_device(const std::shared_ptr<pinner>& device);
@@ -82,7 +82,7 @@ public:
   /// The bytes that a peer means, if it has the `needed` rights to them. `is_peer` is asked about
   /// the holder of a grant.
   [[nodiscard]] result<permitted_range> resolve(const remote_range& named, rights needed,
-                                                const std::function<bool(void*)>& is_peer);
+                                                const std::function<bool(std::uint64_t)>& is_peer);
 
   /// The pin of a region that holds `bytes`, or null. Only that of writable memory counts, since
   /// the kernel allows no window on any other.

@@ -4,6 +4,9 @@
 
 #include <algorithm>
 
+#include "base/fork.hpp"
+#include "memreg/memory_traits.hpp"
+
 namespace weft::detail {
 namespace {
 
@@ -18,8 +21,7 @@ struct cache_list {
 };
 
 cache_list& all_caches() {
-  static auto* const only = new cache_list; // Never destroyed: a host's runtime may be static.
-  return *only;
+  return per_process<cache_list>();
 }
 
 } // namespace

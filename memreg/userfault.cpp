@@ -16,17 +16,20 @@ namespace weft::detail {
 namespace {
 
 failure unavailable(std::string_view call) {
-  return fail(errc::unsupported,
-              fail_system(errc::unsupported, call, errno).value().message() +
-                  "; use Linux 5.19 or later, and allow userfaultfd in the seccomp profile");
+  auto why = fail_system(errc::system_error, call, errno);
+  return is_exhaustion(why.value())
+             ? why
+             : fail(errc::unsupported,
+                    why.value().message() +
+                        "; use Linux 5.19 or later, and allow userfaultfd in the seccomp profile");
 }
 
 } // namespace
 
 result<userfault> userfault::open() {
   auto opened = userfault{};
-  opened.file_ = descriptor{
-      static_cast<int>(::syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | UFFD_USER_MODE_ONLY))};
+  opened.file_ =
+      descriptor::open(::syscall, SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | UFFD_USER_MODE_ONLY);
   if (!opened.file_) {
     return unavailable("userfaultfd");
   }

@@ -42,9 +42,9 @@ private:
 
   [[nodiscard]] bool is_pending(std::size_t probed_bytes) const noexcept;
 
-  descriptor file_;
-  bool quick_probe_works_ = false;
   mapping probe_page_;
+  descriptor file_; ///< Closed first, or unmapping that page would wait for a reader.
+  bool quick_probe_works_ = false;
 };
 
 } // namespace weft::detail

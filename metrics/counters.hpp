@@ -60,6 +60,7 @@ struct alignas(128) shard_counters {
   counter back_pressure;
   counter undelivered_messages;
   counter callback_exceptions;
+  counter dropped_events;
   counter protocol_errors;
   counter dropped_connections;
   counter failed_dials;

@@ -1,10 +1,17 @@
 #include "metrics/exposer.hpp"
 
+#include <netdb.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <filesystem>
+
 #include <prometheus/collectable.h>
 #include <prometheus/exposer.h>
 #include <prometheus/metric_family.h>
 
 #include "base/failure.hpp"
+#include "base/fork.hpp"
 #include "base/text.hpp"
 #include "base/thread.hpp"
 
@@ -69,11 +76,35 @@ private:
   std::vector<std::shared_ptr<const metric_registry>> registries_;
 };
 
+/// prometheus-cpp does not give its socket out, so this looks for it among the open descriptors.
+int listener_of(const address& where) {
+  auto ignored = std::error_code{};
+  for (auto next = std::filesystem::directory_iterator{"/proc/self/fd", ignored};
+       next != std::filesystem::directory_iterator{}; next.increment(ignored)) {
+    const int number = std::stoi(next->path().filename());
+    auto name = sockaddr_storage{};
+    auto name_size = socklen_t{sizeof name};
+    auto host = std::array<char, NI_MAXHOST>{};
+    auto port = std::array<char, NI_MAXSERV>{};
+    int listens = 0;
+    auto size = socklen_t{sizeof listens};
+    if (::getsockopt(number, SOL_SOCKET, SO_ACCEPTCONN, &listens, &size) == 0 && listens != 0 &&
+        ::getsockname(number, reinterpret_cast<sockaddr*>(&name), &name_size) == 0 &&
+        ::getnameinfo(reinterpret_cast<sockaddr*>(&name), name_size, host.data(), host.size(),
+                      port.data(), port.size(), NI_NUMERICHOST | NI_NUMERICSERV) == 0 &&
+        host.data() == where.host && port.data() == std::to_string(where.port)) {
+      return number;
+    }
+  }
+  return -1;
+}
+
 class prometheus_exposer final : public exposer {
 public:
   prometheus_exposer(const address& where, std::shared_ptr<merging_collector> source)
       : host_{where.host}, collector_{std::move(source)}, server_{to_string(where)} {
     server_.RegisterCollectable(collector_);
+    socket_ = closed_in_children{listener_of(bound())};
   }
 
   [[nodiscard]] address bound() const override {
@@ -84,6 +115,7 @@ private:
   std::string host_;
   std::shared_ptr<merging_collector> collector_;
   prometheus::Exposer server_;
+  closed_in_children socket_;
 };
 
 } // namespace
@@ -97,12 +129,16 @@ result<std::unique_ptr<exposer>> exposer::start(
   try {
     const auto quiet = signals_blocked{};
     const auto source = std::make_shared<merging_collector>();
-    return source->add(registry).map([&]() -> std::unique_ptr<exposer> {
-      return std::make_unique<prometheus_exposer>(where, source);
-    });
-  } catch (const std::exception& thrown) {
-    return fail(errc::system_error,
-                "cannot serve metrics on " + to_string(where) + ": " + thrown.what());
+    // civetweb has two workers and a master. It does not notice if the master fails to start, and
+    // then waits for it for ever when it is stopped.
+    return check_room_for_threads(3)
+        .and_then([&] { return source->add(registry); })
+        .map([&]() -> std::unique_ptr<exposer> {
+          return std::make_unique<prometheus_exposer>(where, source);
+        });
+  } catch (const std::exception&) {
+    return failure{
+        current_exception_error(errc::system_error, "cannot serve metrics on " + to_string(where))};
   }
 }
 

@@ -112,6 +112,9 @@ private:
           &shard_counters::undelivered_messages);
     plain("weft_callback_exceptions_total", "Exceptions thrown by the host's callbacks.",
           &shard_counters::callback_exceptions);
+    plain("weft_dropped_events_total",
+          "Events dropped because their subscriber was away or behind.",
+          &shard_counters::dropped_events);
     plain("weft_protocol_errors_total",
           "Links dropped because the peer broke the protocol, or a record was damaged.",
           &shard_counters::protocol_errors);

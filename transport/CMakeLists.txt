@@ -1,4 +1,5 @@
 weft_layer(transport
+  address_race.cpp
   control_channel.cpp
   datagram_link.cpp
   epoll_reactor.cpp
@@ -27,6 +28,7 @@ weft_layer(transport
   tls/cluster_key.cpp
   tls/credential_slot.cpp
   tls/credentials.cpp
+  tls/openssl.cpp
   tls/tls_session.cpp
   verbs/completions.cpp
   verbs/device.cpp

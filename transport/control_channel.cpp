@@ -33,6 +33,14 @@ result<std::size_t> expected_record_bytes(std::string_view start) {
 
 } // namespace
 
+bool control_channel::is_authenticated() const noexcept {
+  return tls_ && tls_->established();
+}
+
+bool control_channel::claims_resumption() const noexcept {
+  return partial_.find(tls_session::resumption_hint) != std::string::npos;
+}
+
 result<> control_channel::write(const_bytes bytes) {
   const auto written = connection_->write(std::array{bytes});
   if (!written) {
@@ -54,8 +62,9 @@ result<> control_channel::write_records() {
 }
 
 result<> control_channel::begin_tls() {
-  return tls_ ? result<>{}
-              : tls_session::begin(proof_, side_).map([&](auto made) { tls_ = std::move(made); });
+  return tls_ ? result<>{} : tls_session::begin(proof_, side_, resuming_).map([&](auto made) {
+    tls_ = std::move(made);
+  });
 }
 
 result<> control_channel::send(const handshake::message& value) {
@@ -123,6 +132,7 @@ result<std::optional<handshake::message>> control_channel::receive() {
   if (!whole || !*whole) {
     return whole.map([](bool /*not yet*/) { return std::optional<handshake::message>{}; });
   }
+  ++units_taken_;
   auto unit = result<std::string>{std::exchange(partial_, {})};
   if (proof_) {
     unit = begin_tls().and_then([&] { return open_record(*unit); });

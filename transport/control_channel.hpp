@@ -28,7 +28,25 @@ public:
   /// Null without credentials.
   [[nodiscard]] const std::shared_ptr<tls_session>& security() const noexcept { return tls_; }
 
-  /// `would_block` if nothing could be written, as while a dial is under way.
+  /// Whether its next step is the key exchange, which takes milliseconds of the processor.
+  [[nodiscard]] bool needs_key_exchange() const noexcept { return proof_ && !tls_; }
+
+  [[nodiscard]] bool is_authenticated() const noexcept;
+
+  /// For a dialler, before its first send: has the ClientHello ask to be served first.
+  void announce_resumption() noexcept { resuming_ = true; }
+
+  /// For an acceptor that has read the first unit: whether that asks so. Nothing proves it.
+  [[nodiscard]] bool claims_resumption() const noexcept;
+
+  /// Reads, and does nothing with it. True once a whole unit waits for receive(): a message, or
+  /// with credentials a record.
+  [[nodiscard]] result<bool> read_unit();
+
+  /// The units that receive() has taken.
+  [[nodiscard]] std::size_t units_taken() const noexcept { return units_taken_; }
+
+  /// `would_block` if nothing could be written.
   [[nodiscard]] result<> send(const handshake::message& value);
   /// Says why, if it can. The caller then drops the connection.
   void refuse(handshake::reason why, std::uint64_t hint = 0);
@@ -39,8 +57,6 @@ private:
   [[nodiscard]] result<> write(const_bytes bytes);
   [[nodiscard]] result<> write_records();
   [[nodiscard]] result<> begin_tls();
-  /// True once `partial_` is a whole message, or with credentials a whole record.
-  [[nodiscard]] result<bool> read_unit();
   [[nodiscard]] result<std::string> open_record(const std::string& record);
 
   std::unique_ptr<stream> connection_;
@@ -49,6 +65,8 @@ private:
   std::shared_ptr<tls_session> tls_; ///< Made late, so that a silent stranger costs none.
   std::string partial_;
   std::string held_; ///< The dialler's first message, until TLS is established.
+  std::size_t units_taken_ = 0;
+  bool resuming_ = false;
 };
 
 } // namespace weft::detail

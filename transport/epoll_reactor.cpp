@@ -18,7 +18,7 @@ namespace {
 
 /// An eventfd or timerfd, which stays readable until it is read.
 struct bell final : io_watcher {
-  explicit bell(int number) : file{number} {
+  explicit bell(descriptor opened) : file{std::move(opened)} {
     if (!file) {
       throw std::system_error{errno, std::generic_category(), "eventfd or timerfd_create"};
     }
@@ -110,8 +110,9 @@ private:
   static constexpr int max_events = 64;
 
   detail::descriptor epoll_;
-  bell waker_{::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
-  bell alarm_{::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)};
+  bell waker_{detail::descriptor::open(::eventfd, 0U, EFD_CLOEXEC | EFD_NONBLOCK)};
+  bell alarm_{
+      detail::descriptor::open(::timerfd_create, CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)};
   time_point alarm_at_ = never;
   std::vector<io_watcher*> watchers_; ///< By descriptor.
   std::array<epoll_event, max_events> events_{};
@@ -120,14 +121,14 @@ private:
 } // namespace
 
 result<std::unique_ptr<reactor>> make_epoll_reactor() {
-  auto epoll = descriptor{::epoll_create1(EPOLL_CLOEXEC)};
+  auto epoll = descriptor::open(::epoll_create1, EPOLL_CLOEXEC);
   if (!epoll) {
     return fail_system(errc::system_error, "epoll_create1", errno);
   }
   try {
     return std::make_unique<epoll_reactor>(std::move(epoll));
-  } catch (const std::system_error& thrown) {
-    return fail(errc::system_error, thrown.what());
+  } catch (const std::system_error&) {
+    return failure{current_exception_error(errc::system_error)};
   }
 }
 

@@ -64,8 +64,16 @@ public:
   /// Gives back memory that an idle link does not need.
   virtual void trim() {}
 
-  /// The host has revoked memory that the peer's NIC may have a key to.
+  /// The host has revoked memory. The link recalls the keys that the peer's NIC has to it, and
+  /// returns the chunks that it knows the peer to have read.
   virtual void take_back() {}
+
+  /// Whether the peer can have read a chunk some time before this link learns of it.
+  [[nodiscard]] virtual bool hears_of_reads_late() const noexcept { return false; }
+
+  /// Asked at intervals while the link is busy. True if a backlog, which probes have to wait
+  /// behind, has been reaching the peer's host since the last call.
+  [[nodiscard]] virtual bool backlog_is_moving() { return false; }
 };
 
 struct link_context {

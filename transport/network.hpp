@@ -21,6 +21,15 @@ public:
   [[nodiscard]] virtual result<std::size_t> read(std::span<const mutable_bytes> parts) = 0;
   [[nodiscard]] virtual result<std::size_t> write(std::span<const const_bytes> parts) = 0;
 
+  /// For a stream from dial(): false while that is under way, and its error if it has failed.
+  [[nodiscard]] virtual result<bool> is_connected() const { return true; }
+
+  /// Whether the other end has closed, whatever is still unread.
+  [[nodiscard]] virtual bool has_hung_up() const noexcept { return false; }
+
+  /// Written, and not yet acknowledged by the other end's kernel.
+  [[nodiscard]] virtual std::size_t backlog_bytes() const noexcept { return 0; }
+
   /// The shortest so far, or zero if that is not known.
   [[nodiscard]] virtual duration round_trip() const { return {}; }
 
@@ -46,12 +55,14 @@ public:
   /// May block.
   [[nodiscard]] virtual resolution resolve(const address& where) = 0;
 
-  /// Never blocks. `done` runs in any thread, possibly inside this call.
-  virtual void resolve_later(const address& where, std::function<void(resolution)> done) = 0;
+  /// Never blocks. `done` runs in any thread, possibly inside this call. Names that `failed_before`
+  /// share a few threads, so that they cannot hold up the others.
+  virtual void resolve_later(const address& where, bool failed_before,
+                             std::function<void(resolution)> done) = 0;
 
   [[nodiscard]] virtual result<std::unique_ptr<listener>> listen(const address& numeric) = 0;
 
-  /// The stream turns writable when the dial has ended; if it failed, writing tells why.
+  /// The stream turns writable when the dial has ended.
   [[nodiscard]] virtual result<std::unique_ptr<stream>> dial(const address& numeric) = 0;
 };
 

@@ -44,7 +44,7 @@ result<std::size_t> stream_codec::seal_start_of(std::span<const const_bytes> par
 
 bool stream_codec::feed_sealed(const_bytes input) {
   alignas(8) std::array<std::byte, record_bytes + 8> opened; // NOLINT(*-member-init): as above.
-  while (session_->linked()) {
+  for (auto first = true; session_->linked(); first = false) {
     const auto direct = decoder_.direct_target();
     const auto target = direct.empty() ? std::span{opened}.subspan(decoder_.alignment()) : direct;
     const auto size = sealing_->open(input, target);
@@ -52,6 +52,9 @@ bool stream_codec::feed_sealed(const_bytes input) {
       return session_->break_link(size.error());
     }
     if (*size == 0) {
+      if (first) {
+        session_->note_partial_input(); // On a slow path a record takes seconds.
+      }
       return true;
     }
     if (!(direct.empty() ? decoder_.feed(target.first(*size)) : decoder_.fed_directly(*size))) {

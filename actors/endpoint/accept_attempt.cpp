@@ -16,7 +16,8 @@ public:
     epoch_ = record.epoch = incoming.wish.epoch;
     record.peer_secret = incoming.wish.proof;
     note_wishes(incoming.peer);
-    use_channel(std::move(incoming.channel), interest::read);
+    channel_.emplace(std::move(incoming.channel));
+    watch_channel();
     send(handshake::welcome{record.place.value_or(binding{}).local, state().home().ports().usable(),
                             record.own_secret});
   }

@@ -37,15 +37,13 @@ void attempt::on_deadline() {
   give_up({errc::timed_out, "the handshake did not finish in time"});
 }
 
-void attempt::use_channel(control_channel channel, interest events) {
-  channel_watch_ = {};
-  auto& connection = channel_.emplace(std::move(channel)).connection();
-  channel_watch_ = {state().loop().events(), connection.handle(), context_.watcher, events};
+void attempt::watch_channel() {
+  channel_watch_ = {state().loop().events(), channel_->connection().handle(), context_.watcher};
 }
 
 bool attempt::send(const handshake::message& message) {
   if (const auto sent = channel_->send(message); !sent) {
-    give_up(because(errc::link_lost, sent.error()));
+    give_up(is_exhaustion(sent.error()) ? sent.error() : because(errc::link_lost, sent.error()));
   }
   return !over();
 }

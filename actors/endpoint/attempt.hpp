@@ -63,11 +63,13 @@ public:
 
   virtual void on_ready();
   virtual void on_deadline();
-  virtual void on_resolved(resolution& /*addresses*/) {}
   void on_opened(result<lent_setup>& opened);
 
   /// Whether it has asked the peer for the session, and so may cross with the peer's request.
   [[nodiscard]] virtual bool has_requested() const noexcept { return false; }
+
+  /// Whether the peer has welcomed it, and so has done the costly part.
+  [[nodiscard]] virtual bool was_welcomed() const noexcept { return false; }
 
   /// The session is being given up.
   virtual void say_goodbye() {}
@@ -91,7 +93,7 @@ protected:
   [[nodiscard]] bool over() const noexcept { return outcome_.index() != 0; }
   [[nodiscard]] endpoint_state& state() const noexcept { return context_.state; }
 
-  void use_channel(control_channel channel, interest events);
+  void watch_channel();
   /// A link is encrypted if either side wants it so.
   void note_wishes(const handshake::hello& peer);
   void allow(duration time);

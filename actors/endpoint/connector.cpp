@@ -14,6 +14,9 @@ using namespace std::chrono_literals;
 
 constexpr auto min_upgrade_delay = 250ms;
 
+// How long a dial that knows some addresses waits for newer ones: RFC 8305's Resolution Delay.
+constexpr auto look_up_patience = 50ms;
+
 // How long a transport is passed over after one of its links ran out of local resources. Such a
 // link sets up well and then fails, so without this the session would never try another.
 constexpr auto shun_time = 10s;
@@ -38,7 +41,9 @@ connector::connector(endpoint_state& state, actor_ref<endpoint_interface> self, 
       owner_{&owner},
       deadline_{self_->make_timer([this] { drive([](attempt& it) { it.on_deadline(); }); })},
       alarm_{self_->make_timer([this] { on_ready(); })},
-      next_dial_{self_->make_timer([this] { dial(); })},
+      next_dial_{self_->make_timer([this] { plan_dial(); })},
+      look_up_wait_{self_->make_timer([this] { enter_window(); })},
+      admitted_{self_->make_timer([this] { begin_dial(); })},
       redial_delay_{5ms, 1s},
       upgrade_delay_{500ms, 30s} {}
 
@@ -59,8 +64,17 @@ void connector::drive(const Step& step) {
   if (!attempt_) {
     return;
   }
-  step(*attempt_);
-  if (attempt_->outcome().index() == 0) {
+  try {
+    step(*attempt_);
+  } catch (const std::exception&) { // An attempt has not touched the session.
+    attempt_->give_up(current_exception_error(errc::system_error));
+  }
+  const bool over = attempt_->outcome().index() != 0;
+  if (place_ && (over || attempt_->was_welcomed())) {
+    place_->report(now(), now() - dialled_at_, attempt_->was_welcomed());
+    place_.reset();
+  }
+  if (!over) {
     return;
   }
   auto outcome = std::move(attempt_->outcome());
@@ -79,8 +93,23 @@ void connector::on_ready() {
 }
 
 void connector::handle(address_resolved& message) {
-  if (is_current(message.attempt)) {
-    drive([&](attempt& it) { it.on_resolved(message.addresses); });
+  looking_up_since_.reset();
+  look_up_failed_ = !message.addresses;
+  auto target = *state_->target();
+  if (message.addresses) {
+    target.known.numeric = std::move(*message.addresses);
+    target.known.found_at = now();
+    state_->remember(target.known);
+  }
+  if (!plan_ || place_) {
+    return;
+  }
+  if (message.addresses || can_do_without_look_up(target)) {
+    enter_window();
+  } else {
+    plan_.reset();
+    look_up_wait_.cancel();
+    retry({message.addresses.error()});
   }
 }
 
@@ -97,17 +126,27 @@ void connector::handle(link_revoked& message) {
 }
 
 void connector::seek_link() {
-  if (!attempt_ && current_ == transport::none && next_dial_.at() == never && state_->target() &&
-      state_->may_dial()) {
+  if (!attempt_ && !plan_ && current_ == transport::none && next_dial_.at() == never &&
+      state_->target() && state_->may_dial()) {
     next_dial_.set(self_->loop().now() + redial_delay_.next(state_->node().world->random()));
   }
+}
+
+time_point connector::spared_until() const {
+  auto& node = state_->node();
+  const auto target = state_->target();
+  const auto moved_at =
+      target ? node.shards[state_->shard()].dials->line_moved_at(to_string(target->where))
+             : std::nullopt;
+  return std::max(node.storm.spares_until(),
+                  moved_at ? after(*moved_at, node.options.session_timeout) : time_point{});
 }
 
 void connector::try_for_better() {
   port_gained_ = true;
   redial_delay_.reset();
   upgrade_delay_.reset();
-  if (!attempt_ && current_ != transport::none) {
+  if (!attempt_ && !plan_ && current_ != transport::none) {
     schedule_upgrade();
   }
 }
@@ -119,7 +158,7 @@ void connector::schedule_upgrade() {
   }
 }
 
-void connector::dial() {
+void connector::plan_dial() {
   const auto target = state_->target();
   if (!target) {
     return;
@@ -142,12 +181,65 @@ void connector::dial() {
     next_dial_.set(shunned_until_);
     return;
   }
-  attempt_ = make_dial_attempt(context(), *target, std::move(plan));
+  plan_ = std::move(plan);
+  look_up(*target);
+}
+
+void connector::look_up(const dial_target& target) {
+  if (!looking_up_since_) {
+    looking_up_since_ = now();
+    state_->node().world->net().resolve_later(target.where, look_up_failed_,
+                                              [self = self_](resolution addresses) {
+                                                self->send(address_resolved{std::move(addresses)});
+                                              });
+  }
+  if (can_do_without_look_up(target)) {
+    look_up_wait_.set(*looking_up_since_ + look_up_patience);
+  }
+}
+
+/// A session's peer cannot be mistaken, so any old address will do to look for it. A new session
+/// takes whoever answers, and so needs recent ones.
+bool connector::can_do_without_look_up(const dial_target& target) const {
+  return !target.known.numeric.empty() &&
+         (state_->record().established ||
+          now() < after(target.known.found_at, state_->node().options.handshake_timeout));
+}
+
+void connector::enter_window() {
+  look_up_wait_.cancel();
+  place_.emplace(*state_->node().shards[state_->shard()].dials, to_string(state_->target()->where),
+                 state_->record().established && !upgrading_, [this] { admitted_.set(now()); });
+  if (place_->is_admitted()) {
+    begin_dial();
+  }
+}
+
+void connector::begin_dial() {
+  auto plan = *std::exchange(plan_, std::nullopt);
+  const auto target = *state_->target();
+  if (target.known.numeric.empty() || !renew_memory_reserve()) {
+    place_.reset();
+    return retry({target.known.numeric.empty() ? error{errc::unreachable} : out_of_memory()});
+  }
+  dialled_at_ = now();
+  attempt_ = make_dial_attempt(context(), target, std::move(plan));
+  drive([](attempt& it) { it.on_ready(); });
+}
+
+void connector::cancel_attempt() {
+  attempt_.reset();
+  plan_.reset();
+  place_.reset();
+  look_up_wait_.cancel();
+  admitted_.cancel();
+  upgrading_ = false;
 }
 
 void connector::succeed(agreement agreed) {
   current_ = agreed.kind;
   rails_ = agreed.rails;
+  failed_dials_ = 0;
   upgrading_ = false;
   upgrade_wanted_ = agreed.better_later || (shunned() != transport::none && shunned() != current_);
   next_dial_.cancel();
@@ -176,8 +268,8 @@ void connector::retry(const setback& what) {
 void connector::link_lost(const link_driver::loss& lost) {
   current_ = transport::none;
   next_dial_.cancel();
-  if (std::exchange(upgrading_, false)) {
-    attempt_.reset(); // It would not settle for the kind of link that has just gone.
+  if (upgrading_) {
+    cancel_attempt(); // It would not settle for the kind of link that has just gone.
   }
   if (lost.healthy) {
     redial_delay_.reset();
@@ -194,8 +286,7 @@ void connector::abandon(bool worked) {
   if (attempt_) {
     attempt_->say_goodbye();
   }
-  attempt_.reset();
-  upgrading_ = false;
+  cancel_attempt();
   current_ = transport::none;
   next_dial_.cancel();
   if (worked) {
@@ -237,12 +328,15 @@ void connector::handle(incoming_connection incoming) {
     }
     return;
   }
-  attempt_.reset();
-  upgrading_ = false;
+  cancel_attempt();
   next_dial_.cancel();
-  attempt_ = make_accept_attempt(
-      context(), std::move(incoming),
-      std::has_single_bit(state_->home().ports().usable()) ? transport::none : shunned());
+  try {
+    attempt_ = make_accept_attempt(
+        context(), std::move(incoming),
+        std::has_single_bit(state_->home().ports().usable()) ? transport::none : shunned());
+  } catch (const std::exception&) {
+    return retry({current_exception_error(errc::system_error)});
+  }
   drive([](attempt& /*it may have failed already*/) {});
 }
 

@@ -15,7 +15,7 @@ full_entry entry_for(const operation& ended) noexcept {
 
 error error_of(const answer& given) {
   if (given.status != errc::remote_error || given.bytes.size() < sizeof(std::uint64_t)) {
-    return error{given.status};
+    return peer_error(given.status);
   }
   const auto text = given.bytes.subspan(sizeof(std::uint64_t));
   return {given.status, escaped({reinterpret_cast<const char*>(text.data()), text.size()}),
@@ -42,9 +42,6 @@ delivery::delivery(endpoint_state& owner, domain_state& home, std::size_t shard)
 
 delivery::~delivery() {
   budget_->stop_waiting();
-  if (reply_budget_) {
-    reply_budget_->stop_waiting();
-  }
 }
 
 [[gnu::flatten]] errc delivery::deliver(message_id id, const_bytes body, receive_buffer* landed) {
@@ -63,8 +60,16 @@ delivery::~delivery() {
 }
 
 [[gnu::noinline]] bool delivery::over_budget() {
+  // Messages that are charged already have to go on: the first in line may be waiting for their
+  // bytes.
+  const auto is_charged = [](const landing& place) {
+    return memory_budget::allocated(place.owner);
+  };
+  if (!retained_ || owner_->conversation().in().has_landing(is_charged)) {
+    return false;
+  }
   // Only those who retain are held, so that one endpoint's hoard does not stop the others.
-  retained_ = retained_ && !budget_->fits_or_wait(1, waker());
+  retained_ = !budget_->fits_or_wait(1, waker());
   return retained_;
 }
 
@@ -113,53 +118,72 @@ result<receive_buffer> delivery::supply(message_id id, std::size_t size) {
 
 result<receive_buffer> delivery::allocate_reply(std::size_t size) {
   if (!reply_budget_) {
-    reply_budget_ = std::make_shared<memory_budget>(home_->node().options.receive_budget_bytes,
-                                                    home_->node().receive_budget);
+    reply_budget_ = std::make_shared<memory_budget>(home_->node().options.receive_budget_bytes);
   }
-  return allocate_from(*reply_budget_, size);
+  return allocate_from(*reply_budget_, size, 0, 0);
 }
 
-result<receive_buffer> delivery::allocate_from(memory_budget& budget, std::size_t size) {
-  if (!budget.admits(size)) {
+result<receive_buffer> delivery::allocate_from(memory_budget& budget, std::size_t size,
+                                               std::size_t headroom, std::size_t kept_beside) {
+  if (!budget.admits(size + kept_beside)) {
     return fail(errc::message_too_large);
   }
-  if (!budget.fits_or_wait(size, waker())) {
+  if (!budget.fits_or_wait(size + kept_beside, waker())) {
     return fail(errc::would_block);
   }
   try {
-    auto block = budget.allocate(payload_offset() + size);
-    return receive_buffer{{block.get() + payload_offset(), size}, std::move(block)};
+    auto block = budget.allocate(headroom + size, kept_beside);
+    return receive_buffer{{block.get() + headroom, size}, std::move(block)};
   } catch (const std::bad_alloc&) {
-    return fail(errc::message_too_large);
+    budget.stop_waiting();
+    return failure{out_of_memory()};
   }
 }
 
 void delivery::rejected(message_id id, errc why) {
+  const auto whole = critical_section{};
   counters_->undelivered_messages.add();
   const auto cause = why == errc::handler_failed
                          ? error{why, "the handler threw: " + escaped(thrown_)}
-                         : error{why};
+                     : why == errc::system_error ? out_of_memory()
+                                                 : error{why};
   emit({.kind = event_kind::delivery_failed, .cause = cause, .id = id});
 }
 
-void delivery::fill_large(parcel& empty, const_bytes bytes, const std::shared_ptr<void>& owner) {
-  if (owner) {
-    empty.outside_ = {owner, bytes.data()};
-  } else {
+std::shared_ptr<std::byte> delivery::copy_request(const_bytes bytes) noexcept {
+  try {
     auto block = budget_->allocate(bytes.size());
     copy_bytes(block.get(), bytes);
-    empty.outside_ = std::move(block);
+    return block;
+  } catch (const std::bad_alloc&) {
+    budget_->stop_waiting();
+    return nullptr;
   }
+}
+
+result<parcel> delivery::as_reply(const_bytes bytes, const std::shared_ptr<void>& owner) noexcept {
+  auto made = result<parcel>{};
+  if (owner || fits_in_parcel(bytes.size())) [[likely]] {
+    if (owner) {
+      memory_budget::hand_over(owner);
+    }
+    fill(*made, bytes, owner);
+    return made;
+  }
+  try {
+    const auto may_fail = fallible_section{};
+    // NOLINTNEXTLINE(*-c-arrays)
+    const auto copy = std::make_shared_for_overwrite<std::byte[]>(bytes.size());
+    fill(*made, {copy.get(), copy_bytes(copy.get(), bytes)}, copy);
+  } catch (const std::bad_alloc&) {
+    made = failure{out_of_memory()};
+  }
+  return made;
 }
 
 void delivery::replied(const callback<parcel>& done, const_bytes reply) {
   traffic_->operations[operation_kind::call].received_bytes.add(reply.size());
-  const auto wrapped = [&] {
-    auto made = result<parcel>{};
-    fill(*made, reply, nullptr);
-    return made;
-  };
-  call_host(*counters_, [&] { done(wrapped()); });
+  call_host(*counters_, [&] { done(as_reply(reply, nullptr)); });
 }
 
 void delivery::complete(operation ended, const result<>& outcome) {
@@ -178,6 +202,7 @@ void delivery::complete(operation ended, const result<>& outcome) {
 }
 
 void delivery::answered(operation& ended, const answer& given) {
+  const auto whole = critical_section{};
   if (given.status != errc::none) [[unlikely]] {
     complete(std::move(ended), failure{error_of(given)});
     return;
@@ -187,14 +212,15 @@ void delivery::answered(operation& ended, const answer& given) {
       ended.kind == operation_kind::atomic ? load<std::uint64_t>(given.bytes.data()) : 0;
   traffic_->operations[ended.kind].received_bytes.add(is_call ? given.bytes.size()
                                                               : ended.targets.size());
-  auto reply = parcel{};
-  if (is_call) {
-    fill(reply, given.bytes, given.owner);
+  auto reply = is_call ? as_reply(given.bytes, given.owner) : parcel{};
+  if (!reply) [[unlikely]] {
+    complete(std::move(ended), failure{reply.error()});
+    return;
   }
   if (ended.report.side) {
     auto entry = entry_for(ended);
     entry.data = found;
-    entry.reply = is_call ? std::make_shared<parcel>(reply) : nullptr;
+    entry.reply = is_call ? std::make_shared<parcel>(*reply) : nullptr;
     ended.report.side->finish(ended.report, std::move(entry));
   }
   const auto tell = [&]<class Callback>(Callback& done) {
@@ -210,6 +236,7 @@ void delivery::answered(operation& ended, const answer& given) {
 }
 
 void delivery::put_failed(std::shared_ptr<const message_number> put) {
+  const auto whole = critical_section{};
   if (owner_->queue().push_absolution(std::move(put)) == intake::admission::first) {
     owner_->announce(work_submitted{});
   }

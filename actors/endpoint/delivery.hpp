@@ -35,24 +35,40 @@ public:
     return call_host(*counters_, handler, &thrown_);
   }
 
+  /// With headroom, so that message::retain can hand it over.
   [[nodiscard]] result<receive_buffer> allocate(std::size_t size) {
-    return allocate_from(*budget_, size);
+    return allocate_from(*budget_, size, payload_offset(), 0);
   }
+
+  /// `kept_beside` is what the matcher's tables take for it.
+  [[nodiscard]] result<receive_buffer> allocate_unexpected(std::size_t size,
+                                                           std::size_t kept_beside) {
+    return allocate_from(*budget_, size, 0, kept_beside);
+  }
+
+  [[nodiscard]] memory_budget& budget() const noexcept { return *budget_; }
 
   /// Whether a small request may be copied now. Only an endpoint that holds something is made to
   /// wait, so that one's hoard does not stop the others.
   [[nodiscard]] bool has_room_for_request(std::size_t size) {
-    return size <= sizeof(parcel::inside_) || budget_->used_bytes() == 0 ||
-           budget_->fits_or_wait(size, waker());
+    return budget_->used_bytes() == 0 || budget_->fits_or_wait(size, waker());
   }
 
-  /// With `owner` null, it copies.
-  void fill(parcel& empty, const_bytes bytes, const std::shared_ptr<void>& owner) {
+  /// Whether fill() needs no owner for that many bytes.
+  [[nodiscard]] static constexpr bool fits_in_parcel(std::size_t size) noexcept {
+    return size <= sizeof(parcel::inside_);
+  }
+
+  /// A copy that is charged to the receive budget. Null if there is no memory.
+  [[nodiscard]] std::shared_ptr<std::byte> copy_request(const_bytes bytes) noexcept;
+
+  /// With `owner` null, it copies bytes that fit in the parcel itself.
+  static void fill(parcel& empty, const_bytes bytes, const std::shared_ptr<void>& owner) noexcept {
     empty.size_ = bytes.size();
-    if (!owner && bytes.size() <= empty.inside_.size()) {
-      copy_bytes(empty.inside_.data(), bytes);
+    if (owner) {
+      empty.outside_ = {owner, bytes.data()};
     } else {
-      fill_large(empty, bytes, owner);
+      copy_bytes(empty.inside_.data(), bytes);
     }
   }
 
@@ -75,14 +91,20 @@ public:
 
   void emit(endpoint_event event);
 
+  /// Whether the event that is being emitted is the endpoint's first.
+  [[nodiscard]] bool is_first_event() const noexcept { return events_ == 1; }
+
   /// Asks the host whether it wants this peer.
   [[nodiscard]] bool approve();
 
   void count_on(traffic_counters& counters) noexcept { traffic_ = &counters; }
 
 private:
-  [[nodiscard]] result<receive_buffer> allocate_from(memory_budget& budget, std::size_t size);
-  void fill_large(parcel& empty, const_bytes bytes, const std::shared_ptr<void>& owner);
+  [[nodiscard]] result<receive_buffer> allocate_from(memory_budget& budget, std::size_t size,
+                                                     std::size_t headroom, std::size_t kept_beside);
+  /// The reply is the caller's own memory from here on, and is charged to no budget.
+  [[nodiscard]] static result<parcel> as_reply(const_bytes bytes,
+                                               const std::shared_ptr<void>& owner) noexcept;
   void log(const endpoint_event& event) const;
   [[nodiscard]] std::size_t payload_offset() const noexcept;
 
@@ -92,11 +114,12 @@ private:
   shard_counters* counters_;
   traffic_counters* traffic_;
   std::shared_ptr<memory_budget> budget_;
-  /// Made for the first large reply. Apart, so that unread messages hold up none.
+  /// For large replies while they land. Apart, so that unread messages hold up none.
   std::shared_ptr<memory_budget> reply_budget_;
   receive_buffer* landed_ = nullptr; ///< Of the message being delivered, until it is handed over.
   std::string thrown_;               ///< By the last handler or supplier that threw.
-  bool retained_ = false;            ///< Since the budget was last seen to have room.
+  std::uint64_t events_ = 0;
+  bool retained_ = false; ///< Since the budget was last seen to have room.
 };
 
 } // namespace weft::detail

@@ -6,6 +6,7 @@
 
 #include "actors/endpoint/endpoint_state.hpp"
 #include "base/text.hpp"
+#include "transport/address_race.hpp"
 
 namespace weft::detail {
 namespace {
@@ -19,31 +20,33 @@ class dial_attempt final : public attempt {
 public:
   dial_attempt(attempt_context context, dial_target target, dial_plan plan)
       : attempt{std::move(context)}, target_{std::move(target)}, plan_{std::move(plan)} {
-    state().node().world->net().resolve_later(
-        target_.where, [self = context_.self, number = id()](resolution addresses) {
-          self->send(address_resolved{number, std::move(addresses)});
-        });
+    auto order = interleave_families(target_.known.numeric);
+    if (const auto last = std::ranges::find(order, target_.known.last_used); last != order.end()) {
+      std::rotate(order.begin(), last, std::next(last));
+    }
+    // An address that accepts a connection and then says nothing would win every race.
+    std::rotate(order.begin(),
+                order.begin() + static_cast<std::ptrdiff_t>(plan_.rotation % order.size()),
+                order.end());
+    begin_race(std::move(order));
   }
 
   [[nodiscard]] bool has_requested() const noexcept override { return stage_ >= stage::requested; }
-
-  void on_resolved(resolution& addresses) override {
-    if (!addresses) {
-      give_up(addresses.error());
-      return;
-    }
-    addresses_ = std::move(*addresses);
-    dial_next({});
-  }
+  [[nodiscard]] bool was_welcomed() const noexcept override { return stage_ > stage::requested; }
 
   void on_ready() override {
-    if (stage_ != stage::dialling) {
+    if (stage_ == stage::dialling) {
+      advance_race();
+    } else if (stage_ == stage::connected) {
+      if (!turn_.is_linked()) {
+        send_hello();
+      }
+    } else {
+      const bool unanswered = channel_->units_taken() == 0;
       attempt::on_ready();
-    } else if (const auto sent = channel_->send(state().home().hello())) {
-      stage_ = stage::greeting;
-      channel_watch_.want(interest::read);
-    } else if (sent.error().code() != errc::would_block) {
-      dial_next(sent.error());
+      if (unanswered && !over() && channel_ && channel_->units_taken() != 0) {
+        allow(state().node().options.handshake_timeout); // It has had to wait for its turn there.
+      }
     }
   }
 
@@ -54,8 +57,8 @@ public:
               ? result<>{}
               : fail(errc::timed_out,
                      "a full-size packet did not cross it in time; check the route and the MTU"));
-    } else if (stage_ <= stage::dialling) {
-      give_up({errc::unreachable, "cannot reach " + to_string(target_.where) + ": no answer"});
+    } else if (stage_ == stage::dialling) {
+      cannot_reach({errc::unreachable, "no answer"});
     } else {
       attempt::on_deadline();
     }
@@ -69,8 +72,8 @@ public:
 
 private:
   enum class stage : std::uint8_t {
-    resolving,
     dialling,
+    connected, ///< With credentials, it waits here for its key exchange.
     greeting,
     requested,
     opening,
@@ -86,21 +89,76 @@ private:
     return record().established ? action::retry : action::close;
   }
 
-  void dial_next(error last) {
-    while (dialled_ < addresses_.size()) {
-      const auto& next = addresses_[(plan_.rotation + dialled_++) % addresses_.size()];
-      auto connection = state().node().world->net().dial(next);
-      if (connection) {
-        stage_ = stage::dialling;
-        use_channel(control_channel{std::move(*connection), role::dialler,
-                                    state().home().proof().current()},
-                    interest::read_and_write);
-        return;
-      }
-      last = connection.error();
+  void begin_race(std::vector<address> candidates) {
+    stage_ = stage::dialling;
+    race_.emplace(state().node().world->net(), std::move(candidates), state().loop().events(),
+                  context_.watcher);
+  }
+
+  void advance_race() {
+    auto won = race_->advance(state().loop().now());
+    if (!won) {
+      return cannot_reach(won.error());
     }
-    give_up(
-        {errc::unreachable, "cannot reach " + to_string(target_.where) + ": " + last.message()});
+    if (!*won) {
+      return context_.watcher.wake_by(race_->next_dial_at());
+    }
+    const auto& last = target_.known.last_used;
+    overtook_last_used_ = last && race_->is_in_the_running(*last);
+    reached_ = (*won)->where;
+    channel_.emplace(std::move((*won)->connection), role::dialler,
+                     state().home().proof().current());
+    race_.reset();
+    stage_ = stage::connected;
+    if (record().established && !plan_.upgrade) {
+      channel_->announce_resumption();
+    }
+    if (channel_->needs_key_exchange()) {
+      context_.deadline.cancel();
+      state().node().shards[state().shard()].key_exchanges->enqueue(turn_, record().established);
+    } else {
+      send_hello();
+    }
+  }
+
+  void send_hello() {
+    allow(state().node().options.handshake_timeout);
+    if (const auto sent = channel_->send(state().home().hello()); !sent) {
+      return cannot_reach(sent.error());
+    }
+    stage_ = stage::greeting;
+    watch_channel();
+  }
+
+  void cannot_reach(const error& why) {
+    if (met_another_) {
+      return give_up(error{errc::peer_restarted}, action::reset);
+    }
+    give_up({errc::unreachable, "cannot reach " + to_string(target_.where) + ": " + why.message(),
+             why.cause()});
+  }
+
+  /// Whether the address may be another node's by now, since the name could not be looked up again.
+  [[nodiscard]] bool is_address_stale() const noexcept {
+    return !plan_.upgrade && record().established && target_.known.found_at < record().unlinked_at;
+  }
+
+  /// The greeting shows another process than the session's. That ends the session, unless its peer
+  /// may still be where this dial did not look.
+  void handle_another_process() {
+    if (is_address_stale()) {
+      state().remember({});
+      give_up({errc::unreachable, "another process answers at the peer's last known address"});
+    } else if (overtook_last_used_) {
+      met_another_ = true;
+      channel_watch_ = {};
+      channel_.reset();
+      allow(state().node().options.handshake_timeout);
+      begin_race({*target_.known.last_used});
+      advance_race();
+    } else {
+      give_up(error{errc::peer_restarted}, action::reset);
+    }
   }
 
   void handle(handshake::message& message) override {
@@ -139,8 +197,7 @@ private:
     if (const auto place = record().place;
         place && (place->peer.incarnation != peer.incarnation || place->peer.name != peer.name)) {
       if (record().established) {
-        give_up(error{errc::peer_restarted}, action::reset);
-        return;
+        return handle_another_process();
       }
       unbind({});
     }
@@ -212,9 +269,15 @@ private:
 
   void handle_welcome(const handshake::welcome& welcome) {
     if (!table().confirm(place_, welcome.endpoint)) {
-      give_up({errc::session_reset, "the peer has another endpoint in this session's place"},
-              action::reset);
-      return;
+      const auto why =
+          error{errc::session_reset, "the peer has another endpoint in this session's place"};
+      if (record().established) {
+        return give_up(why, action::reset);
+      }
+      // A request that was meant for an earlier process at this address has made the place.
+      say_goodbye();
+      unbind({});
+      return give_up(why);
     }
     if (!record().admits(welcome.proof)) {
       give_up({errc::authentication_failed,
@@ -224,6 +287,9 @@ private:
     record().peer_secret = welcome.proof;
     record().epoch = epoch_;
     peer_transports_ = welcome.transports;
+    auto known = state().target()->known;
+    known.last_used = reached_;
+    state().remember(std::move(known));
     propose_next({});
   }
 
@@ -233,6 +299,7 @@ private:
     allow(state().node().options.handshake_timeout);
     while (true) {
       if (failed) {
+        exhausted_ = exhausted_ || is_exhaustion(failed);
         hope_ = hope_ || failed.code() != errc::unreachable;
         reasons_ += fmt::format("; {}: {}", to_string(kind_), failed.message());
       }
@@ -256,8 +323,10 @@ private:
       channel_->refuse(handshake::reason::no_transport);
     }
     give_up({errc::transport_unavailable,
-             fmt::format("no transport works with {}{}{}", to_string(target_.where), reasons_,
-                         tcp_was_tried ? "" : "; allow one that both can use, such as tcp")},
+             fmt::format(
+                 "no transport works with {}{}{}", to_string(target_.where), reasons_,
+                 tcp_was_tried || exhausted_ ? "" : "; allow one that both can use, such as tcp"),
+             exhausted_ ? errc::limit_reached : errc::none},
             next);
   }
 
@@ -303,14 +372,18 @@ private:
 
   dial_target target_;
   dial_plan plan_;
-  stage stage_ = stage::resolving;
-  std::vector<address> addresses_;
-  std::size_t dialled_ = 0;
+  stage stage_ = stage::dialling;
+  std::optional<address_race> race_;
+  address reached_;
+  bool overtook_last_used_ = false; ///< The race had not ruled that address out.
+  bool met_another_ = false;        ///< This is the second race, for that address alone.
+  key_exchange_pacer::ticket turn_{[this] { context_.watcher.on_ready(); }};
   binding place_;
   std::uint32_t peer_transports_ = 0;
   std::size_t tried_ = 0;
   std::string reasons_;
-  bool hope_ = false; ///< A candidate failed for a reason that may pass.
+  bool exhausted_ = false; ///< A candidate failed at one of the process's limits.
+  bool hope_ = false;      ///< A candidate failed for a reason that may pass.
 };
 
 } // namespace

@@ -17,7 +17,8 @@ struct dial_plan {
   std::size_t current_rails = 0;
 };
 
-/// Resolves, dials, greets, asks for the session, and proposes transports until one works.
+/// Races the target's known addresses, greets, asks for the session, and proposes transports until
+/// one works. It begins at its first on_ready().
 [[nodiscard]] std::unique_ptr<attempt> make_dial_attempt(attempt_context context,
                                                          const dial_target& target, dial_plan plan);
 

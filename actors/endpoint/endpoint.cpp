@@ -1,5 +1,6 @@
 #include <weft/endpoint.hpp>
 
+#include <exception>
 #include <numeric>
 
 #include "actors/operations/send_path.hpp"
@@ -18,15 +19,17 @@ operation operation_with(completion done) {
 
 /// `borrowed`, unless empty, is the message and stays valid until `done`.
 template <class Fill>
-result<> send_any(endpoint_state* handle, message_id id, std::size_t size, const Fill& fill,
+result<> send_any(const caller_handle& handle, message_id id, std::size_t size, const Fill& fill,
                   const_bytes borrowed, completion done, const operation_options& options) {
   if (handle == nullptr) {
     return fail(errc::closed);
   }
   auto op = operation_with(std::move(done));
-  return submit(
-      handle->current(), {.id = id, .payload_bytes = size, .length = size}, fill,
-      [borrowed] { return scattered{borrowed}; }, op, options);
+  return unless_out_of_memory([&] {
+    return submit(
+        handle->current(), {.caller = handle, .id = id, .payload_bytes = size, .length = size},
+        fill, [borrowed] { return scattered{borrowed}; }, op, options);
+  });
 }
 
 auto copier(const_bytes bytes) {
@@ -70,7 +73,12 @@ endpoint::~endpoint() {
   if (state_ && state_->is_direct() && bytes.size() < large_message_bytes &&
       state_->bound().get() == nullptr) [[likely]] {
     auto& out = state_->conversation().out();
-    auto* body = out.reserve(bytes.size());
+    std::byte* body = nullptr;
+    try {
+      body = out.reserve(bytes.size());
+    } catch (const std::bad_alloc&) {
+      return failure{out_of_memory()};
+    }
     if (body == nullptr) {
       return refuse(*state_);
     }
@@ -87,8 +95,7 @@ result<> endpoint::send(message_id id, std::span<const std::byte> bytes, complet
                         const operation_options& options) const {
   // Without a completion, the caller could never know when it has its bytes back.
   const auto borrowed = done ? bytes : const_bytes{};
-  return send_any(state_.get(), id, bytes.size(), copier(bytes), borrowed, std::move(done),
-                  options);
+  return send_any(state_, id, bytes.size(), copier(bytes), borrowed, std::move(done), options);
 }
 
 result<> endpoint::send_parts(message_id id, std::span<const std::span<const std::byte>> parts,
@@ -102,12 +109,26 @@ result<> endpoint::send_parts(message_id id, std::span<const std::span<const std
       end = copy_bytes(end, part);
     }
   };
-  return send_any(state_.get(), id, size, gather, {}, std::move(done), options);
+  return send_any(state_, id, size, gather, {}, std::move(done), options);
 }
 
 result<> endpoint::send_packed(message_id id, std::size_t size, const packer& pack, completion done,
                                const operation_options& options) const {
-  return send_any(state_.get(), id, size, pack, {}, std::move(done), options);
+  auto thrown = std::exception_ptr{}; // The packer's own std::bad_alloc passes through too.
+  const auto fill = [&](mutable_bytes target) {
+    try {
+      const auto outside = host_section{};
+      pack(target);
+    } catch (const std::bad_alloc&) {
+      thrown = std::current_exception();
+      throw;
+    }
+  };
+  auto sent = send_any(state_, id, size, fill, {}, std::move(done), options);
+  if (thrown) {
+    std::rethrow_exception(thrown);
+  }
+  return sent;
 }
 
 result<> endpoint::when_writable(completion done, const operation_options& options) const {
@@ -115,12 +136,15 @@ result<> endpoint::when_writable(completion done, const operation_options& optio
     return fail(errc::closed);
   }
   auto op = operation_with(std::move(done));
-  set_limits(*state_, op, options);
-  return enqueue(*state_, [&](intake& queue) { return queue.push_writer(op); });
+  return unless_out_of_memory([&] {
+    set_limits(*state_, op, options);
+    return enqueue(*state_, [&](intake& queue) { return queue.push_writer(state_, op); });
+  });
 }
 
 result<> endpoint::bind(const bindings& wanted) const {
-  return state_ ? state_->current().bound().set(wanted) : fail(errc::closed);
+  return state_ ? set_up([&] { return state_->current().bound().set(wanted); })
+                : fail(errc::closed);
 }
 
 credit_levels endpoint::credits() const noexcept {
@@ -141,8 +165,20 @@ void endpoint::resume_delivery() const {
 
 void endpoint::acknowledge_reset() const {
   if (state_) {
-    state_->current().queue().open_if(errc::session_reset);
+    state_->current().queue().acknowledge_reset(state_);
   }
+}
+
+endpoint endpoint::begin_resync() const {
+  if (!state_) {
+    return {};
+  }
+  auto passing = state_->handle();
+  const auto reset = state_->current().queue().last_reset();
+  passing.state_ = persistently([&] {
+    return caller_handle{state_.get(), resync_pass{state_, reset}};
+  });
+  return passing;
 }
 
 void endpoint::drop_link() const {

@@ -18,8 +18,8 @@ public:
       self_->quit();
       return;
     }
-    if (state_->record().suspect) {
-      reset({errc::actor_failed, "the session was lost with a failed actor"});
+    if (const auto why = state_->record().distrust) {
+      reset(why);
     } else if (state_->record().linked) {
       state_->note_link_lost({errc::actor_failed, "the endpoint's actor was restarted"}, true);
     }
@@ -30,6 +30,7 @@ public:
       self_->send(operation_cancelled{});
       self_->send(delivery_changed{});
       self_->send(close_requested{});
+      state_->take_back();
       state_->measure();
       await_link();
     }
@@ -106,6 +107,7 @@ private:
   /// Lends the state to this life for as long as its members exist.
   struct lease {
     explicit lease(endpoint_actor& actor) : state{actor.state_.get()} {
+      actor.self_->on_exception([lent = state](const error& why) { lent->distrust_session(why); });
       state->lend_to(actor.self_, &actor.driver_, &actor.deadlines_);
     }
     lease(const lease&) = delete;
@@ -121,16 +123,29 @@ private:
     }
     const auto facts = link_facts{agreed.kind, agreed.epoch, agreed.rails,
                                   agreed.sealing != nullptr, agreed.rdma_failed};
-    driver_.start(std::move(agreed));
+    try {
+      driver_.start(std::move(agreed));
+    } catch (const std::exception&) { // It has left the session as it was, but for its old link.
+      return fail_to_start(facts.kind, current_exception_error(errc::link_lost));
+    }
     session_deadline_.cancel();
     state_->note_link(facts);
     serve();
   }
 
+  void fail_to_start(transport kind, const error& why) {
+    if (state_->record().linked) {
+      state_->note_link_lost(why, true);
+    }
+    state_->note_failed_dial(why);
+    connector_.link_lost({why, kind, false, false});
+    await_link();
+  }
+
   void on_setback(const setback& what) override {
     if (what.next == setback::action::merge) {
-      state_->merge_into(what.heir);
-      self_->quit();
+      // One that is closing is skipped, as it would be a moment later.
+      state_->merge_into(what.heir) ? self_->quit() : connector_.seek_link();
     } else if (what.next == setback::action::close) {
       stop_links();
       state_->end(what.why);
@@ -162,6 +177,9 @@ private:
 
   /// Takes an orderly close as far as it can go now.
   void review() {
+    if (state_->record().distrust) {
+      return; // This life is over, and the next resets the session.
+    }
     auto& talk = state_->conversation();
     if (talk.peer_aborted()) {
       return abort(talk.peer_leaving()
@@ -245,6 +263,9 @@ private:
   }
 
   void on_session_timeout() {
+    if (const auto until = connector_.spared_until(); until > self_->loop().now()) {
+      return session_deadline_.set(until);
+    }
     const auto limit = std::chrono::duration<double>{state_->node().options.session_timeout};
     const auto last = state_->info().last_error;
     abort({errc::timed_out, fmt::format("no link to the peer for {:g} s{}", limit.count(),
@@ -278,7 +299,10 @@ result<> start_endpoint(const std::shared_ptr<endpoint_state>& state) {
           return std::make_unique<endpoint_actor>(std::move(self), state);
         });
     spec.restart = restart_kind::transient;
-    spec.orphaned = [state] { state->distrust_session(); };
+    spec.orphaned = [state] {
+      state->distrust_session({errc::actor_failed, "the session was lost with a failed actor"});
+    };
+    spec.given_up = [state](const error& why) { state->end(why); };
     node.tree.add(shard.endpoint_supervisor, std::move(spec));
   };
   return state->nics().begin(state->home()).and_then([&] {

@@ -12,6 +12,7 @@ bool is_orderly(const error& cause) noexcept {
 std::uint64_t endpoint_state::abort_session(const error& cause, const error& gate) {
   auto left = intake_.evict(gate);
   served_.calls().end_session();
+  delivery_.budget().stop_waiting();
   if (const auto place = std::exchange(record_.place, std::nullopt)) {
     home_->connections().close(*place);
   }
@@ -41,10 +42,12 @@ void endpoint_state::reset(const error& cause) {
   info_.last_error = cause;
   lock.unlock();
 
+  // First, so that a receive which a completion below posts is one of the next session's.
+  const auto ended_key = session_key_.exchange(node().session_keys_made++);
   const auto unconfirmed = abort_session(cause, gate);
   begin_session();
   measure();
-  home_->receives().end_source(serial_, because(errc::session_reset, cause));
+  home_->receives().end_source(ended_key, because(errc::session_reset, cause));
   delivery_.emit({.kind = event_kind::reset, .cause = cause, .unconfirmed = unconfirmed});
 }
 
@@ -64,7 +67,8 @@ void endpoint_state::end(const error& cause) {
   measure();
   nics_ = {};
   leave_line();
-  home_->receives().end_source(serial_,
+  wake_pairing_waiters();
+  home_->receives().end_source(session_key_,
                                cause.code() == errc::closed ? cause : because(errc::closed, cause));
   if (approved_) {
     delivery_.emit({.kind = event_kind::closed, .cause = cause, .unconfirmed = unconfirmed});
@@ -72,13 +76,16 @@ void endpoint_state::end(const error& cause) {
   node().endpoints.remove(*this, is_orderly(cause));
 }
 
-void endpoint_state::merge_into(const std::shared_ptr<endpoint_state>& heir) {
+bool endpoint_state::merge_into(const std::shared_ptr<endpoint_state>& heir) {
   auto merged = false;
   {
     const auto locks = std::scoped_lock{mutex_, heir->mutex_};
     merged = heir->info_.status != endpoint_status::closed && intake_.move_to(heir->intake_, [&] {
       heir_handle_ = heir->handle();
       heir->target_ = target_;
+      heir->merged_serials_.push_back(serial_);
+      heir->merged_serials_.insert(heir->merged_serials_.end(), merged_serials_.begin(),
+                                   merged_serials_.end());
       heir->info_.peer_address = info_.peer_address;
       heir->closing_ = closing_;
       heir->bound_.adopt(bound_);
@@ -88,10 +95,9 @@ void endpoint_state::merge_into(const std::shared_ptr<endpoint_state>& heir) {
     });
   }
   if (!merged) {
-    end({errc::peer_closed, "the session that this connect pairs with is closing"});
-    return;
+    return false;
   }
-  home_->receives().rename(serial_, heir->serial_);
+  home_->receives().rename(session_key_, *heir);
   if (paused_) {
     heir->set_paused(true);
   }
@@ -101,7 +107,9 @@ void endpoint_state::merge_into(const std::shared_ptr<endpoint_state>& heir) {
   measure();
   nics_ = {};
   leave_line();
+  wake_pairing_waiters();
   node().endpoints.remove(*this, true);
+  return true;
 }
 
 } // namespace weft::detail

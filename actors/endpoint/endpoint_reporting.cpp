@@ -39,8 +39,9 @@ void endpoint_state::note_peer(const handshake::hello& peer, const binding& plac
 void endpoint_state::note_failed_dial(const error& why) {
   counters_->failed_dials.add();
   node().log.write(
-      record_.established && why.code() == errc::authentication_failed ? log_level::warning
-                                                                       : log_level::debug,
+      is_exhaustion(why) || (record_.established && why.code() == errc::authentication_failed)
+          ? log_level::warning
+          : log_level::debug,
       [&] { return "no link to " + to_string(info().peer_address) + ": " + why.message(); });
   const auto lock = std::scoped_lock{mutex_};
   info_.last_error = why;
@@ -55,11 +56,14 @@ void endpoint_state::note_link(const link_facts& added) {
   const auto kind = added.kind;
   const auto before = info().link;
   auto event = endpoint_event{.kind = event_kind::connected};
+  const auto now = loop_->events().now();
+  const auto waited = record_.linked ? duration{} : now - record_.unlinked_at;
+  node().storm.note_link(now, waited);
   if (std::exchange(record_.established, true)) {
     event.kind = event_kind::resumed;
     event.cause =
         record_.linked ? error{errc::link_lost, "a newer link took its place"} : record_.link_error;
-    event.pause = record_.linked ? duration{} : loop_->events().now() - record_.unlinked_at;
+    event.pause = waited;
     counters_->on(kind).reconnects.add();
     counters_->on(kind).failovers.add(
         (kind == before ? added.rails < rails_ : rank_of(kind) > rank_of(before)) ? 1 : 0);
@@ -80,6 +84,7 @@ void endpoint_state::note_link(const link_facts& added) {
     info_.reconnects += event.kind == event_kind::resumed ? 1 : 0;
   }
   measure();
+  wake_pairing_waiters();
   session_->out().asked().fail_unrepeatable();
   serve_queue();
   delivery_.emit(std::move(event));

@@ -10,6 +10,8 @@ namespace {
 // Connections that wait for the actor. Only the newest can still have a dialler behind it.
 constexpr std::size_t max_offered = 4;
 
+constexpr auto memory_retry_delay = std::chrono::milliseconds{20};
+
 } // namespace
 
 endpoint_state::endpoint_state(std::shared_ptr<domain_state> home, std::size_t shard)
@@ -28,7 +30,7 @@ endpoint_state::endpoint_state(std::shared_ptr<domain_state> home, std::size_t s
 std::shared_ptr<endpoint_state> endpoint_state::dialled(std::shared_ptr<domain_state> home,
                                                         std::size_t shard, address where,
                                                         const connect_options& options) {
-  auto state = std::make_shared<endpoint_state>(std::move(home), shard);
+  auto state = make_process_owned<endpoint_state>(std::move(home), shard);
   state->approved_ = true;
   state->info_.peer_address = where;
   state->meter_.rename(to_string(where));
@@ -46,7 +48,7 @@ std::shared_ptr<endpoint_state> endpoint_state::dialled(std::shared_ptr<domain_s
 std::shared_ptr<endpoint_state> endpoint_state::accepted(std::shared_ptr<domain_state> home,
                                                          std::size_t shard, const binding& place,
                                                          const incoming_connection& first) {
-  auto state = std::make_shared<endpoint_state>(std::move(home), shard);
+  auto state = make_process_owned<endpoint_state>(std::move(home), shard);
   state->info_.peer_address = first.channel.connection().remote();
   state->info_.channel = first.wish.channel;
   state->note_peer(first.peer, place);
@@ -56,8 +58,10 @@ std::shared_ptr<endpoint_state> endpoint_state::accepted(std::shared_ptr<domain_
 
 void endpoint_state::begin_session() {
   session_.emplace(node().options.window_bytes, delivery_, served_, counters_->on(transport::none));
+  const auto now = loop_->events().now();
   record_ = {.own_secret = node().world->new_secret(),
-             .expires_at = after(loop_->events().now(), node().options.session_timeout)};
+             .expires_at = after(now, node().options.session_timeout),
+             .unlinked_at = now};
   if (paused_) {
     session_->in().hold();
   }
@@ -71,8 +75,41 @@ endpoint endpoint_state::handle() {
 }
 
 void endpoint_state::remove_holder() {
-  if (--holders_ == 0 && heir_ == nullptr && target()) {
-    request_close(node().options.close_timeout, false);
+  if (--holders_ == 0 && heir_ == nullptr && !is_inherited()) {
+    auto lock = std::unique_lock{mutex_};
+    const bool dialled = target_.has_value();
+    lock.unlock();
+    if (dialled) {
+      request_close(node().options.close_timeout, false);
+    }
+  }
+}
+
+bool endpoint_state::goes_by(std::uint64_t serial) const {
+  if (serial == serial_) {
+    return true;
+  }
+  const auto lock = std::scoped_lock{mutex_};
+  return std::ranges::count(merged_serials_, serial) != 0;
+}
+
+bool endpoint_state::await_pairing(endpoint_state& accepted) {
+  const auto channel = accepted.info().channel;
+  const auto lock = std::scoped_lock{mutex_};
+  if (!target_ || info_.status != endpoint_status::connecting || heir_ != nullptr ||
+      info_.channel != channel) {
+    return false;
+  }
+  pairing_waiters_.emplace(accepted.serial(), accepted.host().waker());
+  return true;
+}
+
+void endpoint_state::wake_pairing_waiters() {
+  auto lock = std::unique_lock{mutex_};
+  const auto waiters = std::exchange(pairing_waiters_, {});
+  lock.unlock();
+  for (const auto& [serial, wake] : waiters) {
+    wake();
   }
 }
 
@@ -130,6 +167,11 @@ std::optional<dial_target> endpoint_state::target() const {
   return target_;
 }
 
+void endpoint_state::remember(known_addresses known) {
+  const auto lock = std::scoped_lock{mutex_};
+  target_->known = std::move(known);
+}
+
 std::optional<close_request> endpoint_state::closing() const {
   const auto lock = std::scoped_lock{mutex_};
   return closing_;
@@ -138,6 +180,7 @@ std::optional<close_request> endpoint_state::closing() const {
 void endpoint_state::lend_to(actor_ref<endpoint_interface> actor, link_driver* driver,
                              timer* deadlines) {
   self_.state_ = actor ? shared_from_this() : nullptr;
+  life_ = actor.get();
   driver_ = driver;
   deadlines_ = deadlines;
   actor_.hold(std::move(actor));
@@ -147,25 +190,48 @@ bool endpoint_state::approved() {
   return approved_ = approved_ || delivery_.approve();
 }
 
+void endpoint_state::distrust_session(const error& why) noexcept {
+  record_.distrust = record_.distrust ? record_.distrust : why;
+  drop_link(why);
+}
+
+void endpoint_state::fail_with_current_exception() noexcept {
+  if (life_ != nullptr) {
+    life_->fail_with_current_exception(); // That calls distrust_session().
+  } else {
+    distrust_session(persistently([] { return current_exception_error(errc::actor_failed); }));
+  }
+}
+
 [[gnu::noinline]] void endpoint_state::serve_queue() {
-  auto& out = session_->out();
-  intake_.drain_into(record_.established ? &out : nullptr,
-                     [this] { return loop_->events().now(); });
-  out.complete_delivered();
-  const auto* sides = bound_.get();
-  intake_.wake_writers(out, delivery_, [&] {
-    return sides == nullptr || !sides->transmit ||
-           sides->transmit->has_room_or_wait(2 * serial_ + 1, delivery_.waker());
+  in_session([this] {
+    auto& out = session_->out();
+    auto usable = record_.established && !record_.distrust;
+    if (usable && intake_.weight() != 0 && !out.log().try_prepare()) {
+      usable = false;
+      expect_deadline(loop_->now() + memory_retry_delay); // That serves the queue again.
+    }
+    intake_.drain_into(usable ? &out : nullptr, [this] { return loop_->events().now(); });
+    out.complete_delivered();
+    const auto* sides = bound_.get();
+    intake_.wake_writers(out, delivery_, [&] {
+      return sides == nullptr || !sides->transmit ||
+             sides->transmit->has_room_or_wait(2 * serial_ + 1, delivery_.waker());
+    });
   });
 }
 
 void endpoint_state::update_delivery() {
-  session_->out().asked().resume();
-  if (paused_ || delivery_.over_budget()) {
-    session_->in().hold();
-  } else {
-    session_->in().resume();
-  }
+  in_session([this] {
+    delivery_.budget().reconsider([this] {
+      session_->out().asked().resume();
+      if (paused_ || delivery_.over_budget()) {
+        session_->in().hold();
+      } else {
+        session_->in().resume();
+      }
+    });
+  });
 }
 
 void endpoint_state::expect_deadline(time_point deadline) {
@@ -182,8 +248,10 @@ error endpoint_state::expire_operations() {
       return {why, "a message that may leave no gap was given up: " + error{why}.message()};
     }
   }
-  expect_deadline(out.expire(now));
-  expect_deadline(intake_.expire(now, delivery_));
+  in_session([&] {
+    expect_deadline(out.expire(now));
+    expect_deadline(intake_.expire(now, delivery_));
+  });
   return {};
 }
 
@@ -194,14 +262,18 @@ void endpoint_state::drop_link(const error& why) {
 }
 
 void endpoint_state::take_back() {
-  if (session_) {
+  if (!session_ || record_.distrust) { // The reset gives everything back.
+    return;
+  }
+  in_session([this] {
     session_->in().take_back();
-    session_->out().take_back();
     if (driver_ != nullptr) {
       driver_->take_back();
+    } else {
+      session_->out().take_back(false);
     }
-    announce(delivery_changed{});
-  }
+  });
+  announce(delivery_changed{});
 }
 
 } // namespace weft::detail

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -11,15 +13,25 @@
 #include "actors/endpoint/intake.hpp"
 #include "actors/endpoint/nic_holdings.hpp"
 #include "actors/operations/target.hpp"
+#include "base/exhaustion.hpp"
+#include "base/fork.hpp"
 #include "transport/protocol/session.hpp"
 
 namespace weft::detail {
 
 class link_driver;
 
+/// What an endpoint has learnt of the name that it dials.
+struct known_addresses {
+  std::vector<address> numeric{}; ///< From the last look-up that succeeded.
+  time_point found_at{};
+  std::optional<address> last_used{}; ///< Where the peer last welcomed it.
+};
+
 struct dial_target {
   address where;
   connect_options options;
+  known_addresses known{};
 };
 
 struct close_request {
@@ -39,11 +51,11 @@ struct session_record {
   std::optional<binding> place{};
   bool established = false; ///< It has had a link.
   bool linked = false;
-  bool suspect = false;             ///< It must not go on: see endpoint_state::distrust_session.
-  std::uint64_t epoch = 0;          ///< The highest that either side has welcomed.
+  error distrust{};        ///< Why it must not go on: see endpoint_state::distrust_session.
+  std::uint64_t epoch = 0; ///< The highest that either side has welcomed.
   std::uint64_t proposed_epoch = 0; ///< The highest that this side has asked for, or been told.
   time_point expires_at = never;    ///< When it ends if it has no link by then.
-  time_point unlinked_at{};
+  time_point unlinked_at{};         ///< Or when it began, if it has had no link.
   std::uint64_t consumed = 0; ///< As of `consuming_at`, when its host was last seen to keep up.
   time_point consuming_at = never;
   error link_error{}; ///< Why the last link went.
@@ -83,6 +95,16 @@ public:
   [[nodiscard]] shard_counters& counters() const noexcept { return *counters_; }
   [[nodiscard]] std::size_t shard() const noexcept { return shard_; }
   [[nodiscard]] std::uint64_t serial() const noexcept { return serial_; }
+  /// What the matcher knows the present session by. No other session of the runtime has it.
+  [[nodiscard]] std::uint64_t session_key() const noexcept { return session_key_; }
+
+  /// Whether `serial` is its own, or that of an endpoint that has merged into it.
+  [[nodiscard]] bool goes_by(std::uint64_t serial) const;
+
+  /// Whether this is a connect that may still merge into `accepted`, the calling shard's. If so,
+  /// the delivery of `accepted` is woken once that is decided.
+  [[nodiscard]] bool await_pairing(endpoint_state& accepted);
+
   [[nodiscard]] intake& queue() noexcept { return intake_; }
 
   /// This, or the endpoint that it turned out to be.
@@ -103,6 +125,9 @@ public:
     return *handle.state_;
   }
 
+  /// Whether the caller is a forked child of the process that has the endpoint.
+  [[nodiscard]] bool is_inherited() const noexcept { return made_.is_inherited(); }
+
   [[nodiscard]] endpoint handle();
   void add_holder() noexcept { ++holders_; }
   void remove_holder();
@@ -114,6 +139,8 @@ public:
 
   [[nodiscard]] endpoint_info info() const;
   [[nodiscard]] std::optional<dial_target> target() const;
+  /// Needs a target().
+  void remember(known_addresses known);
   [[nodiscard]] std::optional<close_request> closing() const;
   [[nodiscard]] std::atomic<void*>& context() noexcept { return context_; }
 
@@ -142,6 +169,18 @@ public:
   /// Asks the host about an accepted peer, the first time.
   [[nodiscard]] bool approved();
 
+  /// Runs the session's code. Its allocations may fail, and any exception resets the session, whose
+  /// numbers may be wrong by then.
+  template <class Work>
+  void in_session(const Work& work) noexcept {
+    try {
+      const auto may_fail = fallible_section{};
+      work();
+    } catch (...) {
+      fail_with_current_exception();
+    }
+  }
+
   /// Moves queued work into the session, and wakes those who wait for room.
   void serve_queue();
 
@@ -159,8 +198,9 @@ public:
   /// Stops the transfers whose memory the host has asked back.
   void take_back();
 
-  /// The session may be in a state that its code does not expect, so the next life resets it.
-  void distrust_session() noexcept { record_.suspect = true; }
+  /// The session may be in a state that its code does not expect. It loses its link now, and the
+  /// actor's next life resets it.
+  void distrust_session(const error& why) noexcept;
 
   void note_peer(const handshake::hello& peer, const binding& place);
   void note_failed_dial(const error& why);
@@ -176,11 +216,14 @@ public:
   /// Ends the session, which has no link, and the endpoint.
   void end(const error& cause);
 
-  /// Becomes another name for `heir`, which the peer's request made. Ends if that is closing.
-  void merge_into(const std::shared_ptr<endpoint_state>& heir);
+  /// Becomes another name for `heir`, which the peer's request made. False, with nothing changed,
+  /// if that is closing.
+  [[nodiscard]] bool merge_into(const std::shared_ptr<endpoint_state>& heir);
 
 private:
   void begin_session();
+  void wake_pairing_waiters();
+  void fail_with_current_exception() noexcept;
   /// Lower is better.
   [[nodiscard]] std::ptrdiff_t rank_of(transport kind) const;
   [[nodiscard]] std::uint64_t abort_session(const error& cause, const error& gate);
@@ -190,7 +233,9 @@ private:
   shard_counters* counters_;
   std::size_t shard_;
   std::uint64_t serial_;
+  std::atomic<std::uint64_t> session_key_{node().session_keys_made++};
   std::atomic<endpoint_state*> heir_{nullptr};
+  actor_cell* life_ = nullptr;
   link_driver* driver_ = nullptr;
   timer* deadlines_ = nullptr;
   std::optional<session> session_;
@@ -212,6 +257,7 @@ private:
 
   actor_slot<endpoint_interface> actor_;
   std::optional<dial_order::place> in_line_; ///< After actor_, which its waker uses.
+  process_stamp made_;
   std::atomic<std::size_t> holders_{0};
   std::atomic<bool> paused_{false};
   std::atomic<void*> context_{nullptr};
@@ -221,6 +267,8 @@ private:
   std::optional<dial_target> target_;
   std::optional<close_request> closing_;
   std::vector<incoming_connection> offered_;
+  std::vector<std::uint64_t> merged_serials_;
+  std::map<std::uint64_t, std::function<void()>> pairing_waiters_; ///< By their serials.
 };
 
 } // namespace weft::detail

@@ -38,6 +38,8 @@ void delivery::log(const endpoint_event& event) const {
 }
 
 void delivery::emit(endpoint_event event) {
+  const auto whole = critical_section{};
+  ++events_;
   log(event);
   if (const auto handler = home_->handlers(shard_).on_event) {
     event.endpoint = owner_->handle();

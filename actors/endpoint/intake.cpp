@@ -27,16 +27,16 @@ void intake::update_detour() noexcept {
                 std::memory_order_relaxed);
 }
 
-result<intake::admission> intake::has_room() {
+result<intake::admission> intake::has_room(const caller_handle& caller) {
   const auto lock = std::scoped_lock{mutex_};
-  return judge(incoming_.weight() + waiting_weight_ < limit_bytes);
+  return judge(caller, incoming_.weight() + waiting_weight_ < limit_bytes);
 }
 
-result<intake::admission> intake::push_flush(operation& flush) {
+result<intake::admission> intake::push_flush(const caller_handle& caller, operation& flush) {
   const auto lock = std::scoped_lock{mutex_};
-  auto verdict = judge(incoming_.operations() + waiting_operations_ < max_waits);
+  auto verdict = judge(caller, incoming_.operations() + waiting_operations_ < max_waits);
   if (verdict == admission::followed) {
-    incoming_.add_flush(std::move(flush));
+    incoming_.add_flush(flush);
     verdict = batch();
   }
   return verdict;
@@ -53,12 +53,13 @@ void intake::note_waiting() noexcept {
   waiting_operations_ = waiting_.operations();
 }
 
-result<intake::admission> intake::push_writer(operation& writer, std::size_t limit) {
+result<intake::admission> intake::push_writer(const caller_handle& caller, operation& writer,
+                                              std::size_t limit) {
   const auto lock = std::scoped_lock{mutex_};
   if (moved_) {
     return admission::moved;
   }
-  if (gate_ && gate_.code() != errc::would_block) {
+  if (is_shut_to(caller) && gate_.code() != errc::would_block) {
     return failure{gate_};
   }
   if (writer_count_ >= limit) {
@@ -77,12 +78,18 @@ void intake::shut(const error& why) {
   }
 }
 
-void intake::open_if(errc code) {
+void intake::acknowledge_reset(const caller_handle& caller) {
   const auto lock = std::scoped_lock{mutex_};
-  if (gate_.code() == code) {
+  if (gate_.code() == errc::session_reset &&
+      resync_pass::in(caller).value_or(last_reset_) == last_reset_) {
     gate_ = {};
     update_detour();
   }
+}
+
+reset_number intake::last_reset() {
+  const auto lock = std::scoped_lock{mutex_};
+  return last_reset_;
 }
 
 void intake::gather() {
@@ -118,10 +125,12 @@ void intake::wake_writers(const outbound& out, session_host& host,
     const auto lock = std::scoped_lock{mutex_};
     const bool room =
         detour() ? incoming_.weight() + waiting_weight_ < limit_bytes : out.writable();
-    if (gate_ ? gate_.code() == errc::would_block : !room || !credit) {
+    // Behind a reset's gate, only writers with a pass are waiting.
+    const bool shut = gate_ && gate_.code() != errc::session_reset;
+    if (shut ? gate_.code() == errc::would_block : !room || !credit) {
       return;
     }
-    outcome = gate_ ? failure{gate_} : result<>{};
+    outcome = shut ? failure{gate_} : result<>{};
     writer_count_ -= writers_.size();
   }
   for (auto& writer : writers_) {
@@ -155,6 +164,7 @@ intake::leftovers intake::evict(const error& why) {
   if (gate_.code() != errc::closed || why.code() == errc::closed) {
     gate_ = why;
   }
+  last_reset_ = reset_number{static_cast<std::uint64_t>(last_reset_) + 1};
   auto left = leftovers{std::exchange(waiting_, {}), std::exchange(writers_, {})};
   note_waiting();
   writer_count_ = 0;
@@ -174,6 +184,7 @@ bool intake::move_to(intake& heir, const std::function<void()>& publish) {
   move_all(writers_, heir.incoming_writers_);
   if (gate_) {
     heir.gate_ = gate_;
+    heir.last_reset_ = last_reset_;
   }
   heir.update_detour();
   moved_ = true;

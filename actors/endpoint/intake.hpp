@@ -4,7 +4,9 @@
 #include <mutex>
 #include <vector>
 
+#include "actors/endpoint/resync_pass.hpp"
 #include "actors/endpoint/submissions.hpp"
+#include "base/failure.hpp"
 
 namespace weft::detail {
 
@@ -41,9 +43,10 @@ public:
 
   /// Has `add` put work in, if the gate is open and the queue weighs less than `limit`.
   template <class Add>
-  [[nodiscard]] result<admission> push(std::size_t limit, const Add& add) {
+  [[nodiscard]] result<admission> push(const caller_handle& caller, std::size_t limit,
+                                       const Add& add) {
     const auto lock = std::scoped_lock{mutex_};
-    auto verdict = judge(incoming_.weight() + waiting_weight_ < limit);
+    auto verdict = judge(caller, incoming_.weight() + waiting_weight_ < limit);
     if (verdict == admission::followed) {
       add(incoming_);
       verdict = batch();
@@ -52,18 +55,21 @@ public:
   }
 
   /// What a push would say now, with nothing to announce.
-  [[nodiscard]] result<admission> has_room();
+  [[nodiscard]] result<admission> has_room(const caller_handle& caller);
 
   /// Has a bound of its own, so that a sender that has filled the queue can wait for it to empty.
-  [[nodiscard]] result<admission> push_flush(operation& flush);
+  [[nodiscard]] result<admission> push_flush(const caller_handle& caller, operation& flush);
 
-  [[nodiscard]] result<admission> push_writer(operation& writer, std::size_t limit = max_waits);
+  [[nodiscard]] result<admission> push_writer(const caller_handle& caller, operation& writer,
+                                              std::size_t limit = max_waits);
 
   /// Refuses work with `why`. A gate that is `closed` stays so, with a newer reason at most.
   void shut(const error& why);
 
-  /// Opens the gate if it is shut with `code`.
-  void open_if(errc code);
+  /// Opens a gate that a reset has shut, unless `caller` has the pass for an earlier one.
+  void acknowledge_reset(const caller_handle& caller);
+
+  [[nodiscard]] reset_number last_reset();
 
   // The endpoint's shard.
 
@@ -101,14 +107,18 @@ public:
   void trim();
 
 private:
-  [[nodiscard]] result<admission> judge(bool room) const {
+  [[nodiscard]] result<admission> judge(const caller_handle& caller, bool room) const {
     if (moved_) {
       return admission::moved;
     }
-    if (gate_ || !room) {
-      return tl::unexpected{gate_ ? gate_ : error{errc::would_block}};
+    if (is_shut_to(caller)) {
+      return tl::unexpected{gate_};
     }
-    return admission::followed;
+    return room ? result<admission>{admission::followed} : fail(errc::would_block);
+  }
+
+  [[nodiscard]] bool is_shut_to(const caller_handle& caller) const noexcept {
+    return gate_ && (gate_.code() != errc::session_reset || resync_pass::in(caller) != last_reset_);
   }
 
   [[nodiscard]] admission batch() noexcept {
@@ -133,6 +143,7 @@ private:
   std::size_t waiting_operations_ = 0;
   std::size_t writer_count_ = 0;
   error gate_;
+  reset_number last_reset_{};
   bool announced_ = false;
   bool has_session_ = false;
   bool moved_ = false;

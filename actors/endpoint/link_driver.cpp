@@ -22,6 +22,12 @@ link_driver::link_driver(endpoint_state& state, actor_ref<endpoint_interface> se
           measure_soon();
         }
       })},
+      last_reads_due_{self_->make_timer([this] {
+        guarded([this] {
+          state_->conversation().out().take_back(false);
+          flush();
+        });
+      })},
       sampler_{state.counters(), self_->loop()} {}
 
 link_driver::~link_driver() {
@@ -31,12 +37,8 @@ link_driver::~link_driver() {
 template <class Work>
 void link_driver::guarded(const Work& work) {
   self_->activate([&] {
-    try {
-      work();
-    } catch (...) {
-      state_->distrust_session(); // It may have been halfway through a frame.
-      throw;
-    }
+    const auto may_fail = fallible_section{};
+    work();
   });
 }
 
@@ -84,7 +86,7 @@ void link_driver::start(agreement agreed) {
 }
 
 void link_driver::run_deferred() {
-  guarded([this] { flush(); });
+  flush();
 }
 
 void link_driver::measure_soon() {
@@ -94,6 +96,10 @@ void link_driver::measure_soon() {
 }
 
 void link_driver::flush() {
+  guarded([this] { flush_now(); });
+}
+
+void link_driver::flush_now() {
   measure_soon();
   if (!live_) {
     return;
@@ -106,7 +112,7 @@ void link_driver::flush() {
   }
   wake_up(); // An answer is likely.
   auto& carried = state_->conversation();
-  if (!ticking_ && carried.busy()) {
+  if (!ticking_ && (carried.busy() || carried.input_count() != input_at_tick_)) {
     ticking_ = true;
     tick_.set(std::min(tick_.at(), liveness_->next_check(self_->loop().now(), true)));
   }
@@ -115,7 +121,7 @@ void link_driver::flush() {
 void link_driver::wake_up() {
   if (asleep_ && live_ && link_->begin_polling()) {
     asleep_ = false;
-    self_->loop().start_polling(*this);
+    persistently([this] { self_->loop().start_polling(*this); });
   }
 }
 
@@ -157,13 +163,18 @@ void link_driver::wake_by(time_point deadline) {
 
 void link_driver::take_back() {
   if (live_) {
-    guarded([this] { link_->take_back(); });
+    link_->take_back();
+  }
+  if (state_->conversation().out().take_back(live_ && link_->hears_of_reads_late())) {
+    const auto due = after(self_->loop().now(), state_->node().options.link_timeout / 2);
+    last_reads_due_.set(std::min(last_reads_due_.at(), due));
   }
 }
 
 [[gnu::flatten, gnu::noinline]] void link_driver::after_input() {
   auto& carried = state_->conversation();
-  // Only frames count. A NIC completes sends for a process that is frozen.
+  // Only what the peer's process has sent counts. A NIC completes sends for a process that is
+  // frozen.
   if (const auto count = carried.heard_count(); std::exchange(heard_count_, count) != count) {
     liveness_->heard(self_->loop().now());
   }
@@ -171,7 +182,7 @@ void link_driver::take_back() {
   if (state_->queue().waiting()) {
     state_->serve_queue();
   }
-  flush();
+  flush_now();
   if (carried.take_new_port()) [[unlikely]] {
     self_->send(port_gained{});
   }
@@ -184,8 +195,14 @@ void link_driver::check_liveness() {
   auto& carried = state_->conversation();
   const auto now = self_->loop().now();
   const bool busy = carried.busy() || !carried.started();
+  const bool has_input =
+      std::exchange(input_at_tick_, carried.input_count()) != carried.input_count();
   // One that is only between two operations keeps its memory.
-  ticking_ = std::exchange(progress_at_tick_, carried.progress()) != carried.progress() || busy;
+  ticking_ = std::exchange(progress_at_tick_, carried.progress()) != carried.progress() || busy ||
+             has_input;
+  if (busy && link_->backlog_is_moving()) {
+    liveness_->heard(now);
+  }
   const auto verdict = liveness_->check(now, busy);
   if (verdict == liveness::verdict::give_up) {
     const auto limit = std::chrono::duration<double>{state_->node().options.link_timeout};
@@ -202,11 +219,15 @@ void link_driver::check_liveness() {
   }
   if (verdict == liveness::verdict::probe) {
     carried.probe();
-    flush();
+    flush_now();
+  } else if (has_input) {
+    carried.send_heartbeat(); // On a slow path, the peer's probes wait behind its data.
+    flush_now();
   }
 }
 
 void link_driver::halt() noexcept {
+  const auto whole = critical_section{};
   live_ = false;
   link_->halt();
   state_->conversation().detach();
@@ -237,6 +258,7 @@ std::optional<link_driver::loss> link_driver::reap() {
 
 void link_driver::end_session() {
   close();
+  last_reads_due_.cancel();
   sampler_.end_session();
 }
 

@@ -56,7 +56,9 @@ public:
   /// Halts the link, even from inside it, and tells the actor, which then calls reap().
   void drop(const error& why);
 
-  /// Has the link recall the keys to memory that the host has revoked.
+  /// Ends the gets of memory that the host has revoked, and has the link recall its keys to that.
+  /// If only the news that the peer has read all of a get is missing, that is waited for as a key
+  /// is, since ending the get would cost the link.
   void take_back();
 
   /// Destroys a link that was dropped.
@@ -84,6 +86,7 @@ private:
 
   void close();
   void measure_soon();
+  void flush_now();
   void flush_batch();
   void after_input();
   void wake_up();
@@ -104,6 +107,7 @@ private:
   timer tick_;
   timer alarm_; ///< For the link.
   timer measuring_;
+  timer last_reads_due_; ///< Ends the wait for revoked gets that the peer may have read whole.
   latency_sampler sampler_;
 
   std::shared_ptr<nic_loan> loan_;
@@ -112,6 +116,7 @@ private:
   time_point started_at_;
   std::uint64_t progress_at_start_ = 0;
   std::uint64_t progress_at_tick_ = 0;
+  std::uint64_t input_at_tick_ = 0;
   std::optional<loss> loss_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/exhaustion.hpp"
 #include "base/failure.hpp"
 
 namespace weft::detail {
@@ -42,6 +43,7 @@ void submissions::add_large(frame_header header, const_bytes envelope, large_sou
   header.type = frame_type::offer;
   header.size = static_cast<std::uint32_t>(envelope.size());
   copy_bytes(make_room(frame_bytes(header.size)) + header_bytes, envelope);
+  extras_.make_room();
   add(header, {std::move(waiting), std::move(source)});
 }
 
@@ -50,7 +52,9 @@ void submissions::add_absolution(std::shared_ptr<const message_number> put) {
       {.absolved = std::move(put)});
 }
 
-void submissions::add_flush(operation waiting) {
+void submissions::add_flush(operation& waiting) {
+  std::ignore = make_room(header_bytes);
+  extras_.make_room();
   add({flush_entry}, {std::move(waiting)});
 }
 
@@ -87,6 +91,9 @@ bool submissions::enter(outbound& out, frame_header header, extra* more) {
   if (header.type == frame_type::message && is_nic_atomic(header) &&
       !out.admits_nic_atomic((header.flags & frame_flag::fenced) != 0)) {
     return false;
+  }
+  if (more != nullptr) {
+    out.prepare_to_track(more->op);
   }
   if (more != nullptr && more->expired_put) {
     header = {frame_type::tombstone, flags_of(operation_kind::put)};
@@ -150,6 +157,7 @@ void submissions::expire(time_point now, session_host& host) {
   for (auto& more : extras_) {
     const auto why = more.op.overdue(now);
     if (why != errc::none && more.op.forbidden_gap(now) == errc::none) {
+      const auto whole = critical_section{};
       const auto outcome = more.op.id ? because(errc::not_sent, error{why}) : error{why};
       more.expired = true;
       more.source = {};

@@ -11,11 +11,12 @@ namespace weft::detail {
 /// to end in one buffer, so a batch of them costs no allocation.
 class submissions {
 public:
-  /// `write` fills in the body. If it throws, the queue and `waiting` stay as they were.
+  /// `write` fills in the body. If any of these throws, the queue and `waiting` stay as they were.
   template <class Write>
   void add_small(frame_header header, const Write& write, operation& waiting) {
     write(make_room(frame_bytes(header.size)) + header_bytes);
     if (waiting.tracked()) {
+      extras_.make_room();
       add(header, {std::move(waiting)});
     } else {
       add_frame(header);
@@ -25,7 +26,7 @@ public:
   void add_large(frame_header header, const_bytes envelope, large_source source,
                  operation& waiting);
   void add_absolution(std::shared_ptr<const message_number> put);
-  void add_flush(operation waiting);
+  void add_flush(operation& waiting);
 
   /// Moves all of `later` to the end of this.
   void append(submissions& later);

@@ -1,7 +1,5 @@
 #include "actors/nic/nic_actor.hpp"
 
-#include <stdexcept>
-
 namespace weft::detail {
 namespace {
 
@@ -11,12 +9,13 @@ public:
       : self_{std::move(self)}, state_{std::move(state)} {
     auto orders = std::exchange(state_->waiting, {});
     links_ = state_->first_life || state_->released ? std::move(state_->first_life) : reopen();
+    if (links_) {
+      links_->serve(*this);
+    }
     state_->serving = true;
     state_->actor.hold(self_);
     if (state_->released) {
       self_->quit();
-    } else {
-      links_->serve(*this);
     }
     for (auto& order : orders) {
       self_->send(open_link{std::move(order)});
@@ -84,7 +83,9 @@ private:
   [[nodiscard]] std::unique_ptr<link_source> reopen() const {
     auto opened = state_->source->open_nic(state_->memory);
     if (!opened) {
-      throw std::runtime_error{opened.error().message()}; // For the supervisor to try again.
+      // The supervisor tries again.
+      self_->quit({errc::actor_failed, opened.error().message(), opened.error().cause()});
+      return nullptr;
     }
     return std::move(*opened);
   }
@@ -109,7 +110,7 @@ std::shared_ptr<nic_loan> link_order::fill(link_source& source) {
       [customer = customer_, attempt = attempt_] { customer->send(link_revoked{attempt}); }});
   auto request = request_;
   request.loan = loan;
-  answer(source.open(request).map([&](std::unique_ptr<link_setup> setup) {
+  answer(set_up([&] { return source.open(request); }).map([&](std::unique_ptr<link_setup> setup) {
     return lent_setup{std::move(setup), loan};
   }));
   return loan;

@@ -5,6 +5,8 @@
 #include <fmt/core.h>
 
 #include "actors/node_context.hpp"
+#include "base/exhaustion.hpp"
+#include "base/fork.hpp"
 
 namespace weft {
 
@@ -38,8 +40,8 @@ result<std::shared_ptr<nic_allocation>> nic_pool::allocate(nic_request request) 
     chosen = next_in_turn;
   }
   return chosen.map([&](member_list::iterator place) {
-    auto made =
-        std::make_shared<nic_allocation>(shared_from_this(), place, std::move(request.domain_use));
+    auto made = make_process_owned<nic_allocation>(shared_from_this(), place,
+                                                   std::move(request.domain_use));
     ++place->info.allocations;
     members_.splice(members_.end(), members_, place);
     return made;
@@ -56,7 +58,7 @@ result<nic_pool::member_list::iterator> nic_pool::build(const nic_request& reque
   return keys_->take_reserved()
       .and_then([&](held_key key) {
         made.key = std::move(key);
-        return request.source->open_nic(request.memory);
+        return set_up([&] { return request.source->open_nic(request.memory); });
       })
       .map([&](std::unique_ptr<link_source> links) {
         auto& state = *made.state;
@@ -76,6 +78,7 @@ result<nic_pool::member_list::iterator> nic_pool::build(const nic_request& reque
 }
 
 void nic_pool::release(member_list::iterator place) {
+  const auto whole = critical_section{};
   const auto lock = std::scoped_lock{mutex_};
   if (--place->info.allocations != 0) {
     return;

@@ -12,8 +12,13 @@ errc call_desk::serve(const arrival& arrived, std::optional<std::uint64_t> timeo
   if (handler == nullptr) [[unlikely]] {
     return errc::no_handler;
   }
-  if (!keeper && !owner_->host().has_room_for_request(bytes.size())) [[unlikely]] {
-    return errc::would_block;
+  if (!keeper && !delivery::fits_in_parcel(bytes.size())) {
+    if (!owner_->host().has_room_for_request(bytes.size())) {
+      return errc::would_block;
+    }
+    const auto copy = owner_->host().copy_request(bytes);
+    return copy ? serve(arrived, timeout_ns, {copy.get(), bytes.size()}, copy)
+                : out_of_memory().code();
   }
   if (any_open_) {
     const auto lock = std::scoped_lock{mutex_};
@@ -27,7 +32,7 @@ errc call_desk::serve(const arrival& arrived, std::optional<std::uint64_t> timeo
     auto asked = request{};
     asked.from_.state_ =
         spare_reference_ ? std::move(spare_reference_) : owner_->shared_from_this();
-    owner_->host().fill(asked.bytes_, bytes, keeper);
+    delivery::fill(asked.bytes_, bytes, keeper);
     asked.number_ = id;
     asked.id_ = arrived.header.id;
     if (timeout_ns) {
@@ -62,9 +67,15 @@ void call_desk::reply(request& asked, errc status, const_bytes bytes, std::share
   auto& state = endpoint_state::of(asked.from_);
   const bool here = state.loop().is_current();
   if (!owner && !bytes.empty() && (!here || bytes.size() > max_small_answer_bytes)) {
-    const auto copy = std::make_shared<std::vector<std::byte>>(bytes.begin(), bytes.end());
-    bytes = *copy;
-    owner = copy;
+    try {
+      const auto may_fail = fallible_section{};
+      const auto copy = std::make_shared<std::vector<std::byte>>(bytes.begin(), bytes.end());
+      bytes = *copy;
+      owner = copy;
+    } catch (const std::bad_alloc&) {
+      bytes = {};
+      status = out_of_memory().code();
+    }
   }
   if (here) {
     state.calls().answer(asked.number_, status, bytes, std::move(owner));
@@ -76,7 +87,7 @@ void call_desk::reply(request& asked, errc status, const_bytes bytes, std::share
 }
 
 void call_desk::drop(request& asked) noexcept {
-  if (!asked.from_) {
+  if (!asked.from_ || endpoint_state::of(asked.from_).is_inherited()) {
     return;
   }
   reply(asked, errc::request_dropped, {}, nullptr);
@@ -104,13 +115,15 @@ void call_desk::answer(call_id id, errc status, const_bytes bytes, std::shared_p
     any_open_ = !open_.empty();
   }
   owner_->host().count_answer(operation_kind::call, status == errc::none ? bytes.size() : 0);
-  auto& out = owner_->conversation().out();
-  if (bytes.size() > max_small_answer_bytes) {
-    out.offer_answer(id - session_base_, {scattered{bytes}, std::move(owner)});
-  } else {
-    out.give_answer(id - session_base_, status, bytes.size(),
-                    [bytes](std::byte* body) { copy_bytes(body, bytes); });
-  }
+  owner_->in_session([&] {
+    auto& out = owner_->conversation().out();
+    if (bytes.size() > max_small_answer_bytes) {
+      out.offer_answer(id - session_base_, {scattered{bytes}, std::move(owner)});
+    } else {
+      out.give_answer(id - session_base_, status, bytes.size(),
+                      [bytes](std::byte* body) { copy_bytes(body, bytes); });
+    }
+  });
   if (auto* driver = owner_->driver()) {
     driver->sent();
   }
@@ -142,6 +155,7 @@ void call_desk::abandon(message_number number) {
 
 void call_desk::end_session() {
   spare_reference_.reset();
+  in_handler_ = no_call; // An exception may have left it set.
   auto lock = std::unique_lock{mutex_};
   session_base_ = next_base_;
   any_open_ = false;
@@ -151,6 +165,7 @@ void call_desk::end_session() {
 }
 
 void call_desk::stop(const std::map<call_id, std::stop_source>& ended) {
+  const auto outside = host_section{};
   for (const auto& [id, source] : ended) {
     source.request_stop();
   }
@@ -193,6 +208,7 @@ void request::reply(std::span<const std::byte> bytes, std::shared_ptr<void> owne
 
 void request::fail(const error& why) {
   constexpr std::size_t max_text_bytes = 4096;
+  const auto whole = detail::critical_section{};
   const auto text = why.message().substr(0, max_text_bytes);
   auto body = detail::envelope_bytes{};
   body.add(static_cast<std::uint64_t>(why.code()));

@@ -29,7 +29,7 @@ struct match_key {
     }
   };
 
-  std::uint64_t source = any_source; ///< An endpoint's serial.
+  std::uint64_t source = any_source; ///< An endpoint's session_key().
   bool tagged = false;
   std::uint64_t tag = 0;
 };

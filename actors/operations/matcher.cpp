@@ -3,17 +3,24 @@
 #include <fmt/core.h>
 
 #include "actors/endpoint/endpoint_state.hpp"
+#include "base/exhaustion.hpp"
 
 namespace weft::detail {
 namespace {
 
 /// Reports a receive on its home shard.
 void finish_receive(const receive_ptr& receive, result<receipt> outcome, full_entry entry,
-                    bool may_run_here) {
-  auto finish = [receive, outcome = std::move(outcome), entry = std::move(entry)]() mutable {
+                    bool may_run_here, std::uint64_t session = 0) {
+  auto finish = [receive, session, outcome = std::move(outcome),
+                 entry = std::move(entry)]() mutable {
     receive->completed = true;
     receive->deadline.reset();
     auto op = std::move(receive->op);
+    // Only now, since the source's reset may have come after the match.
+    if (outcome && endpoint_state::of(outcome->source).current().session_key() != session) {
+      outcome->from_earlier_session = true;
+      entry.flags |= entry_flag::earlier_session;
+    }
     if (op.report.side) {
       entry.flags |= op.report.flags;
       entry.failure = outcome ? error{} : outcome.error();
@@ -42,15 +49,21 @@ void fail_receive(const receive_ptr& receive, const error& why) {
 } // namespace
 
 match_key message_label::key() const noexcept {
-  return {source->serial(), tagged, tag};
+  return {session, tagged, tag};
 }
 
 receipt message_label::as_receipt() const {
-  return {source->handle(), size, tag, data, put_at.has_value()};
+  return {source->handle(),
+          size,
+          tag,
+          data,
+          put_at.has_value(),
+          session != source->current().session_key()};
 }
 
 errc matcher::complete(const receive_ptr& receive, const message_label& label, const_bytes bytes,
                        bool may_run_here) {
+  const auto whole = critical_section{};
   const auto room = label.put_at ? label.size : receive->buffer.size();
   const auto fitting = bytes.first(std::min(bytes.size(), room));
   copy_bytes(receive->buffer.data(), fitting);
@@ -70,16 +83,20 @@ errc matcher::complete(const receive_ptr& receive, const message_label& label, c
         fail(errc::truncated,
              fmt::format("a message of {} bytes does not fit a receive of {}", label.size, room));
   }
-  finish_receive(receive, std::move(outcome), std::move(entry), may_run_here);
+  finish_receive(receive, std::move(outcome), std::move(entry), may_run_here, label.session);
   return label.size > room ? errc::truncated : errc::none;
 }
 
 result<> matcher::post(const receive_ptr& receive, endpoint_state* source,
                        const operation_options& options) {
+  if (!renew_memory_reserve()) {
+    return failure{out_of_memory()};
+  }
+  const auto whole = critical_section{};
   auto lock = std::unique_lock{mutex_};
   // Looked at under the lock, so that rename() and end_source() come either before or after.
   auto* current = source != nullptr ? &source->current() : nullptr;
-  receive->pattern.key.source = current != nullptr ? current->serial() : match_key::any_source;
+  receive->pattern.key.source = current != nullptr ? current->session_key() : match_key::any_source;
   if (closed_ || (current != nullptr && current->is_closed() &&
                   unexpected_.peek(receive->pattern) == nullptr)) {
     return fail(errc::closed);
@@ -145,7 +162,7 @@ receive_ptr matcher::delist(std::optional<receive_ptr> removed) {
 
 std::optional<receipt> matcher::probe(match_pattern pattern, endpoint_state* source) {
   const auto lock = std::scoped_lock{mutex_};
-  pattern.key.source = source != nullptr ? source->current().serial() : match_key::any_source;
+  pattern.key.source = source != nullptr ? source->current().session_key() : match_key::any_source;
   if (const auto* waiting = unexpected_.peek(pattern)) {
     return waiting->label.as_receipt();
   }
@@ -158,18 +175,20 @@ std::optional<receipt> matcher::probe(match_pattern pattern, endpoint_state* sou
 }
 
 receive_ptr matcher::take(const message_label& label) {
+  const auto whole = critical_section{};
   const auto lock = std::scoped_lock{mutex_};
   auto receive = delist(posted_.take_match(label.key()));
   if (receive) {
     receive->lander = label.source;
-    stalled_.erase(label.source->serial());
+    stalled_.erase(label.session);
   } else {
-    stalled_.insert_or_assign(label.source->serial(), label);
+    stalled_.insert_or_assign(label.session, label);
   }
   return receive;
 }
 
 void matcher::keep(message_label label, std::shared_ptr<const std::byte> bytes) {
+  const auto whole = critical_section{};
   auto lock = std::unique_lock{mutex_};
   const auto key = label.key();
   stalled_.erase(key.source);
@@ -182,6 +201,7 @@ void matcher::keep(message_label label, std::shared_ptr<const std::byte> bytes) 
 }
 
 void matcher::give_back(const receive_ptr& receive) {
+  const auto whole = critical_section{};
   auto lock = std::unique_lock{mutex_};
   receive->lander.reset();
   if (receive->ending || closed_) {
@@ -211,10 +231,10 @@ std::vector<receive_ptr> matcher::remove_those_of(std::uint64_t source) {
   return removed;
 }
 
-void matcher::rename(std::uint64_t source, std::uint64_t heir) {
+void matcher::rename(std::uint64_t source, endpoint_state& heir) {
   auto lock = std::unique_lock{mutex_};
   for (const auto& receive : remove_those_of(source)) {
-    receive->pattern.key.source = heir;
+    receive->pattern.key.source = heir.current().session_key();
     match_or_wait(lock, receive);
     if (!lock.owns_lock()) {
       lock.lock();

@@ -19,6 +19,7 @@ struct message_label {
   [[nodiscard]] receipt as_receipt() const;
 
   std::shared_ptr<endpoint_state> source;
+  std::uint64_t session = 0; ///< The source's session_key() when the message came.
   bool tagged = false;
   std::uint64_t tag = 0;
   std::optional<std::uint64_t> data{};
@@ -46,7 +47,8 @@ struct posted_receive {
 
 using receive_ptr = std::shared_ptr<posted_receive>;
 
-/// Matches a domain's receives with its messages, across its shards. Any thread.
+/// Matches a domain's receives with its messages, across its shards. A source is one session of an
+/// endpoint. Its tables are shared, so no allocation in here is allowed to fail. Any thread.
 class matcher : public std::enable_shared_from_this<matcher> {
 public:
   explicit matcher(std::size_t max_receives) noexcept : max_receives_{max_receives} {}
@@ -75,7 +77,7 @@ public:
   void forget_stalled(std::uint64_t source);
 
   /// An endpoint has turned out to be another.
-  void rename(std::uint64_t source, std::uint64_t heir);
+  void rename(std::uint64_t source, endpoint_state& heir);
 
   /// Fails the receives that wait for one endpoint, whose session has ended.
   void end_source(std::uint64_t source, const error& why);

@@ -29,7 +29,7 @@ struct patient_start : std::enable_shared_from_this<patient_start> {
     set_limits(*wanted.peer, op, remaining());
     // Any number may wait: each is a coroutine or a thread that the host has already paid for.
     return enqueue(*wanted.peer, [&](intake& queue) {
-      return queue.push_writer(op, std::numeric_limits<std::size_t>::max());
+      return queue.push_writer(wanted.peer, op, std::numeric_limits<std::size_t>::max());
     });
   }
 
@@ -37,10 +37,10 @@ struct patient_start : std::enable_shared_from_this<patient_start> {
     std::ignore = remaining();
     auto started = room.and_then([&] { return start(wanted, done); });
     if (room && !started && started.error().code() == errc::would_block) {
-      started = wait_for_room();
+      started = unless_out_of_memory([&] { return wait_for_room(); });
     }
     if (!started) {
-      fail_callback(done, because(errc::not_sent, started.error()));
+      fail_callback(done, persistently([&] { return because(errc::not_sent, started.error()); }));
     }
   }
 
@@ -56,7 +56,9 @@ result<> start_patiently(order wanted, any_callback done) {
   if (started || started.error().code() != errc::would_block || wanted.what > order::verb::flush) {
     return started;
   }
-  return std::make_shared<patient_start>(std::move(wanted), std::move(done))->wait_for_room();
+  return unless_out_of_memory([&] {
+    return std::make_shared<patient_start>(std::move(wanted), std::move(done))->wait_for_room();
+  });
 }
 
 result<> check_may_block(const order& wanted) {

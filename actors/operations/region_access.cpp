@@ -59,6 +59,7 @@ bool visit_shard(const std::shared_ptr<node_context>& node, std::size_t index,
   return index < node->shards.size() && node->shards[index].loop->post([node, index, go_on] {
     // In a task of its own, since the last claim ends in the middle of a link's work.
     const auto when_all_have_ended = [loop = node->shards[index].loop, go_on](void* /*none*/) {
+      const auto whole = critical_section{};
       if (!loop->post(go_on)) {
         go_on();
       }
@@ -67,17 +68,40 @@ bool visit_shard(const std::shared_ptr<node_context>& node, std::size_t index,
   });
 }
 
+/// Whether the endpoint that holds a grant may yet merge into `peer`, which is then woken when that
+/// is decided. The peer can have its link and the descriptor before this side's dial is answered.
+bool awaits_holder(endpoint_state& peer, std::uint64_t holder) {
+  if (peer.info().channel.empty() || peer.target()) {
+    return false;
+  }
+  return std::ranges::any_of(peer.node().endpoints.all(), [&](const auto& each) {
+    return each->goes_by(holder) && each->await_pairing(peer);
+  });
+}
+
+result<permitted_range> resolve(endpoint_state& peer, const remote_range& named, rights needed) {
+  auto other_holder = std::optional<std::uint64_t>{};
+  const auto is_holder = [&peer, &other_holder](std::uint64_t holder) {
+    other_holder = peer.goes_by(holder) ? std::nullopt : std::optional{holder};
+    return !other_holder;
+  };
+  auto found = peer.home().regions().resolve(named, needed, is_holder);
+  if (!other_holder) {
+    return found;
+  }
+  if (awaits_holder(peer, *other_holder)) {
+    return fail(errc::would_block);
+  }
+  return peer.home().regions().resolve(named, needed, is_holder); // It may just have merged.
+}
+
 } // namespace
 
 result<region_access> region_access::check(endpoint_state& peer, const_bytes ranges,
                                            rights needed) {
-  const auto is_holder = [&peer](void* holder) {
-    return &static_cast<endpoint_state*>(holder)->current() == &peer;
-  };
   auto access = region_access{};
   for (; !ranges.empty(); ranges = ranges.subspan(sizeof(remote_range))) {
-    auto found =
-        peer.home().regions().resolve(load<remote_range>(ranges.data()), needed, is_holder);
+    auto found = resolve(peer, load<remote_range>(ranges.data()), needed);
     if (!found) {
       return failure{found.error()};
     }

@@ -14,7 +14,8 @@ class endpoint_state;
 
 /// The ranges of a peer's put, get or atomic, all of them checked.
 struct region_access {
-  /// Fails with the error of the first range that the peer may not have.
+  /// Fails with the error of the first range that the peer may not have, or with `would_block`
+  /// while it is not known whether a grant is the peer's.
   [[nodiscard]] static result<region_access> check(endpoint_state& peer, const_bytes ranges,
                                                    rights needed);
 

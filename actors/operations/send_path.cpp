@@ -63,9 +63,8 @@ result<> credit_guard::take(endpoint_state& state, const outgoing& frame, operat
   if (const auto* bound = state.bound().get(); bound != nullptr && bound->transmit) {
     if (!binding_side::take(bound->transmit, op.report, options)) {
       // Behind a gate that is shut, the credit would never come.
-      return enqueue(state, [](intake& queue) { return queue.has_room(); }).and_then([&] {
-        return result<>{refuse(state)};
-      });
+      return enqueue(state, [&](intake& queue) { return queue.has_room(frame.caller); })
+          .and_then([&] { return result<>{refuse(state)}; });
     }
     side_ = bound->transmit.get();
     op.report.length = frame.length;
@@ -84,7 +83,8 @@ result<> submit_large(endpoint_state& state, frame_header header, const outgoing
   if (copied) {
     // Ask first, so that no copy is made in vain, and make it outside the queue's lock.
     if (auto room =
-            direct ? result<>{} : enqueue(state, [](intake& queue) { return queue.has_room(); });
+            direct ? result<>{}
+                   : enqueue(state, [&](intake& queue) { return queue.has_room(frame.caller); });
         !room) {
       return room;
     }
@@ -92,20 +92,24 @@ result<> submit_large(endpoint_state& state, frame_header header, const outgoing
     // NOLINTNEXTLINE(*-c-arrays)
     const auto copy = std::shared_ptr<std::byte[]>{new (std::nothrow) std::byte[size]};
     if (!copy) {
-      return fail(errc::message_too_large,
-                  "there is no memory to copy the message; send it with a completion");
+      return failure{error{errc::message_too_large,
+                           "the message could not be copied, so send it with a completion: " +
+                               out_of_memory().message(),
+                           errc::limit_reached}};
     }
     fill(mutable_bytes{copy.get(), size});
     source = {scattered{const_bytes{copy.get(), size}}, copy};
   }
   if (!direct) {
     return enqueue(state, [&](intake& queue) {
-      return queue.push(copied ? no_limit : intake::limit_bytes, [&](submissions& queued) {
-        queued.add_large(header, frame.envelope, std::move(source), op);
-      });
+      return queue.push(frame.caller, copied ? no_limit : intake::limit_bytes,
+                        [&](submissions& queued) {
+                          queued.add_large(header, frame.envelope, std::move(source), op);
+                        });
     });
   }
   auto& out = state.conversation().out();
+  out.prepare_to_track(op);
   state.expect_deadline(op.deadline());
   out.track(out.offer(header, frame.envelope, std::move(source)), std::move(op));
   notify_link(state);

@@ -4,11 +4,24 @@
 
 #include "actors/endpoint/endpoint_state.hpp"
 #include "actors/endpoint/link_driver.hpp"
+#include "base/exhaustion.hpp"
 
 // How an operation gets into its session: straight into the log on the endpoint's shard, and
 // through the endpoint's queue from anywhere else. After an error, `op` is as it was.
 
 namespace weft::detail {
+
+/// Runs a public call that starts an operation. Such a call allocates all that it needs before it
+/// changes anything, so if memory runs out, that operation is refused and nothing else is harmed.
+template <class Start>
+[[nodiscard]] result<> unless_out_of_memory(const Start& start) {
+  try {
+    const auto may_fail = fallible_section{};
+    return start();
+  } catch (const std::bad_alloc&) {
+    return failure{out_of_memory()};
+  }
+}
 
 /// Counts the refusal, and gives `would_block`.
 [[nodiscard]] failure refuse(endpoint_state& state);
@@ -43,6 +56,7 @@ template <class Push>
 
 /// An operation's frame, apart from its payload.
 struct outgoing {
+  const caller_handle& caller; // NOLINT(*-avoid-const-or-ref-data-members)
   operation_kind kind = operation_kind::message;
   message_id id{};
   const_bytes envelope{};
@@ -93,7 +107,7 @@ template <class Fill>
   };
   if (!goes_directly(state, op) || is_nic_atomic(header)) {
     return enqueue(state, [&](intake& queue) {
-      return queue.push(intake::limit_bytes,
+      return queue.push(frame.caller, intake::limit_bytes,
                         [&](submissions& queued) { queued.add_small(header, write, op); });
     });
   }
@@ -102,6 +116,7 @@ template <class Fill>
   if (body == nullptr) {
     return refuse(state);
   }
+  out.prepare_to_track(op);
   write(body);
   const auto place = out.commit(header, frame.payload_bytes);
   // It goes first, so that the books are kept while it is on its way, unless a NIC may need them.

@@ -54,7 +54,7 @@ result<> describe_atomic(const order& wanted, outgoing& frame, envelope_bytes& e
 result<> start_on_peer(endpoint_state& state, const order& wanted, operation& op) {
   const auto& options = wanted.options;
   const auto bytes = wanted.local.bytes;
-  auto frame = outgoing{static_cast<operation_kind>(wanted.what), wanted.id};
+  auto frame = outgoing{wanted.peer, static_cast<operation_kind>(wanted.what), wanted.id};
   auto envelope = envelope_bytes{};
   auto payload = scattered<const_bytes>{};
   auto listed = result<std::size_t>{};
@@ -108,12 +108,12 @@ result<> start_receive(const order& wanted, operation& op) {
     return fail(errc::invalid_argument,
                 "a receive needs a callback, or a queue or counter that is bound for receives");
   }
+  const auto receive = std::make_shared<posted_receive>();
   if (side != nullptr && !binding_side::take(bound->receive, op.report, wanted.options)) {
     return fail(errc::would_block);
   }
   op.report.flags = entry_flag::receive | (tagged ? entry_flag::tagged : 0);
   op.keep = wanted.local.owner;
-  const auto receive = std::make_shared<posted_receive>();
   receive->pattern = {{match_key::any_source, tagged, wanted.first}, wanted.second};
   receive->buffer = writable(wanted.local.bytes);
   receive->home = here != nullptr ? here : &shards.front();
@@ -129,6 +129,7 @@ result<> start_receive(const order& wanted, operation& op) {
 }
 
 result<> start_revocation(const order& wanted, const operation& op) {
+  const auto whole = critical_section{}; // It gives memory back, and destructors call it.
   wanted.home->regions().remove(wanted.first);
   const auto* done = std::get_if<completion>(&op.done);
   return finish_revocation(wanted.home->shared_node(), done != nullptr ? *done : completion{});
@@ -144,7 +145,8 @@ result<> dispatch(const order& wanted, operation& op) {
     case verb::revoke: return start_revocation(wanted, op);
     case verb::flush:
       set_limits(*wanted.peer, op, wanted.options);
-      return enqueue(*wanted.peer, [&](intake& queue) { return queue.push_flush(op); });
+      return enqueue(*wanted.peer,
+                     [&](intake& queue) { return queue.push_flush(wanted.peer, op); });
     default: return start_on_peer(wanted.peer->current(), wanted, op);
   }
 }
@@ -168,6 +170,7 @@ bool start_usual_call(const order& wanted, any_callback& done) {
   if (body == nullptr) {
     return false;
   }
+  out.asked().make_room();
   copy_bytes(copy_bytes(body, word), bytes);
   const auto flags = flags_of(operation_kind::call) | (options.timeout ? frame_flag::has_word : 0);
   const auto place = out.commit(
@@ -178,7 +181,7 @@ bool start_usual_call(const order& wanted, any_callback& done) {
   op.id = wanted.id;
   op.kind = operation_kind::call;
   if (options.timeout) {
-    set_limits(state, op, options);
+    persistently([&] { set_limits(state, op, options); });
     state.expect_deadline(op.deadline());
   }
   return true;
@@ -187,15 +190,17 @@ bool start_usual_call(const order& wanted, any_callback& done) {
 } // namespace
 
 result<> start(const order& wanted, any_callback& done) {
-  if (wanted.what == verb::call && wanted.peer && start_usual_call(wanted, done)) {
-    return {};
-  }
-  auto op = operation{std::move(done)};
-  auto started = dispatch(wanted, op);
-  if (!started) {
-    done = std::move(op.done);
-  }
-  return started;
+  return unless_out_of_memory([&] {
+    if (wanted.what == verb::call && wanted.peer && start_usual_call(wanted, done)) {
+      return result<>{};
+    }
+    auto op = operation{std::move(done)};
+    auto started = unless_out_of_memory([&] { return dispatch(wanted, op); });
+    if (!started) {
+      done = std::move(op.done);
+    }
+    return started;
+  });
 }
 
 } // namespace weft::detail

@@ -8,7 +8,7 @@ namespace weft::detail {
 namespace {
 
 // What the matcher's tables take for a message, so that empty ones cannot pile up for free.
-constexpr std::size_t unexpected_overhead_bytes = 384;
+constexpr std::size_t unexpected_overhead_bytes = 704;
 
 /// A receive that a large message is landing in. It goes back to the matcher unless that finishes.
 class receive_claim final : public claim {
@@ -30,9 +30,22 @@ private:
   receive_ptr receive_;
 };
 
+/// An unexpected message waits even if it could never fit the budget, since a receive may yet be
+/// posted. But nothing would tell when the heap has room again, so then it fails.
+errc no_room_for(const message_label& label, const error& why) {
+  if (!is_exhaustion(why)) {
+    return errc::would_block;
+  }
+  label.source->home().receives().forget_stalled(label.session);
+  return why.code();
+}
+
 result<region_access> check_put(endpoint_state& peer, const envelope& opened, std::size_t size) {
   auto access = region_access::check(peer, opened.ranges, rights::remote_write);
-  return !access || access->bytes.size() == size ? access : fail(errc::protocol_error);
+  if (access && access->bytes.size() != size) {
+    return fail(errc::protocol_error);
+  }
+  return access; // Moved: a copy that tl::expected makes must not throw.
 }
 
 template <class Signed>
@@ -147,13 +160,20 @@ result<lent_region> target::lend(const remote_range& named) {
 }
 
 void target::forget_waiting() {
-  owner_->home().receives().forget_stalled(owner_->serial());
+  owner_->home().receives().forget_stalled(owner_->session_key());
+  if (owner_->host().budget().is_waiting()) {
+    owner_->announce(delivery_changed{}); // It may have to leave the total budget's line.
+  }
 }
 
 message_label target::label_of(const arrival& arrived, const envelope& opened,
                                std::size_t size) const {
-  return {owner_->shared_from_this(), arrived.header.kind() == operation_kind::tagged, opened.first,
-          opened.word, size};
+  return {owner_->shared_from_this(),
+          owner_->session_key(),
+          arrived.header.kind() == operation_kind::tagged,
+          opened.first,
+          opened.word,
+          size};
 }
 
 errc target::match(const message_label& label, const_bytes payload) {
@@ -161,9 +181,9 @@ errc target::match(const message_label& label, const_bytes payload) {
   if (const auto receive = receives.take(label)) {
     return matcher::complete(receive, label, payload);
   }
-  const auto kept = owner_->host().allocate(payload.size() + unexpected_overhead_bytes);
+  const auto kept = owner_->host().allocate_unexpected(payload.size(), unexpected_overhead_bytes);
   if (!kept) {
-    return errc::would_block; // Also if it could never fit: a receive may yet be posted.
+    return no_room_for(label, kept.error());
   }
   copy_bytes(kept->bytes.data(), payload);
   receives.keep(label, {kept->owner, kept->bytes.data()});
@@ -178,11 +198,13 @@ result<landing> target::find_receive(const message_label& label) {
   }
   if (receive) {
     const auto bytes = scattered{receive->buffer.first(label.size)};
-    return landing{bytes, nullptr, std::make_shared<receive_claim>(receives, std::move(receive))};
+    return landing{bytes, nullptr, persistently([&] {
+                     return std::make_shared<receive_claim>(receives, receive);
+                   })};
   }
-  auto kept = owner_->host().allocate(label.size);
+  auto kept = owner_->host().allocate_unexpected(label.size, 0);
   if (!kept) {
-    return fail(errc::would_block);
+    return fail(no_room_for(label, kept.error()));
   }
   // A later message must not get a receive that is posted while this one is landing.
   return landing{scattered{kept->bytes}, std::move(kept->owner), nullptr, true};
@@ -195,7 +217,8 @@ errc target::finish_put(const envelope& opened, const scattered<mutable_bytes>& 
   auto label = message_label{};
   auto spent = receive_ptr{};
   if (tells) {
-    label = {owner_->shared_from_this(), false, 0, opened.word, size, bytes.from(0).data()};
+    label = {owner_->shared_from_this(), owner_->session_key(), false, 0, opened.word, size,
+             bytes.from(0).data()};
     spent = bound->put_spends_receive ? owner_->home().receives().take(label) : nullptr;
     if (bound->put_spends_receive
             ? !spent

@@ -1,5 +1,6 @@
 
 #include "actors/queues/completion_queue_state.hpp"
+#include "base/exhaustion.hpp"
 
 namespace weft {
 namespace detail {
@@ -58,6 +59,7 @@ bool completion_queue_state::has_place_or_wait(std::uint64_t waiter,
 }
 
 void completion_queue_state::add(full_entry&& entry) {
+  const auto whole = critical_section{};
   auto lock = std::unique_lock{mutex_};
   if (!own_counters_) {
     lock.unlock();
@@ -76,6 +78,7 @@ void completion_queue_state::add(full_entry&& entry) {
 }
 
 void completion_queue_state::take_back_unseen() {
+  const auto whole = critical_section{};
   auto unseen = feed_.take_all_returned();
   taken_ += unseen.size(); // It may pass the capacity by a batch, until they are read.
   for (; !unseen.empty(); unseen.pop_back()) {

@@ -9,6 +9,8 @@
 
 #include "actors/node_context.hpp"
 #include "actors/queues/queue_actor.hpp"
+#include "base/exhaustion.hpp"
+#include "base/fork.hpp"
 
 namespace weft::detail {
 
@@ -23,6 +25,11 @@ public:
     auto next = target ? std::make_shared<subscriber<T>>(std::move(target)) : nullptr;
     const auto lock = std::scoped_lock{mutex_};
     target_.swap(next);
+  }
+
+  [[nodiscard]] bool has_subscriber() {
+    const auto lock = std::scoped_lock{mutex_};
+    return target_ != nullptr;
   }
 
   /// The oldest item that came back unseen. These are older than all in the queue.
@@ -71,13 +78,15 @@ public:
     lock.unlock();
     auto on_return = [this, queue = std::weak_ptr{owner},
                       sent_to = std::weak_ptr{target}](contents* ended) {
+      const auto whole = critical_section{};
       const auto owned = std::unique_ptr<contents>{ended};
       if (const auto alive = queue.lock()) {
         take_back(*owned, sent_to.lock());
         alive->announce();
       }
     };
-    call_host(counters, [&] { (*target)(batch<T>{{made.release(), std::move(on_return)}}); });
+    auto lent = batch<T>{{made.release(), unless_inherited(std::move(on_return))}};
+    call_host(counters, [&] { (*target)(std::move(lent)); });
   }
 
 private:

@@ -1,35 +1,53 @@
 #include "actors/queues/inbox.hpp"
 
-#include <deque>
+#include <queue>
+#include <type_traits>
 
+#include "actors/endpoint/endpoint_state.hpp"
+#include "actors/queues/event_backlog.hpp"
 #include "actors/queues/feed.hpp"
 
 namespace weft::detail {
 namespace {
 
-constexpr std::size_t max_waiting_items = 65536;
+constexpr std::size_t max_waiting_calls = 65536;
+
+template <class T>
+struct plain_backlog : std::queue<T> {
+  T pop() {
+    auto oldest = std::move(this->front());
+    std::queue<T>::pop();
+    return oldest;
+  }
+};
 
 } // namespace
 
-/// Items on their way from the shards to a subscriber. It has no bound of its own: the receive
-/// budget bounds messages, and each peer's window its calls.
+/// Items on their way from the shards to a subscriber.
 template <class T>
 class inbox final : public served_queue, public std::enable_shared_from_this<inbox<T>> {
 public:
+  using backlog =
+      std::conditional_t<std::is_same_v<T, endpoint_event>, event_backlog, plain_backlog<T>>;
+
   explicit inbox(shard_counters& counters) noexcept : counters_{&counters} {}
 
-  /// Drops the item if `limit` of them wait.
-  void add(T item, std::size_t limit = ~std::size_t{0}) {
+  /// Has `push` add to the backlog, unless the inbox is shut down.
+  template <class Push>
+  void add(const Push& push) {
+    const auto whole = critical_section{};
     auto lock = std::unique_lock{mutex_};
     const bool first = items_.empty();
-    if (items_.size() < limit && !shut_) {
-      items_.push_back(std::move(item));
+    if (!shut_) {
+      push(items_);
     }
     lock.unlock();
     if (first) {
       announce();
     }
   }
+
+  [[nodiscard]] bool has_subscriber() { return feed_.has_subscriber(); }
 
   void subscribe(subscriber<T> target) {
     feed_.subscribe(std::move(target));
@@ -39,8 +57,8 @@ public:
   void serve() override {
     feed_.push(this->shared_from_this(), *counters_, [this](std::vector<T>& batch) {
       const auto lock = std::scoped_lock{mutex_};
-      for (; !items_.empty() && batch.size() < max_feed_batch; items_.pop_front()) {
-        batch.push_back(std::move(items_.front()));
+      while (!items_.empty() && batch.size() < max_feed_batch) {
+        batch.push_back(items_.pop());
       }
     });
   }
@@ -57,7 +75,7 @@ public:
 private:
   shard_counters* counters_;
   std::mutex mutex_;
-  std::deque<T> items_;
+  backlog items_;
   bool shut_ = false;
   feed<T> feed_;
 };
@@ -85,7 +103,9 @@ result<message_handler> inbox_set::subscribe(node_context& node, message_id id,
   const auto lock = std::scoped_lock{mutex_};
   return attach(node, messages_[id], std::move(target)).map([](auto queue) -> message_handler {
     return [queue](message arrived) {
-      queue->add({arrived.endpoint(), arrived.id(), arrived.retain()});
+      // The receive budget bounds these.
+      auto kept = delivered_message{arrived.endpoint(), arrived.id(), arrived.retain()};
+      queue->add([&](auto& items) { items.push(std::move(kept)); });
     };
   });
 }
@@ -94,7 +114,13 @@ result<call_handler> inbox_set::subscribe(node_context& node, message_id id,
                                           subscriber<request> target) {
   const auto lock = std::scoped_lock{mutex_};
   return attach(node, calls_[id], std::move(target)).map([](auto queue) -> call_handler {
-    return [queue](request asked) { queue->add(std::move(asked), max_waiting_items); };
+    return [queue](request asked) {
+      queue->add([&](auto& items) {
+        if (items.size() < max_waiting_calls) {
+          items.push(std::move(asked));
+        }
+      });
+    };
   });
 }
 
@@ -102,10 +128,13 @@ result<event_handler> inbox_set::subscribe(node_context& node, subscriber<endpoi
   const auto lock = std::scoped_lock{mutex_};
   return attach(node, events_, std::move(target)).map([](auto queue) -> event_handler {
     return [queue](const endpoint_event& event) {
-      // The host has to act on these, and there are only so many for each endpoint.
-      const bool vital = event.kind == event_kind::connected || event.kind == event_kind::reset ||
-                         event.kind == event_kind::closed;
-      queue->add(event, vital ? ~std::size_t{0} : max_waiting_items);
+      auto& source = endpoint_state::of(event.endpoint);
+      const bool has_subscriber = queue->has_subscriber();
+      auto dropped = event_backlog::event_list{}; // Destroyed outside the inbox's lock.
+      queue->add([&](event_backlog& events) {
+        dropped = events.add(event, source.host().is_first_event(), has_subscriber);
+      });
+      source.counters().dropped_events.add(dropped.size());
     };
   });
 }

@@ -148,7 +148,8 @@ unmap_queue::unmap_queue(std::shared_ptr<detail::unmap_queue_state> state) noexc
 
 result<watch_id> unmap_queue::watch(std::span<const std::byte> range, std::uint64_t cookie) const {
   return detail::address_range::checked(range).and_then([&](detail::address_range checked) {
-    return state_ ? state_->watch(checked, cookie) : detail::fail(errc::closed);
+    return state_ ? detail::set_up([&] { return state_->watch(checked, cookie); })
+                  : detail::fail(errc::closed);
   });
 }
 

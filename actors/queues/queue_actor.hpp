@@ -6,6 +6,8 @@
 
 #include "actors/messages.hpp"
 #include "actors/supervision/tree.hpp"
+#include "base/exhaustion.hpp"
+#include "base/fork.hpp"
 
 namespace weft::detail {
 
@@ -50,7 +52,10 @@ void start_queue_actor(node_context& node, const node_ptr& supervisor,
 /// The reference for a host's handles: when the last of them goes, the actor exits.
 template <class Queue>
 [[nodiscard]] std::shared_ptr<Queue> retiring_with_handles(std::shared_ptr<Queue> queue) {
-  return {queue.get(), [queue](Queue* /*same*/) { queue->retire(); }};
+  return {queue.get(), unless_inherited([queue](Queue* /*same*/) {
+            const auto whole = critical_section{};
+            queue->retire();
+          })};
 }
 
 } // namespace weft::detail

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "base/failure.hpp"
 #include "base/time.hpp"
 
 // What a supervisor decides, with Erlang's meanings.
@@ -21,16 +22,17 @@ enum class restart_kind : std::uint8_t { permanent, transient, temporary };
   return false;
 }
 
-/// An exit because the network or a device has failed is no fault of the actor's, and is free.
+/// An exit because the network or a device has failed, or because the process has run out of
+/// something, is no fault of the actor's, and is free.
 [[nodiscard]] inline bool spends_budget(const error& reason) noexcept {
-  return reason.code() != errc::link_lost;
+  return reason.code() != errc::link_lost && !is_exhaustion(reason);
 }
 
 enum class strategy : std::uint8_t {
   one_for_one,
   one_for_all,
   rest_for_one,
-  pool, ///< One for one, among many children that start and stop in no order.
+  pool, ///< One for one, among children that start and stop in no order and have a budget each.
 };
 
 /// Whether a sibling restarts along with a child that failed.

@@ -22,6 +22,7 @@ public:
         tree_{&tree},
         node_{std::move(node)},
         rule_{policy.rule},
+        policy_{policy},
         budget_{policy},
         restarts_{&restarts} {
     for (const auto& [child, has_lived] : tree.supervise(node_, self_)) {
@@ -80,10 +81,12 @@ private:
   struct child {
     child(node_ptr place, supervisor& parent)
         : node{std::move(place)},
-          alarm{parent.self_->make_timer([this, &parent] { parent.on_alarm(*this); })} {}
+          alarm{parent.self_->make_timer([this, &parent] { parent.on_alarm(*this); })},
+          budget{parent.policy_} {}
 
     node_ptr node;
     timer alarm; ///< Ends the back-off while idle, and the wait for its exit while stopping.
+    restart_budget budget; ///< Used in a pool.
     phase state = phase::idle;
     bool doomed = false; ///< To be stopped.
     time_point launched_at;
@@ -123,10 +126,9 @@ private:
   }
 
   void restart(child& failed, const error& reason) {
-    if (spends_budget(reason) && !budget_.try_spend(now())) {
-      wind_down({errc::actor_failed, node_->spec.name + " gave up restarting " +
-                                         failed.node->spec.name + ": " + reason.message()});
-      return;
+    if (auto& budget = rule_ == strategy::pool ? failed.budget : budget_;
+        spends_budget(reason) && !budget.try_spend(now())) {
+      return give_up(failed.node, reason);
     }
     if (now() - failed.launched_at >= healthy_child_life) {
       failed.delay.reset();
@@ -138,6 +140,18 @@ private:
             sibling.state != phase::idle && takes_along(rule_, order > failed.node->order);
       }
     }
+  }
+
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): it outlives the entry that holds it.
+  void give_up(const node_ptr failed, const error& reason) {
+    auto why = error{errc::actor_failed, node_->spec.name + " gave up restarting " +
+                                             failed->spec.name + ": " + reason.message()};
+    if (!failed->spec.given_up) {
+      return wind_down(std::move(why));
+    }
+    tree_->remove(failed);
+    children_.erase(failed->order);
+    failed->spec.given_up(why);
   }
 
   void wind_down(error reason) {
@@ -182,6 +196,7 @@ private:
   supervision_tree* tree_;
   node_ptr node_;
   strategy rule_;
+  supervisor_policy policy_;
   restart_budget budget_;
   counter* restarts_;
   std::map<std::int64_t, child> children_; ///< By tree_node::order.

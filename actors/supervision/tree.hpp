@@ -31,6 +31,10 @@ struct child_spec {
   std::function<std::shared_ptr<actor_cell>(supervision_tree&, const node_ptr&)> spawn{};
   /// If set, called on the supervisor's shard when the supervisor itself has been restarted.
   std::function<void()> orphaned{};
+
+  /// If set, a child that has spent the budget is removed and this is called, on the supervisor's
+  /// shard. Otherwise the supervisor fails.
+  std::function<void(const error&)> given_up{};
 };
 
 /// A place in the tree. All but the first two members are the tree's, under its mutex.

@@ -4,28 +4,56 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <ranges>
 #include <span>
+#include <type_traits>
+#include <utility>
 
 #include <weft/region.hpp>
 
 namespace weft {
 
-/// An operation's local memory: anything that converts to a span of bytes, or a slice of a region,
-/// which weft then keeps alive for as long as it needs it.
+namespace detail {
+
+/// An rvalue that may own its bytes, such as a std::vector, and unlike a std::span.
+template <class Bytes>
+concept temporary_container =
+    !std::is_lvalue_reference_v<Bytes> && !std::ranges::borrowed_range<Bytes> &&
+    std::constructible_from<std::remove_cvref_t<Bytes>, Bytes> &&
+    std::convertible_to<std::remove_cvref_t<Bytes>&, std::span<const std::byte>>;
+
+} // namespace detail
+
+/// An operation's local memory: anything that converts to a span of bytes, or a slice of a region.
+/// weft takes a slice, or a container that is a temporary or is moved in, and keeps it for as long
+/// as it needs the bytes. Anything else stays the host's.
 template <class Byte>
 struct buffer {
   buffer() noexcept = default;
 
   template <std::convertible_to<std::span<Byte>> Bytes>
-  buffer(Bytes&& whole) noexcept : bytes{whole} {} // NOLINT(bugprone-forwarding-reference-overload)
+  // NOLINTNEXTLINE(bugprone-forwarding-reference-overload)
+  buffer(Bytes&& whole) noexcept(!is_taken<Bytes>) {
+    if constexpr (is_taken<Bytes>) {
+      auto kept = std::make_shared<std::remove_cvref_t<Bytes>>(std::forward<Bytes>(whole));
+      bytes = *kept;
+      owner = std::move(kept);
+    } else {
+      bytes = std::span<Byte>{whole};
+    }
+  }
 
   buffer(const region_slice& slice) noexcept : bytes{slice.bytes()}, owner{slice.owner()} {}
 
   std::span<Byte> bytes{};
   std::shared_ptr<void> owner{};
+
+private:
+  template <class Bytes>
+  static constexpr bool is_taken = std::is_const_v<Byte> && detail::temporary_container<Bytes>;
 };
 
-/// One range of a batch.
+/// One range of a batch. Its memory stays the host's, so it must not be a temporary.
 template <class Byte>
 struct transfer_part {
   std::span<Byte> local{};

@@ -19,7 +19,7 @@ class call_desk;
 } // namespace detail
 
 /// The bytes of a request or a reply. It owns them, and copies may share them. Beyond a few dozen
-/// bytes they count against the receive budget. Any thread.
+/// bytes, a request's count against the receive budget; a reply's are the caller's own. Any thread.
 class parcel {
 public:
   /// Aligned to 8 bytes. Valid until this parcel is moved or destroyed.

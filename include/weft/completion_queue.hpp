@@ -34,8 +34,9 @@ inline constexpr std::uint32_t put = 1U << 3U;
 inline constexpr std::uint32_t get = 1U << 4U;
 inline constexpr std::uint32_t atomic = 1U << 5U;
 inline constexpr std::uint32_t call = 1U << 6U;
-inline constexpr std::uint32_t remote_put = 1U << 7U;  ///< With `receive` if it spent one.
-inline constexpr std::uint32_t remote_data = 1U << 8U; ///< `data` is the peer's.
+inline constexpr std::uint32_t remote_put = 1U << 7U;      ///< With `receive` if it spent one.
+inline constexpr std::uint32_t remote_data = 1U << 8U;     ///< `data` is the peer's.
+inline constexpr std::uint32_t earlier_session = 1U << 9U; ///< See receipt::from_earlier_session.
 } // namespace entry_flag
 
 // The formats nest, and a read takes the one that its array has.

@@ -46,8 +46,9 @@ public:
 
   /// In place of a handler: has them pushed in batches, from shard 0. While there is no subscriber
   /// they wait for the next. A message counts against the receive budget until its batch is gone.
-  /// Past 65,536 waiting ones, calls fail with `request_dropped`, and events are dropped, except
-  /// `connected`, `reset` and `closed`.
+  /// Past 65,536 waiting ones, calls fail with `request_dropped`. Events are dropped as
+  /// docs/guarantees.md says, but never the last `reset` or the `closed` of an endpoint that a
+  /// subscriber has seen.
   [[nodiscard]] result<> subscribe_messages(message_id id,
                                             subscriber<delivered_message> target) const;
   [[nodiscard]] result<> subscribe_calls(message_id id, subscriber<request> target) const;

@@ -112,6 +112,27 @@ public:
     return send(id, source.bytes(), std::move(done), options);
   }
 
+  /// The same from a container that is a temporary or is moved in, which weft then keeps.
+  template <detail::temporary_container Bytes>
+  [[nodiscard]] result<> send(message_id id, Bytes&& source, completion done,
+                              const operation_options& options = {}) const {
+    if (const std::span<const std::byte> bytes = source;
+        !done || bytes.size() < large_message_bytes) {
+      return send(id, bytes, std::move(done), options);
+    }
+    using container = std::remove_cvref_t<Bytes>;
+    const auto kept = std::make_shared<container>(std::forward<Bytes>(source));
+    auto sent = send(
+        id, *kept, [kept, done = std::move(done)](const result<>& outcome) { done(outcome); },
+        options);
+    if constexpr (std::is_assignable_v<Bytes&, container>) {
+      if (!sent) {
+        source = std::move(*kept); // NOLINT(bugprone-use-after-move): for the caller to try again.
+      }
+    }
+    return sent;
+  }
+
   /// Copies the parts into one message.
   [[nodiscard]] result<> send_parts(message_id id,
                                     std::span<const std::span<const std::byte>> parts,
@@ -203,6 +224,14 @@ public:
 
   /// Accepts new work again after a `reset` event.
   void acknowledge_reset() const;
+
+  /// After a `reset` event, gives a handle to this endpoint whose operations are accepted while all
+  /// others are still refused. Bring the peer up to date through it, in as many round trips as that
+  /// takes, and then call its acknowledge_reset().
+  ///
+  /// It is for that one reset. After another it is refused too, and its acknowledge_reset() does
+  /// nothing. In all else it and its copies are ordinary handles.
+  [[nodiscard]] endpoint begin_resync() const;
 
   /// Gives up the current link as if it had broken. The session resumes on a new one.
   void drop_link() const;

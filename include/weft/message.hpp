@@ -60,7 +60,8 @@ public:
   /// Who spoke. Copy the handle to keep it.
   [[nodiscard]] const weft::endpoint& endpoint() const noexcept { return *parts_->from; }
 
-  /// Keeps the payload. A large message that weft allocated is handed over; others are copied.
+  /// Keeps the payload. A large message that weft allocated is handed over; others are copied,
+  /// which throws std::bad_alloc if there is no memory.
   [[nodiscard]] payload retain() const;
 
 private:

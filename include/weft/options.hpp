@@ -82,12 +82,14 @@ struct runtime_options {
   duration link_timeout = std::chrono::seconds{2};
   /// A session with no link for this long ends. An idle link is probed every third of it.
   duration session_timeout = std::chrono::seconds{30};
-  /// From dialling or accepting a connection to having a link.
+  /// For each step of getting a link: connecting, the greeting, and each transport that is tried.
+  /// Looking a name up does not count.
   duration handshake_timeout = std::chrono::seconds{5};
   /// How long an orderly close may take when nobody gives a time-out, as in a destructor.
   duration close_timeout = std::chrono::seconds{2};
 
-  /// A supervisor that has to restart children more often than this in `restart_period` gives up.
+  /// An actor that has to be restarted more often than this in `restart_period` is given up. An
+  /// endpoint then closes; for any other actor, its supervisor fails.
   std::size_t restart_intensity = 10;
   duration restart_period = std::chrono::seconds{5};
 
@@ -114,7 +116,8 @@ struct runtime_options {
 
   /// Past this many open endpoints, a connect or a peer's is refused with `limit_reached`.
   std::size_t max_endpoints = 65536;
-  /// Incoming connections that have yet to finish their greeting. Past it, the oldest makes way.
+  /// Incoming connections that have yet to finish their greeting. Past it, one that has stalled
+  /// makes way, or else newer ones wait.
   std::size_t max_handshakes = 1024;
   /// Regions and grants, for each domain.
   std::size_t max_regions = std::size_t{1} << 20U;

@@ -23,6 +23,8 @@ struct receipt {
   std::uint64_t tag = 0;
   std::optional<std::uint64_t> data{}; ///< The sender's operation_options::data.
   bool is_put = false; ///< A put with remote data spent the receive, and left its buffer alone.
+  /// `source` has been reset since the message came. Only a receive from any source gets one such.
+  bool from_earlier_session = false;
 };
 
 /// As weft::completion, for an operation that has a value.
@@ -85,7 +87,8 @@ struct order {
 ///     auto reply = peer.call(id, key).wait();
 ///     auto reply = co_await peer.call(id, key);
 ///
-/// Leave its buffers alone until it completes. What a small send, put or call reads is copied as
+/// Leave its buffers alone until it completes; weft keeps one that is a temporary container.
+/// What a small send, put or call reads is copied as
 /// soon as the operation is accepted. A receive never waits for room: it says `would_block`.
 template <class T>
 class [[nodiscard]] pending {

@@ -40,7 +40,8 @@ public:
 
   /// Drains, for at most runtime_options::close_timeout, and stops. No handler runs afterwards.
   /// It turns host-turned shards itself, so no other thread may. From inside a handler it returns
-  /// at once, and the rest happens when the handler has.
+  /// at once, and the rest happens when the handler has. It may run in any thread, and as a static
+  /// destructor. In a forked child it does nothing.
   ~runtime();
 
   [[nodiscard]] result<domain> open_domain(const domain_options& options) const;

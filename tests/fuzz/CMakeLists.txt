@@ -27,12 +27,15 @@ set(reached
   base/address.cpp
   base/bytes.cpp
   base/error.cpp
+  base/exhaustion.cpp
   base/failure.cpp
+  base/fork.cpp
   base/small_file.cpp
   base/text.cpp
   memreg/address_space.cpp
   memreg/key_space.cpp
   memreg/mapping.cpp
+  memreg/memory_traits.cpp
   memreg/region_descriptor.cpp
   memreg/region_table.cpp
   transport/control_channel.cpp
@@ -55,6 +58,7 @@ set(reached
   transport/shm/shm_link.cpp
   transport/tls/cluster_key.cpp
   transport/tls/credentials.cpp
+  transport/tls/openssl.cpp
   transport/tls/tls_session.cpp
   transport/verbs/rdma_address.cpp)
 list(TRANSFORM reached PREPEND "${PROJECT_SOURCE_DIR}/")

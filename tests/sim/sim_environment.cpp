@@ -1,4 +1,5 @@
 #include "sim/sim_environment.hpp"
+#include "base/exhaustion.hpp"
 
 #include <algorithm>
 #include <stdexcept>
@@ -19,6 +20,7 @@ bool sim_reactor::is_ready() const {
 }
 
 void sim_reactor::watch(io_handle handle, interest events, io_watcher& watcher) {
+  const auto outside = detail::host_section{};
   watches_.insert_or_assign(handle, watched{events, &watcher});
 }
 
@@ -186,7 +188,8 @@ public:
 
   resolution resolve(const address& where) override { return std::vector{where}; }
 
-  void resolve_later(const address& where, std::function<void(resolution)> done) override {
+  void resolve_later(const address& where, bool /*failed_before*/,
+                     std::function<void(resolution)> done) override {
     done(world_->fails("resolve") ? injected() : resolve(where));
   }
 

@@ -1,4 +1,5 @@
 #include "sim/sim_mailbox.hpp"
+#include "base/exhaustion.hpp"
 
 #include "base/failure.hpp"
 
@@ -29,6 +30,7 @@ public:
   }
 
   void report_to(io_watcher* listener) noexcept override {
+    const auto outside = detail::host_section{};
     listener_ = listener;
     watch_ = {};
     if (listener != nullptr) {
@@ -37,6 +39,7 @@ public:
   }
 
   void send(datagram_header header, const_bytes payload) override {
+    const auto outside = detail::host_section{};
     auto whole = datagram(sizeof header + payload.size());
     copy_bytes(copy_bytes(whole.data(), bytes_of(header)), payload);
     if (befalls("datagram lost")) {
@@ -53,6 +56,7 @@ public:
   }
 
   result<> post() override {
+    const auto outside = detail::host_section{};
     if (!unsent_.empty()) { // A broken fabric takes datagrams without a word.
       const auto taken = wire_->write(std::array{const_bytes{unsent_}}).value_or(unsent_.size());
       unsent_.erase(unsent_.begin(), unsent_.begin() + static_cast<std::ptrdiff_t>(taken));
@@ -61,6 +65,7 @@ public:
   }
 
   std::optional<const_bytes> receive() override {
+    const auto outside = detail::host_section{};
     const auto waiting = const_bytes{input_}.subspan(read_);
     if (waiting.size() < sizeof(datagram_header)) {
       return std::nullopt;

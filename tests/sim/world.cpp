@@ -1,4 +1,5 @@
 #include "sim/world.hpp"
+#include "base/exhaustion.hpp"
 
 #include <algorithm>
 
@@ -83,6 +84,7 @@ public:
   [[nodiscard]] address remote() const override { return address_of(link_->nodes.at(1 - end_)); }
 
   result<std::size_t> read(std::span<const detail::mutable_bytes> parts) override {
+    const auto outside = detail::host_section{};
     if (!readable()) {
       return 0;
     }
@@ -113,6 +115,7 @@ public:
   }
 
   result<std::size_t> write(std::span<const detail::const_bytes> parts) override {
+    const auto outside = detail::host_section{};
     if (link_->closed.at(1 - end_) && !in().swallows && world_->one_in(2)) {
       reset_end(*link_, end_); // Writing to a closed socket can cost what is still unread.
     }

@@ -71,7 +71,7 @@ BOOST_AUTO_TEST_CASE(escalation_to_the_top_ends_in_an_event_and_completes_what_w
   const auto pending = outcome{};
   must(pair.to_server.send(checked_id, pattern({}), pending));
 
-  const auto path = kill_actor(*pair.client, "/endpoint-");
+  const auto path = kill_actor(*pair.client, "/endpoints");
   const auto why = failure.until([](const error& held) { return static_cast<bool>(held); });
   BOOST_TEST(mentions(why, "runtime gave up restarting shard-0"));
   BOOST_TEST(mentions(why, path + " was killed"));

@@ -5,10 +5,10 @@
 namespace weft::detail {
 
 void bulk_out::add(transfer_id id, large_source source) {
-  guarded_ += source.guard ? 1U : 0U;
-  copied_bytes_ += is_answer(id) ? 0 : source.copied_bytes();
-  offered_bytes_ += source.bytes.size();
-  open_.emplace(id, transfer{std::move(source)});
+  const auto& added = open_.emplace(id, transfer{std::move(source)}).first->second.source;
+  guarded_ += added.guard ? 1U : 0U;
+  (is_answer(id) ? reply_bytes_ : copied_bytes_) += added.copied_bytes();
+  offered_bytes_ += added.bytes.size();
 }
 
 bool bulk_out::remove(transfer_id id) {
@@ -23,7 +23,7 @@ bool bulk_out::remove(transfer_id id) {
   open_.erase(found);
   offered_bytes_ -= ended.bytes.size();
   guarded_ -= ended.guard ? 1U : 0U;
-  copied_bytes_ -= is_answer(id) ? 0 : ended.copied_bytes();
+  (is_answer(id) ? reply_bytes_ : copied_bytes_) -= ended.copied_bytes();
   return true;
 }
 
@@ -91,6 +91,12 @@ void bulk_out::trim() {
   if (open_.empty()) {
     open_.shrink_to_fit();
   }
+}
+
+bool bulk_out::awaits_last_read(transfer_id id) const noexcept {
+  const auto found = open_.find(id);
+  return found != open_.end() && found->second.chunks_lent != 0 &&
+         found->second.next == found->second.source.bytes.size();
 }
 
 std::vector<transfer_id> bulk_out::withdrawn() const {

@@ -42,6 +42,9 @@ public:
   void detach();
   void trim();
 
+  /// Whether the link has been lent all of it, and has yet to return some.
+  [[nodiscard]] bool awaits_last_read(transfer_id id) const noexcept;
+
   /// The transfers whose memory the host has asked back.
   [[nodiscard]] std::vector<transfer_id> withdrawn() const;
 
@@ -51,6 +54,8 @@ public:
   [[nodiscard]] std::size_t guarded() const noexcept { return guarded_; }
   [[nodiscard]] std::size_t copied_bytes() const noexcept { return copied_bytes_; }
 
+  /// Of the large replies to calls.
+  [[nodiscard]] std::size_t reply_bytes() const noexcept { return reply_bytes_; }
   [[nodiscard]] std::uint64_t offered_bytes() const noexcept { return offered_bytes_; }
   /// What pulls on new links have shown to have landed.
   [[nodiscard]] std::uint64_t resumed_bytes() const noexcept { return resumed_bytes_; }
@@ -69,6 +74,7 @@ private:
   boost::container::flat_map<transfer_id, transfer> open_;
   std::size_t guarded_ = 0;
   std::size_t copied_bytes_ = 0;
+  std::size_t reply_bytes_ = 0;
   std::uint64_t offered_bytes_ = 0;
   std::uint64_t resumed_bytes_ = 0;
   std::uint64_t chunk_bytes_ = 0; ///< Lent to this link.

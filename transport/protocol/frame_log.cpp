@@ -1,5 +1,6 @@
 #include "transport/protocol/frame_log.hpp"
 
+#include <new>
 #include <utility>
 
 namespace weft::detail {
@@ -7,6 +8,15 @@ namespace weft::detail {
 void frame_log::prepare() {
   if (!memory_) {
     memory_ = map_private(memory_bytes(capacity_));
+  }
+}
+
+bool frame_log::map_if_possible() noexcept {
+  try {
+    prepare();
+    return true;
+  } catch (const std::bad_alloc&) {
+    return false;
   }
 }
 

@@ -47,6 +47,9 @@ public:
   /// Maps private memory if the log has none. Call it before next_body().
   void prepare();
 
+  /// The same, but false if there is no memory.
+  [[nodiscard]] bool try_prepare() noexcept { return memory_ != nullptr || map_if_possible(); }
+
   /// Where the next frame's body goes. The caller has checked room().
   [[nodiscard]] std::byte* next_body() const noexcept { return at(tail_) + header_bytes; }
 
@@ -100,6 +103,8 @@ public:
   void trim() noexcept;
 
 private:
+  [[nodiscard]] bool map_if_possible() noexcept;
+
   [[nodiscard]] static std::atomic_ref<std::uint64_t> word(const std::byte* place) noexcept {
     return std::atomic_ref{*reinterpret_cast<std::uint64_t*>(const_cast<std::byte*>(place))};
   }

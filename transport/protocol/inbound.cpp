@@ -11,6 +11,9 @@ namespace {
 // Buffers asked for before their turn, so that a row of large messages flows without a gap.
 constexpr std::size_t max_buffers_ahead = 8;
 
+// No call is served while the large replies that wait to be pulled fill this many windows.
+constexpr std::size_t max_reply_windows = 16;
+
 // Stands for all the failed puts of a peer that never absolves them.
 constexpr auto countless_puts = ~message_number{0};
 
@@ -26,19 +29,26 @@ bool depends_on_puts(frame_header header) noexcept {
 } // namespace
 
 [[gnu::noinline]] bool inbound::park(frame_header header, const std::byte* body) {
+  const auto turn_away = [&] {
+    credit_used_ -= frame_bytes(header.size);
+    --arrived_;
+    return false;
+  };
   const bool is_finish = header.type == frame_type::finish;
   const auto size = header.type == frame_type::offer ? load<offer_body>(body).size : 0;
   if (finish_arrived_ || (!is_finish && credit_used_ > credit_) ||
       (header.type == frame_type::offer &&
        (offers_.size() == max_open_offers || size < large_message_bytes - header.size))) {
-    credit_used_ -= frame_bytes(header.size);
-    --arrived_;
-    return false;
+    return turn_away();
   }
   if (header.type == frame_type::notice && !held_ && backlog_.empty() &&
       target_->take_notice({header, delivered_, {body, header.size}}) == errc::none) {
     conclude(header, errc::none);
     return true;
+  }
+  if (!backlog_.try_prepare()) {
+    host_->drop_link(out_of_memory()); // The next link brings the frame again.
+    return turn_away();
   }
   if (header.type == frame_type::offer) {
     auto added = offer{arrived_ - 1, header, size};
@@ -79,6 +89,8 @@ errc inbound::obstacle(frame_header header) const noexcept {
   const auto open_gets = replies_->bulk().guarded();
   const bool waits = (is_fenced(header) && open_gets != 0) ||
                      (header.kind() == operation_kind::get && open_gets >= max_open_offers) ||
+                     (header.kind() == operation_kind::call &&
+                      replies_->bulk().reply_bytes() >= max_reply_windows * window_bytes_) ||
                      (is_request(header.kind()) && replies_->has_unlogged_replies());
   return waits ? errc::would_block : errc::none;
 }
@@ -123,6 +135,10 @@ errc inbound::serve_offer() {
     outcome = errc::none;
     skip(first.header);
   } else if (transfer != nullptr) {
+    if (first.header.kind() == operation_kind::call &&
+        obstacle(first.header) == errc::would_block) {
+      return errc::would_block; // It was given its buffer ahead of the replies to those before it.
+    }
     auto landed = landings_->remove(first.number); // The host's code may add and remove others.
     if (first.header.kind() == operation_kind::message) {
       auto buffer = receive_buffer{landed.bytes.from(0), std::move(landed.owner)};
@@ -240,6 +256,7 @@ bool inbound::handle_withdrawal(message_number message) {
     landings_->remove(message);
   } else if (message >= delivered_) {
     abandoned_.insert(message);
+    target_->forget_waiting();
   } else {
     replies_->bulk().remove(answer_id(message));
     target_->abandon(message);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <set>
 
@@ -62,6 +63,15 @@ public:
   /// round trip only takes more of the host's buffers, which then fall out of the cache.
   void set_lookahead(std::uint64_t bytes) noexcept { lookahead_bytes_ = bytes; }
   [[nodiscard]] std::size_t window_bytes() const noexcept { return window_bytes_; }
+
+  /// Whether a large message that has yet to be delivered has a buffer for which `test` holds.
+  template <class Test>
+  [[nodiscard]] bool has_landing(const Test& test) const {
+    return std::ranges::any_of(offers_, [&](const offer& each) {
+      const auto* open = landings_->find(each.number);
+      return open != nullptr && test(open->target);
+    });
+  }
 
   /// Takes effect before the next message.
   void hold() noexcept { held_ = true; }

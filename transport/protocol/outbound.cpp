@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/exhaustion.hpp"
 #include "base/failure.hpp"
 
 namespace weft::detail {
@@ -14,15 +15,23 @@ constexpr std::size_t reply_reserve_bytes = 4096;
 } // namespace
 
 errc peer_verdict(std::uint64_t code) noexcept {
-  for (const auto known : {errc::none, errc::no_handler, errc::handler_failed,
-                           errc::message_too_large, errc::invalid_key, errc::access_denied,
-                           errc::out_of_bounds, errc::misaligned, errc::truncated, errc::put_failed,
-                           errc::remote_error, errc::request_dropped, errc::unsupported}) {
+  for (const auto known :
+       {errc::none, errc::no_handler, errc::handler_failed, errc::message_too_large,
+        errc::invalid_key, errc::access_denied, errc::out_of_bounds, errc::misaligned,
+        errc::truncated, errc::put_failed, errc::remote_error, errc::request_dropped,
+        errc::unsupported, errc::system_error}) {
     if (code == static_cast<std::uint64_t>(known)) {
       return known;
     }
   }
   return errc::refused;
+}
+
+error peer_error(errc verdict) {
+  return verdict != errc::system_error
+             ? error{verdict}
+             : error{verdict, "the peer had no memory for it: " + out_of_memory().message(),
+                     errc::limit_reached};
 }
 
 std::size_t outbound::message_room() const noexcept {
@@ -53,8 +62,10 @@ bool outbound::can_offer(std::size_t envelope_size, bool copied) {
 
 logged_at outbound::offer(frame_header header, const_bytes envelope, large_source source) {
   const auto body = offer_body{source.bytes.size()};
-  offers_.push(sent_);
+  source.lands_in_region = header.kind() == operation_kind::put;
+  offers_.make_room();
   bulk_.add(sent_, std::move(source));
+  offers_.push(sent_);
   store(log_.next_body(), body);
   copy_bytes(log_.next_body() + sizeof body, envelope);
   header.type = frame_type::offer;
@@ -71,7 +82,8 @@ logged_at outbound::offer(frame_header header, const_bytes envelope, large_sourc
   }
 }
 
-void outbound::flush(operation waiting) {
+void outbound::flush(operation&& waiting) {
+  flushes_.make_room();
   flushes_.push({std::move(waiting), {sent_}});
   if (delivered_ != sent_) {
     await_all();
@@ -103,16 +115,23 @@ void outbound::offer_answer(message_number request, large_source source) {
   bulk_.add(answer_id(request), std::move(source));
 }
 
-void outbound::take_back() {
+bool outbound::take_back(bool spare_last_reads) {
+  auto spared = false;
   for (const auto id : bulk_.withdrawn()) {
-    bulk_.remove(id);
-    refuse_request(request_of(id), errc::invalid_key);
+    if (spare_last_reads && bulk_.awaits_last_read(id)) {
+      spared = true;
+    } else {
+      bulk_.remove(id);
+      refuse_request(request_of(id), errc::invalid_key);
+    }
   }
+  return spared;
 }
 
 void outbound::release_log() {
   log_.release(std::min(reported_.received, link_floor_));
-  while (!unlogged_.empty() && log_.room() >= frame_bytes(unlogged_.front().header.size)) {
+  while (!unlogged_.empty() && log_.room() >= frame_bytes(unlogged_.front().header.size) &&
+         log_.try_prepare()) {
     log_.append(unlogged_.front().header, unlogged_.front().body);
     unlogged_.drop_front();
   }
@@ -135,6 +154,7 @@ bool outbound::handle_rejection(frame_header header, const notice_body& notice) 
   if (notice.message < delivered_ || notice.message >= sent_ || notice.code == 0) {
     return false;
   }
+  const auto whole = critical_section{}; // The operation leaves its list, and has to be completed.
   // Rejections come in order, so all before this one were delivered.
   ++rejections_;
   retire_offers(notice.message + 1);
@@ -148,7 +168,7 @@ bool outbound::handle_rejection(frame_header header, const notice_body& notice) 
     if (header.kind() == operation_kind::put) {
       fail_put(notice.message);
     }
-    host_->complete(std::move(rejected), fail(peer_verdict(notice.code)));
+    host_->complete(std::move(rejected), failure{peer_error(peer_verdict(notice.code))});
   }
   apply_reported();
   return true;
@@ -264,6 +284,7 @@ void outbound::put_landed(message_number put, bool completes) {
 }
 
 void outbound::refuse_put(logged_at put, const error& why) {
+  const auto whole = critical_section{};
   auto* op = find_waiting(put.number);
   auto refused = waiter{op != nullptr ? std::exchange(*op, {})
                                       : operation{.id = message_id{}, .kind = operation_kind::put},

@@ -14,6 +14,9 @@ namespace weft::detail {
 /// The error that a peer's code stands for. One that a peer has no business giving is `refused`.
 [[nodiscard]] errc peer_verdict(std::uint64_t code) noexcept;
 
+/// The same in words. From a peer, `system_error` means that it ran out of memory.
+[[nodiscard]] error peer_error(errc verdict);
+
 /// The sending half of a session: the log, the peer's credit, and the operations that wait to hear
 /// of delivery. Functions that take the peer's word give false if it breaks the protocol.
 class outbound {
@@ -54,17 +57,27 @@ public:
 
   /// Whether offer() may be called; `copied` if weft is to own the bytes.
   [[nodiscard]] bool can_offer(std::size_t envelope_size, bool copied);
+  /// If it throws, nothing has changed.
   logged_at offer(frame_header header, const_bytes envelope, large_source source);
 
   [[nodiscard]] bool can_track() const noexcept {
     return waiting_.size() + flushes_.size() + requests_.size() < max_operations;
   }
 
+  /// Before the operation is logged, so that track() cannot fail with its frame on its way.
+  void prepare_to_track(const operation& waiting) {
+    if (is_request(waiting.kind)) {
+      requests_.make_room();
+    } else if (waiting.tracked()) {
+      waiting_.make_room();
+    }
+  }
+
   /// Keeps the operation that was just logged until it ends. Needs can_track().
   void track(logged_at place, operation&& waiting);
 
   /// Needs can_track(). It completes at the next complete_delivered() if nothing is pending.
-  void flush(operation waiting);
+  void flush(operation&& waiting);
 
   /// Has the peer report at once when all that was logged is delivered.
   void await_all() noexcept { awaited_ = sent_; }
@@ -74,7 +87,7 @@ public:
   /// No message follows.
   void finish(bool leaving);
 
-  // The reply lane. These need no credit: they are logged now or when there is room.
+  // The reply lane. These need no credit: they are logged now, or when there is room and memory.
 
   void reply(const control_frame& frame);
 
@@ -92,8 +105,9 @@ public:
   void refuse_request(message_number request, errc why);
   void offer_answer(message_number request, large_source source);
 
-  /// Refuses the gets whose memory the host has asked back.
-  void take_back();
+  /// Refuses the gets whose memory the host has asked back. With `spare_last_reads` it leaves those
+  /// that the peer may have read whole, and says whether there are any.
+  bool take_back(bool spare_last_reads);
 
   // The peer's word.
 
@@ -187,7 +201,9 @@ public:
   [[nodiscard]] bool all_done() const noexcept {
     return delivered_ == sent_ && requests_.size() == 0 && bulk_.empty();
   }
-  [[nodiscard]] bool idle() const noexcept { return all_done() && log_.empty(); }
+  [[nodiscard]] bool idle() const noexcept {
+    return all_done() && log_.empty() && unlogged_.empty();
+  }
 
 private:
   struct waiter {
@@ -208,8 +224,8 @@ private:
   template <class Fill>
   void log_reply(frame_header header, const Fill& fill) {
     room_ = 0;
-    if (unlogged_.empty() && log_.room() >= frame_bytes(header.size)) [[likely]] {
-      log_.prepare();
+    if (unlogged_.empty() && log_.room() >= frame_bytes(header.size) && log_.try_prepare())
+        [[likely]] {
       fill(log_.next_body());
       log_.commit(header);
       return;

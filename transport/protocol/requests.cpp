@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "base/exhaustion.hpp"
 #include "base/failure.hpp"
 #include "transport/protocol/outbound.hpp"
 
@@ -29,6 +30,7 @@ void requests::drop_holes() {
 }
 
 operation requests::end(entry& ended) {
+  const auto whole = critical_section{}; // Whatever else fails, the caller gets the operation.
   const auto number = ended.place.number;
   const bool was_offered = ended.offered_bytes != 0;
   auto op = std::move(ended.op);
@@ -45,10 +47,9 @@ operation requests::end(entry& ended) {
 }
 
 operation requests::give_up(entry& ended) {
-  const auto number = ended.place.number;
-  auto op = end(ended);
-  out_->reply(control_frame::of(frame_type::withdrawal, notice_body{number, 0}));
-  return op;
+  // First, since it may throw: the operation is then still here for the reset to complete.
+  out_->reply(control_frame::of(frame_type::withdrawal, notice_body{ended.place.number, 0}));
+  return end(ended);
 }
 
 bool requests::handle_answer(message_number request, errc status, const_bytes payload) {

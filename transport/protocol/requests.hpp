@@ -14,6 +14,9 @@ public:
   requests(outbound& out, bulk_in& landings, session_host& host) noexcept
       : out_{&out}, landings_{&landings}, host_{&host} {}
 
+  /// The next add() then allocates nothing.
+  void make_room() { entries_.make_room(); }
+
   /// Gives the request's operation, for the caller to fill in at once.
   [[nodiscard]] operation& add(logged_at place) {
     entries_.push({place, {}});

@@ -31,8 +31,8 @@ bool session::break_link(const error& why) {
 }
 
 [[gnu::noinline]] bool session::violation(std::string_view what) {
-  return break_link(
-      {errc::protocol_error, "the peer broke the protocol with " + std::string{what}});
+  return linked_ && break_link({errc::protocol_error,
+                                "the peer broke the protocol with " + std::string{what}});
 }
 
 [[gnu::noinline]] bool session::handle_other(frame_header header, const std::byte* body) {

@@ -84,6 +84,9 @@ public:
   /// Has a status sent that asks for one back.
   void probe() noexcept { owe_status(frame_flag::probe); }
 
+  /// Has a status sent that asks for nothing.
+  void send_heartbeat() noexcept { owe_status(0); }
+
   /// Has the peer, who does the dialling, told that a better link may be had now.
   void announce_new_port() noexcept { owe_status(frame_flag::new_port); }
 
@@ -119,10 +122,16 @@ public:
   [[nodiscard]] std::uint64_t consumed() const noexcept {
     return in_.delivered() + landings_.landed_bytes();
   }
-  /// Changes whenever anything comes from the peer.
-  [[nodiscard]] std::uint64_t heard_count() const noexcept {
-    return cursor_ + landings_.landed_bytes() + statuses_;
+  /// For a link that has read bytes which do not make a whole frame yet.
+  void note_partial_input() noexcept { ++partial_inputs_; }
+
+  /// Changes whenever anything comes from the peer, except a whole status.
+  [[nodiscard]] std::uint64_t input_count() const noexcept {
+    return cursor_ + landings_.landed_bytes() + partial_inputs_;
   }
+
+  /// Changes whenever anything comes from the peer.
+  [[nodiscard]] std::uint64_t heard_count() const noexcept { return input_count() + statuses_; }
 
   /// One side or the other has begun to end the session.
   [[nodiscard]] bool ending() const noexcept {
@@ -175,6 +184,7 @@ private:
   std::uint64_t epoch_ = 0;
   log_position first_position_ = 0; ///< Where this link's replay begins.
   std::uint64_t statuses_ = 0;
+  std::uint64_t partial_inputs_ = 0;
   status_body told_;
   std::uint8_t status_flags_ = 0; ///< For the next status.
   std::uint8_t peer_flags_ = 0;   ///< Of all of the peer's.

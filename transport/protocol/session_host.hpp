@@ -32,6 +32,9 @@ struct large_source {
   scattered<const_bytes> bytes{};
   std::shared_ptr<void> owner{};
   std::shared_ptr<claim> guard{};
+  /// A put's. The peer's host can see its bytes as they land, so the link must not let the peer
+  /// read the source by itself unless it can stop that before the buffer is given back.
+  bool lands_in_region = false;
 
   [[nodiscard]] std::size_t copied_bytes() const noexcept { return owner ? bytes.size() : 0; }
 };

@@ -28,6 +28,7 @@ bool stream_decoder::feed(const_bytes input) {
       alive = land(data.size());
     } else if (skip_bytes_ != 0) {
       skip_bytes_ -= take(input, skip_bytes_).size();
+      session_->note_partial_input();
     } else {
       alive = split_.empty() ? feed_whole_frames(input) : feed_split_frame(input);
     }
@@ -66,6 +67,7 @@ bool stream_decoder::feed_whole_frames(const_bytes& input) {
 }
 
 [[gnu::noinline]] bool stream_decoder::feed_split_frame(const_bytes& input) {
+  session_->note_partial_input();
   const auto fill_to = [&](std::size_t size) {
     const auto more = take(input, size - std::min(size, split_.size()));
     split_.insert(split_.end(), more.begin(), more.end());

@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 #include <sys/uio.h>
 
+#include <algorithm>
 #include <cerrno>
 
 #include "base/failure.hpp"
@@ -90,6 +91,9 @@ const_bytes borrower::mapped_in(std::uint32_t slot) const noexcept {
 }
 
 result<bool> borrower::copy(const reference_body& from, mutable_bytes target) {
+  if (theirs_->token().load() == 0) {
+    return false;
+  }
   const auto began = clock_->now();
   auto copied = true;
   if (from.slot == process_slot && can_read_process()) {
@@ -103,10 +107,13 @@ result<bool> borrower::copy(const reference_body& from, mutable_bytes target) {
   const int number = errno;
   std::atomic_thread_fence(std::memory_order_seq_cst); // Pairs with the one in the peer's halt().
   if (theirs_->token().load() == 0) {
+    if (from.slot != stage_slot) { // It may have what the peer's host has written since.
+      std::ranges::fill(target, std::byte{});
+    }
     return false;
   }
   if (!copied) {
-    *allowed_ = *allowed_ && number == ESRCH;
+    *allowed_ = *allowed_ && (number == ESRCH || number == ENOMEM);
     return fail_system(errc::link_lost, "process_vm_readv from the peer", number);
   }
   if (from.slot == process_slot && !target.empty()) {

@@ -22,7 +22,8 @@ using process_reads = std::shared_ptr<std::atomic<bool>>;
 /// Follows a shm peer's references, and reads the socket on which its memfds come.
 ///
 /// The peer cannot stop a copy, and does not wait for one before it gives a buffer back to its
-/// host. It clears its token first. So a copy counts only if the token is still there afterwards.
+/// host. It clears its token first. So a copy begins only if the token is there, and is wiped
+/// unless the token is still there afterwards.
 class borrower {
 public:
   /// Tries a copy from the peer's process, if `allowed`.
@@ -37,7 +38,7 @@ public:
 
   [[nodiscard]] result<> share(const share_body& change);
 
-  /// False if the peer has taken its bytes back, and `target` holds rubbish.
+  /// False if the peer has taken its bytes back.
   [[nodiscard]] result<bool> copy(const reference_body& from, mutable_bytes target);
 
 private:

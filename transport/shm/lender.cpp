@@ -29,6 +29,10 @@ bool lender::send_chunk(heap_reads reads) {
     copy_to_ring(*chunk);
     return true;
   }
+  if (out_->find(chunk->place.message)->lands_in_region) {
+    copy_to_stage(*chunk);
+    return true;
+  }
   const auto address = address_range::of(chunk->data).begin;
   const auto region = regions_->find_mappable(chunk->data);
   if (const auto shared = region ? slot_for(region) : std::nullopt) {

@@ -18,6 +18,9 @@ namespace weft::detail {
 /// A reference to the heap costs the peer a system call and a walk of the page tables. So if the
 /// peer finds the stage quicker, this side copies while the peer has work in hand, and refers when
 /// that is running out. Both cores then stay busy.
+///
+/// A put always goes by the stage. This side cannot stop a copy that the peer has begun, and what
+/// the host wrote after a cancellation would show in the peer's region.
 class lender {
 public:
   /// What the peer says of reading this process's heap.

@@ -24,7 +24,7 @@ result<descriptor> open_socket(const rendezvous_ticket& ticket, decltype(::conne
   text.copy(&name.sun_path[1], text.size());
   const auto size = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + text.size());
 
-  auto socket = descriptor{::socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)};
+  auto socket = descriptor::open(::socket, AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
   if (socket && attach(socket.get(), reinterpret_cast<const sockaddr*>(&name), size) == 0) {
     return socket;
   }
@@ -52,6 +52,7 @@ struct descriptor_message {
 
   /// As recv(). `file` gets the descriptor, if one came.
   [[nodiscard]] ssize_t receive(const descriptor& socket, descriptor& file) {
+    const auto no_fork = fork_guard{};
     const auto size = ::recvmsg(socket.get(), &header, MSG_CMSG_CLOEXEC);
     const auto* passed = size > 0 ? CMSG_FIRSTHDR(&header) : nullptr;
     if (passed != nullptr && passed->cmsg_level == SOL_SOCKET && passed->cmsg_type == SCM_RIGHTS) {
@@ -100,8 +101,11 @@ result<> send_memory(const descriptor& socket, const rendezvous_ticket& ticket,
 result<descriptor> receive_memory(const descriptor& socket, const rendezvous_ticket& ticket) {
   auto token = secret{};
   auto file = descriptor{};
-  const auto size =
-      descriptor_message{std::as_writable_bytes(std::span{token})}.receive(socket, file);
+  auto letter = descriptor_message{std::as_writable_bytes(std::span{token})};
+  const auto size = letter.receive(socket, file);
+  if (size > 0 && !file && (letter.header.msg_flags & MSG_CTRUNC) != 0) {
+    return fail_system(errc::system_error, "receiving the peer's memfd", EMFILE);
+  }
   if (!file || size != sizeof token || !same_secret(token, ticket.token)) {
     return fail(errc::link_lost, "the peer's shared memory did not arrive");
   }
@@ -110,13 +114,14 @@ result<descriptor> receive_memory(const descriptor& socket, const rendezvous_tic
 
 result<caller> accept_caller(const descriptor& listening, const rendezvous_ticket& ticket) {
   for (int tried = 0; tried <= max_callers; ++tried) {
-    auto socket =
-        descriptor{::accept4(listening.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC)};
+    auto socket = descriptor::open(::accept4, listening.get(), nullptr, nullptr,
+                                   SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (!socket) {
       return fail_system(errc::link_lost, "accepting the peer on a Unix socket", errno);
     }
-    if (auto file = receive_memory(socket, ticket)) {
-      return caller{std::move(socket), std::move(*file)};
+    auto file = receive_memory(socket, ticket);
+    if (file || is_exhaustion(file.error())) {
+      return file.map([&](descriptor& got) { return caller{std::move(socket), std::move(got)}; });
     }
   }
   return fail(errc::link_lost, "strangers crowded the peer out of the Unix socket");

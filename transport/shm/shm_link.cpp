@@ -110,6 +110,8 @@ public:
     }
   }
 
+  void take_back() override { take_loans_back(); }
+
 private:
   // Out of line, so that a poll that finds nothing saves no registers.
   [[gnu::noinline, gnu::flatten]] bool take_input() {

@@ -133,7 +133,8 @@ private:
 
 transport_report probe_shm() {
   const auto trial = shm_nic{{}}.open({role::dialler, {}, min_window_bytes});
-  if (trial) {
+  if (trial ||
+      is_exhaustion(trial.error())) { // That may pass, and each link will say so until then.
     return {.kind = transport::shm, .usable = true};
   }
   return {.kind = transport::shm,

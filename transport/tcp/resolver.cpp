@@ -4,25 +4,37 @@
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <deque>
+#include <map>
 #include <mutex>
 #include <string>
+#include <system_error>
 
+#include "base/exhaustion.hpp"
 #include "base/failure.hpp"
 #include "base/thread.hpp"
 
 namespace weft::detail {
 namespace {
 
-constexpr std::size_t max_threads = 4;
+// A look-up that gets no answer holds its thread for 10 s or more.
+constexpr std::size_t max_threads_for_new_names = 256;
+constexpr std::size_t max_threads_for_failed_names = 32;
 
 result<std::vector<socket_address>> look_up(const address& where, int flags) {
   auto hints = addrinfo{};
   hints.ai_flags = flags | AI_NUMERICSERV;
   hints.ai_socktype = SOCK_STREAM;
   addrinfo* first = nullptr;
+  errno = 0; // Without a descriptor for its files, glibc says that the name is not known.
   const int status =
       ::getaddrinfo(where.host.c_str(), std::to_string(where.port).c_str(), &hints, &first);
+  if (status == EAI_SYSTEM || status == EAI_MEMORY ||
+      (status != 0 && (errno == EMFILE || errno == ENFILE))) {
+    return fail_system(errc::unreachable, "cannot resolve '" + where.host + "'",
+                       status == EAI_MEMORY ? ENOMEM : errno);
+  }
   if (status != 0) {
     return fail(errc::unreachable,
                 "cannot resolve '" + where.host + "': " + ::gai_strerror(status));
@@ -76,24 +88,39 @@ struct resolver::queue {
     std::vector<std::function<void(resolution)>> waiters;
   };
 
-  void work() {
+  struct lane {
+    std::size_t max_threads;
+    std::size_t threads = 0;
+    std::deque<std::string> waiting{}; ///< Keys of `jobs`.
+  };
+
+  void work(lane& own) {
+    const auto whole = critical_section{};
     auto lock = std::unique_lock{mutex};
-    while (!jobs.empty()) {
-      auto next = std::move(jobs.front());
-      jobs.pop_front();
+    while (!own.waiting.empty() && !jobs.empty()) {
+      const auto next = jobs.find(own.waiting.front());
+      const auto [name, where] = std::pair{next->first, next->second.where};
+      own.waiting.pop_front();
       lock.unlock();
-      const auto found = resolve_name(next.where);
-      for (const auto& done : std::exchange(next.waiters, {})) {
+      const auto found = resolve_name(where);
+      lock.lock();
+      auto ended = jobs.extract(name);
+      lock.unlock();
+      for (const auto& done :
+           ended ? std::move(ended.mapped().waiters) : decltype(job::waiters){}) {
         done(found);
       }
       lock.lock();
     }
-    --threads;
+    --own.threads;
   }
 
   std::mutex mutex;
-  std::deque<job> jobs;
-  std::size_t threads = 0;
+  /// Waiting or under way. Many endpoints redial one peer together, and one look-up serves them
+  /// all.
+  std::map<std::string, job> jobs;
+  lane new_names{max_threads_for_new_names};
+  lane failed_names{max_threads_for_failed_names};
 };
 
 resolver::resolver() : queue_{std::make_shared<queue>()} {}
@@ -103,22 +130,31 @@ resolver::~resolver() {
   queue_->jobs.clear();
 }
 
-void resolver::resolve(const address& where, std::function<void(resolution)> done) {
+void resolver::resolve(const address& where, bool failed_before,
+                       std::function<void(resolution)> done) {
   if (socket_address::of(where)) {
     done(std::vector{where});
     return;
   }
-  const auto lock = std::scoped_lock{queue_->mutex};
-  // Many endpoints redial one peer together, and one look-up serves them all.
-  auto job = std::ranges::find(queue_->jobs, where, &queue::job::where);
-  if (job == queue_->jobs.end()) {
-    job = queue_->jobs.insert(job, {where, {}});
+  const auto name = to_string(where);
+  auto lock = std::unique_lock{queue_->mutex};
+  if (!queue_->jobs.contains(name)) {
+    auto& lane = failed_before ? queue_->failed_names : queue_->new_names;
+    try {
+      if (lane.threads < lane.max_threads) { // Those that it has may all be stalled.
+        start_thread("weft-resolver", [shared = queue_, &lane] { shared->work(lane); }).detach();
+        ++lane.threads;
+      }
+    } catch (const std::system_error&) {
+      lock.unlock();
+      done(failure{
+          current_exception_error(errc::unreachable, "cannot resolve '" + where.host + "'")});
+      return;
+    }
+    lane.waiting.push_back(name);
   }
-  job->waiters.push_back(std::move(done));
-  if (queue_->threads < max_threads) {
-    start_thread("weft-resolver", [shared = queue_] { shared->work(); }).detach();
-    ++queue_->threads;
-  }
+  queue_->jobs.try_emplace(name, queue::job{where, {}})
+      .first->second.waiters.push_back(std::move(done));
 }
 
 } // namespace weft::detail

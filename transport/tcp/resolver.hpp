@@ -23,8 +23,8 @@ struct socket_address {
 
 [[nodiscard]] resolution resolve_name(const address& where);
 
-/// Looks names up on a few threads that exist only while there is work. getaddrinfo cannot be
-/// interrupted, so they are detached: closing a runtime never waits for DNS.
+/// Looks names up on a thread each, so that one that stalls holds up no other. getaddrinfo cannot
+/// be interrupted, so they are detached: closing a runtime never waits for DNS.
 class resolver {
 public:
   resolver();
@@ -32,7 +32,8 @@ public:
   resolver& operator=(const resolver&) = delete;
   ~resolver();
 
-  void resolve(const address& where, std::function<void(resolution)> done);
+  /// See network::resolve_later.
+  void resolve(const address& where, bool failed_before, std::function<void(resolution)> done);
 
 private:
   struct queue;

@@ -1,7 +1,10 @@
 #include "transport/tcp/socket_network.hpp"
 
+#include <linux/sockios.h>
 #include <linux/tcp.h>
 #include <netinet/in.h>
+#include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include <array>
@@ -47,6 +50,24 @@ public:
                        : ::sendmsg(socket_.get(), gather(parts), MSG_NOSIGNAL));
   }
 
+  [[nodiscard]] result<bool> is_connected() const override {
+    if (!is_ready_for(POLLOUT)) {
+      return false;
+    }
+    int number = 0;
+    auto size = socklen_t{sizeof number};
+    ::getsockopt(socket_.get(), SOL_SOCKET, SO_ERROR, &number, &size);
+    return number == 0 ? result<bool>{true} : fail_system(errc::unreachable, "TCP", number);
+  }
+
+  [[nodiscard]] bool has_hung_up() const noexcept override { return is_ready_for(POLLRDHUP); }
+
+  [[nodiscard]] std::size_t backlog_bytes() const noexcept override {
+    int size = 0;
+    ::ioctl(socket_.get(), SIOCOUTQ, &size);
+    return static_cast<std::size_t>(size);
+  }
+
   [[nodiscard]] duration round_trip() const override {
     auto info = tcp_info{};
     auto size = socklen_t{sizeof info};
@@ -58,6 +79,12 @@ public:
   [[nodiscard]] address remote() const override { return name_of(socket_, ::getpeername); }
 
 private:
+  /// An error counts too.
+  [[nodiscard]] bool is_ready_for(short events) const noexcept {
+    auto wanted = pollfd{socket_.get(), events, 0};
+    return ::poll(&wanted, 1, 0) > 0;
+  }
+
   template <class Bytes>
   msghdr* gather(std::span<const Bytes> parts) {
     header_.msg_iov = vectors_.data();
@@ -89,7 +116,7 @@ public:
 
   result<std::unique_ptr<stream>> accept() override {
     auto socket =
-        descriptor{::accept4(socket_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC)};
+        descriptor::open(::accept4, socket_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (socket) {
       return std::make_unique<socket_stream>(std::move(socket));
     }
@@ -104,8 +131,8 @@ private:
 };
 
 descriptor open_socket(const socket_address& where) {
-  auto socket =
-      descriptor{::socket(where.storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)};
+  auto socket = descriptor::open(::socket, where.storage.ss_family,
+                                 SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
   if (socket) {
     // On diallers too: one that happens to get a restarting server's port must not keep it out.
     enable(socket, SOL_SOCKET, SO_REUSEADDR);
@@ -129,8 +156,9 @@ class socket_network final : public network {
 public:
   resolution resolve(const address& where) override { return resolve_name(where); }
 
-  void resolve_later(const address& where, std::function<void(resolution)> done) override {
-    resolver_.resolve(where, std::move(done));
+  void resolve_later(const address& where, bool failed_before,
+                     std::function<void(resolution)> done) override {
+    resolver_.resolve(where, failed_before, std::move(done));
   }
 
   result<std::unique_ptr<listener>> listen(const address& numeric) override {

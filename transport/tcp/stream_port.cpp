@@ -3,6 +3,7 @@
 #include <array>
 #include <system_error>
 
+#include "base/failure.hpp"
 #include "transport/stream_codec.hpp"
 
 namespace weft::detail {
@@ -20,6 +21,9 @@ constexpr int max_rounds = 2;
 // A socket that epoll watches costs each packet a callback. Leaving epoll and coming back cost more
 // than that, so a link leaves only when polling has found this many reads in a row.
 constexpr int hot_streak = 16;
+
+// The kernel of a frozen peer still acknowledges probes, so that few bytes show nothing.
+constexpr std::int64_t min_advance_bytes = 512;
 
 /// What a path of 100 Gb/s holds. A proxy hides the path, so the host's window is the floor.
 std::uint64_t bytes_in_flight(const stream& connection, std::size_t window_bytes) {
@@ -78,6 +82,7 @@ public:
         blocked_ = true;
         break;
       }
+      written_ += static_cast<std::int64_t>(*size);
       blocked_ = !codec_.consume(*size);
     }
     if (codec_.backed_up()) {
@@ -105,6 +110,13 @@ public:
 
   void trim() override { codec_.trim(); }
 
+  bool backlog_is_moving() override {
+    const auto acknowledged = written_ - static_cast<std::int64_t>(connection_->backlog_bytes());
+    const auto advance = acknowledged - std::exchange(acknowledged_at_check_, acknowledged);
+    return acknowledged < std::exchange(written_at_check_, written_) &&
+           advance >= min_advance_bytes;
+  }
+
 private:
   bool read() {
     auto& decoder = codec_.plain_input();
@@ -127,8 +139,8 @@ private:
     if (std::exchange(streak_, 0) == hot_streak && session_->linked()) {
       try {
         watch_ = {*events_, connection_->handle(), *watcher_};
-      } catch (const std::system_error& thrown) {
-        session_->break_link({errc::link_lost, thrown.what()});
+      } catch (const std::system_error&) {
+        session_->break_link(current_exception_error(errc::link_lost));
       }
     }
   }
@@ -144,6 +156,9 @@ private:
   reactor* events_;
   io_watcher* watcher_;
   io_watch watch_;
+  std::int64_t written_ = 0;
+  std::int64_t written_at_check_ = 0; ///< The last call of backlog_is_moving().
+  std::int64_t acknowledged_at_check_ = 0;
   int streak_ = 0; ///< At hot_streak, the reactor is not watching.
   bool has_backlog_ = false;
   bool blocked_ = false; ///< The socket is full, so writing waits for the reactor.

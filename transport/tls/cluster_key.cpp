@@ -49,6 +49,10 @@ result<cluster_key> key_from(std::string_view line) {
                 fmt::format("the key is too short: it has {} characters and needs at least {}",
                             line.size(), min_key_characters));
   }
+  const auto usable = openssl_use{};
+  if (!usable) {
+    return openssl_use::refusal();
+  }
   auto made = cluster_key{};
   auto identity = std::array<unsigned char, 16>{};
   if (!derive(line, "weft 1 key", made.shared) || !derive(line, "weft 1 identity", identity)) {
@@ -92,6 +96,11 @@ result<std::vector<cluster_key>> parse_keys(std::string_view text, std::string_v
 } // namespace detail
 
 result<std::string> generate_key() {
+  detail::openssl_use::watch_for_cleanup();
+  const auto usable = detail::openssl_use{};
+  if (!usable) {
+    return detail::openssl_use::refusal();
+  }
   auto bytes = std::array<unsigned char, 32>{};
   if (::RAND_priv_bytes(bytes.data(), bytes.size()) != 1) {
     return detail::fail(errc::system_error, "RAND_priv_bytes: " + detail::take_openssl_error());

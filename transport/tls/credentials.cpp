@@ -54,7 +54,7 @@ result<std::shared_ptr<const credentials>> credentials::load(const domain_option
     return nullptr;
   }
   const auto made = std::make_shared<credentials>();
-  ::ERR_clear_error();
+  openssl_use::watch_for_cleanup();
   return made->make_context()
       .and_then([&] {
         return source.auth_key.empty() && source.key_file.empty()
@@ -65,7 +65,12 @@ result<std::shared_ptr<const credentials>> credentials::load(const domain_option
 }
 
 result<> credentials::make_context() {
-  context_ = {::SSL_CTX_new(::TLS_method()), ::SSL_CTX_free};
+  const auto usable = openssl_use{};
+  if (!usable) {
+    return openssl_use::refusal();
+  }
+  ::ERR_clear_error();
+  context_ = {::SSL_CTX_new(::TLS_method()), openssl_deleter<::SSL_CTX_free>{}};
   auto* made = context();
   // Without tickets every link takes a whole handshake, and nothing follows it unasked.
   if (made == nullptr || SSL_CTX_set_min_proto_version(made, TLS1_3_VERSION) != 1 ||
@@ -90,8 +95,10 @@ result<> credentials::use_keys(const domain_options& source) {
                     ? parse_keys(source.auth_key, "the option auth_key")
                     : read_small_file("the key file", source.key_file, max_key_file_kibibytes)
                           .and_then(from_file);
-  ::SSL_CTX_set_psk_client_callback(context(), offer_key);
-  ::SSL_CTX_set_psk_server_callback(context(), find_key);
+  if (const auto usable = openssl_use{}) { // Only now, since reading a pipe may take any time.
+    ::SSL_CTX_set_psk_client_callback(context(), offer_key);
+    ::SSL_CTX_set_psk_server_callback(context(), find_key);
+  }
   return parsed.map([&](std::vector<cluster_key>& found) { keys_.swap(found); });
 }
 
@@ -103,6 +110,10 @@ result<> credentials::use_certificate(const certificate_files& files) {
   if (files.chain.empty() || files.private_key.empty() || files.authority.empty()) {
     return fail(errc::invalid_argument,
                 "a certificate needs all of its chain, its private key and the authority");
+  }
+  const auto usable = openssl_use{};
+  if (!usable) {
+    return openssl_use::refusal();
   }
   // OpenSSL's own callback would ask on the host's terminal.
   ::SSL_CTX_set_default_passwd_cb(context(), [](char*, int, int, void*) { return -1; });

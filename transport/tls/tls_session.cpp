@@ -1,8 +1,11 @@
 #include "transport/tls/tls_session.hpp"
 
+#include <utility>
+
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
 
+#include "base/exhaustion.hpp"
 #include "base/failure.hpp"
 #include "transport/protocol/handshake.hpp"
 #include "transport/tls/credentials.hpp"
@@ -59,12 +62,14 @@ const BIO_METHOD* tls_session::memory_method() {
     });
     ::BIO_meth_set_write_ex(
         made, [](BIO* pipe, const char* data, std::size_t size, std::size_t* taken) {
-          auto& output = static_cast<tls_session*>(::BIO_get_data(pipe))->output_;
+          auto& owner = *static_cast<tls_session*>(::BIO_get_data(pipe));
           const auto* bytes = reinterpret_cast<const std::byte*>(data);
           BIO_clear_retry_flags(pipe);
           try {
-            output.insert(output.end(), bytes, bytes + size);
+            const auto may_fail = fallible_section{}; // Waiting here would hold up a fork.
+            owner.output_.insert(owner.output_.end(), bytes, bytes + size);
           } catch (const std::bad_alloc&) {
+            owner.output_overflowed_ = true;
             return 0; // It must not unwind through C.
           }
           *taken = size;
@@ -78,10 +83,14 @@ const BIO_METHOD* tls_session::memory_method() {
 }
 
 result<std::shared_ptr<tls_session>> tls_session::begin(std::shared_ptr<const credentials> proof,
-                                                        role side) {
+                                                        role side, bool resuming) {
+  const auto usable = openssl_use{};
+  if (!usable) {
+    return openssl_use::refusal();
+  }
   auto made = std::make_shared<tls_session>();
   made->proof_ = std::move(proof);
-  made->connection_ = {::SSL_new(made->proof_->context()), ::SSL_free};
+  made->connection_ = {::SSL_new(made->proof_->context()), openssl_deleter<::SSL_free>{}};
   auto* connection = made->connection_.get();
   auto* pipe = connection != nullptr ? ::BIO_new(memory_method()) : nullptr;
   if (pipe == nullptr) {
@@ -91,6 +100,12 @@ result<std::shared_ptr<tls_session>> tls_session::begin(std::shared_ptr<const cr
   ::BIO_set_init(pipe, 1);
   ::SSL_set_bio(connection, pipe, pipe);
   side == role::dialler ? ::SSL_set_connect_state(connection) : ::SSL_set_accept_state(connection);
+  if (resuming) {
+    // It is only a hint, so neither a failure here nor an acceptor that ignores it does any harm.
+    ::SSL_set_alpn_protos(connection,
+                          reinterpret_cast<const unsigned char*>(resumption_hint.data()),
+                          resumption_hint.size());
+  }
   if (side == role::acceptor && !made->proof_->keys().empty()) {
     // To OpenSSL a key is a session to resume, which it will not do while it asks for certificates.
     // Without a certificate of its own, this side can finish no handshake but one with a key.
@@ -118,8 +133,13 @@ result<> tls_session::shake_hands() {
                              "certificate with a name of 1 to 255 bytes");
 }
 
-error tls_session::fault() const {
+error tls_session::fault() {
+  const bool lacked_memory = ::ERR_GET_REASON(::ERR_peek_error()) == ERR_R_MALLOC_FAILURE ||
+                             std::exchange(output_overflowed_, false);
   const auto reason = take_openssl_error();
+  if (lacked_memory) {
+    return out_of_memory();
+  }
   if (heard_) {
     return {errc::protocol_error, "an encrypted record was damaged on its way (" + reason + ")"};
   }
@@ -134,6 +154,10 @@ error tls_session::fault() const {
 }
 
 result<std::size_t> tls_session::open(const_bytes& input, mutable_bytes target) {
+  const auto usable = openssl_use{};
+  if (!usable) {
+    return openssl_use::refusal();
+  }
   auto* connection = connection_.get();
   input_ = &input;
   auto outcome = established_ ? result<>{} : shake_hands();
@@ -149,6 +173,10 @@ result<std::size_t> tls_session::open(const_bytes& input, mutable_bytes target) 
 }
 
 result<> tls_session::seal(const_bytes plain) {
+  const auto usable = openssl_use{};
+  if (!usable) {
+    return openssl_use::refusal();
+  }
   records_under_key_ += 1 + plain.size() / max_record_bytes;
   if (records_under_key_ >= max_records_under_key &&
       ::SSL_key_update(connection_.get(), SSL_KEY_UPDATE_NOT_REQUESTED) == 1) {
@@ -156,7 +184,8 @@ result<> tls_session::seal(const_bytes plain) {
   }
   if (std::size_t size = 0;
       ::SSL_write_ex(connection_.get(), plain.data(), plain.size(), &size) != 1) {
-    return fail(errc::link_lost, "encrypting: " + take_openssl_error());
+    auto why = fail(errc::link_lost, "encrypting: " + take_openssl_error());
+    return output_overflowed_ ? failure{out_of_memory()} : why;
   }
   return {};
 }
@@ -174,7 +203,8 @@ void tls_session::trim() {
     output_.shrink_to_fit();
   }
   // Before 3.0.14, OpenSSL frees a buffer that still has a record's header (CVE-2024-4741).
-  if (::SSL_has_pending(connection_.get()) == 0 &&
+  if (const auto usable = openssl_use{};
+      usable && ::SSL_has_pending(connection_.get()) == 0 &&
       std::string_view{::SSL_rstate_string(connection_.get())} == "RH") {
     ::SSL_free_buffers(connection_.get());
   }

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <weft/error.hpp>
@@ -24,9 +25,12 @@ class tls_session {
 public:
   static constexpr std::size_t max_record_bytes = std::size_t{16} << 10U; ///< Of plain text.
 
-  /// A dialler's first flight is then in output().
+  /// An ALPN list. In a ClientHello, it says that the dialler has a session to resume.
+  static constexpr std::string_view resumption_hint = "\x0dweft-resume/1";
+
+  /// A dialler's first flight is then in output(), with the hint if it is `resuming`.
   [[nodiscard]] static result<std::shared_ptr<tls_session>> begin(
-      std::shared_ptr<const credentials> proof, role side);
+      std::shared_ptr<const credentials> proof, role side, bool resuming = false);
 
   /// Takes what it needs from the start of `input`, and gives the size of the plain text that it
   /// has put in `target`: zero once both are used up. It also carries the handshake forward.
@@ -49,7 +53,7 @@ public:
 private:
   [[nodiscard]] static const bio_method_st* memory_method();
   [[nodiscard]] result<> shake_hands();
-  [[nodiscard]] error fault() const;
+  [[nodiscard]] error fault();
 
   std::shared_ptr<const credentials> proof_;
   std::shared_ptr<ssl_st> connection_;
@@ -58,6 +62,7 @@ private:
   std::size_t sent_ = 0;
   std::uint64_t records_under_key_ = 0;
   std::optional<std::string> peer_name_;
+  bool output_overflowed_ = false; ///< There was no memory for a record.
   bool established_ = false;
   bool heard_ = false; ///< Plain text has come, so the peer has accepted this side too.
 };

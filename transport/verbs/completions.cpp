@@ -14,6 +14,7 @@ result<std::shared_ptr<completion_channel>> completion_channel::open(std::shared
   if (!made->channel_ || ::fcntl(made->channel_->fd, F_SETFL, O_NONBLOCK) != 0) {
     return fail_system(errc::transport_unavailable, "ibv_create_comp_channel", errno);
   }
+  made->file_ = closed_in_children{made->channel_->fd};
   made->host_ = &host;
   made->watch_ = {host.events(), io_handle{made->channel_->fd}, host};
   return made;

@@ -3,6 +3,7 @@
 #include <array>
 #include <memory>
 
+#include "base/fork.hpp"
 #include "transport/link.hpp"
 #include "transport/verbs/device.hpp"
 
@@ -32,6 +33,7 @@ public:
 private:
   std::shared_ptr<device> device_;
   std::unique_ptr<ibv_comp_channel, verbs_deleter<ibv_destroy_comp_channel>> channel_;
+  closed_in_children file_;
   nic_host* host_ = nullptr;
   io_watch watch_;
 };

@@ -32,6 +32,8 @@ result<std::shared_ptr<device>> device::open(ibv_device* listed) {
   if (!opened->context_) {
     return failed("ibv_open_device", errno);
   }
+  opened->files_ = {closed_in_children{opened->context()->cmd_fd},
+                    closed_in_children{opened->context()->async_fd}};
   if (::fcntl(opened->context()->async_fd, F_SETFL, O_NONBLOCK) != 0) {
     return failed("fcntl", errno);
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <memory>
 #include <string>
@@ -7,6 +8,7 @@
 
 #include <weft/address.hpp>
 
+#include "base/fork.hpp"
 #include "memreg/pinner.hpp"
 #include "transport/verbs/verbs_calls.hpp"
 
@@ -65,6 +67,7 @@ private:
   [[nodiscard]] result<registration> try_register(address_range range, unsigned access) const;
 
   std::unique_ptr<ibv_context, verbs_deleter<ibv_close_device>> context_;
+  std::array<closed_in_children, 2> files_; ///< The context's.
   std::unique_ptr<ibv_pd, verbs_deleter<ibv_dealloc_pd>> protection_domain_;
   ibv_device_attr limits_{};
   std::atomic<bool> gone_{false};

@@ -126,6 +126,7 @@ public:
   }
 
   void take_back() override { lender_.take_back(); }
+  [[nodiscard]] bool hears_of_reads_late() const noexcept override { return true; }
 
 private:
   [[gnu::noinline]] void finish(work done) {

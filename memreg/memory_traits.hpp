@@ -1,0 +1,27 @@
+#pragma once
+
+// Asks the kernel how a range of this process is mapped. Both functions give `unmapped_memory`
+// unless all of it is mapped and readable.
+
+#include <weft/error.hpp>
+
+#include "memreg/address_space.hpp"
+
+namespace weft::detail {
+
+/// What holds for every page of a range.
+struct memory_traits {
+  bool writable = true;
+  /// Only this process's own calls can replace the pages. Those of a file or a memfd also go when
+  /// anyone truncates it or punches a hole.
+  bool private_anonymous = true;
+};
+
+/// Before Linux 6.11 it reads /proc/self/maps, and so takes longer the more mappings there are.
+[[nodiscard]] result<memory_traits> traits_of(address_range range);
+
+/// Its cost does not grow with the number of mappings. Before Linux 6.11, in a process with more
+/// mappings than the range has pages, it gets that by faulting the pages in.
+[[nodiscard]] result<bool> is_writable(address_range range);
+
+} // namespace weft::detail
