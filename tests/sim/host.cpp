@@ -21,19 +21,25 @@ bool is_intact(std::span<const std::byte> bytes) {
 
 } // namespace
 
-std::unique_ptr<host> host::start(world& home, model& oracle, node_index index,
-                                  const runtime_options& options, caf::actor_system& system) {
+std::unique_ptr<host> host::start(world& home, model& oracle, session_log& sessions,
+                                  node_index index, const runtime_options& options,
+                                  caf::actor_system& system) {
   auto started = detail::runtime_core::start(options, make_environment(home, index), &system);
   if (!started) {
     return nullptr;
   }
-  auto made = std::make_unique<host>(home, oracle, std::move(*started), !oracle.lossless());
+  auto made = std::make_unique<host>(home, oracle, sessions, std::move(*started));
   oracle.require(made->node().listen(to_string(address_of(index))).has_value(), "cannot listen");
   return made;
 }
 
-host::host(world& home, model& oracle, runtime started, bool may_reset)
-    : world_{&home}, model_{&oracle}, may_reset_{may_reset}, runtime_{std::move(started)} {
+host::host(world& home, model& oracle, session_log& sessions, runtime started)
+    : world_{&home},
+      model_{&oracle},
+      sessions_{&sessions},
+      life_{detail::runtime_core::of(started).node().incarnation},
+      may_reset_{!oracle.lossless()},
+      runtime_{std::move(started)} {
   set_handlers();
 }
 
@@ -42,8 +48,10 @@ host::~host() {
   for (const auto& sample : runtime_->metrics()) {
     world_->count(sample.name, static_cast<std::uint64_t>(sample.value));
   }
+  sessions_->leaving(life_);
   runtime_->drain(0s);
   runtime_.reset();
+  sessions_->gone(life_);
   model_->require(waits_pending_ == 0, "a flush or a wait for room never completed");
 }
 
@@ -59,6 +67,7 @@ void host::set_handlers() {
   });
   runtime_->on_event([this](const endpoint_event& event) { on_event(event); });
   runtime_->on_accept([this](const endpoint& accepted) {
+    sessions_->opened(life_, accepted, true);
     if (accepted.info().channel == operator_host::channel) {
       operations_->add_peer(accepted);
     } else {
@@ -73,6 +82,9 @@ void host::connect(node_index other, const std::string& channel) {
   const bool carries_on = operates || world_->one_in(3);
   const auto options = connect_options{.channel = channel, .continue_after_reset = carries_on};
   const auto dialled = runtime_->connect(to_string(address_of(other)), options);
+  if (dialled) {
+    sessions_->opened(life_, *dialled, false);
+  }
   if (dialled && operates) {
     operations_->add_peer(*dialled);
   } else if (dialled) {
@@ -90,7 +102,11 @@ void host::on_message(const message& arrived) {
     return;
   }
   if (world_->one_in(16)) {
-    retained_.push_back(arrived.retain());
+    try {
+      retained_.push_back(arrived.retain());
+    } catch (const std::bad_alloc&) {
+      model_->require(sessions_->spend_failed_allocation(), "retain() threw for no reason");
+    }
   }
   if (const auto from = std::ranges::find(peers_, arrived.endpoint(), &peer::handle);
       from != peers_.end() && world_->one_in(8)) {
@@ -107,12 +123,23 @@ void host::on_event(const endpoint_event& event) {
   if (event.kind == event_kind::reset) {
     world_->count("reset by " + std::string{to_string(event.cause.code())});
   }
+  if (event.kind == event_kind::delivery_failed && event.cause.code() == errc::system_error) {
+    model_->require(sessions_->spend_failed_allocation(), "a delivery lacked memory for no reason");
+    model_->starved(info.session_id);
+    world_->count("no memory for a delivery");
+  }
+  if (event.cause.code() == errc::actor_failed && event.cause.cause() == errc::limit_reached) {
+    world_->count("no memory in a session");
+  }
+  auto gaps = std::set<errc>{};
   // Two of them, where a connect turned out to be an endpoint that the peer had opened.
   for (const auto& each : peers_) {
     if (each.handle == event.endpoint) {
+      gaps.merge(model_->forbidden_gaps(each.stream, world_->now().time_since_epoch()));
       model_->event(each.stream, event, info);
     }
   }
+  sessions_->event(event, gaps);
 }
 
 std::optional<host::peer> host::any_peer() {
@@ -135,7 +162,7 @@ operation_options host::choose_limits(message_facts& facts) {
     options.timeout = world_->some_time(2s);
     facts.deadline = world_->now().time_since_epoch() + *options.timeout;
   } else if (world_->one_in(8)) {
-    options.stop = stops_.emplace_back().get_token();
+    options.stop = (stops_[model_->next_message()] = {}).get_token();
     facts.cancellable = true;
   }
   facts.forbids_gap = options.reset_on_gap = may_reset_ && world_->one_in(16);
@@ -152,18 +179,23 @@ bool host::send(const peer& to, message_facts facts) {
   auto done = completion{};
   if (facts.has_completion) {
     options = cooperative_ ? options : choose_limits(facts);
-    done = [this, number, bytes](const result<>& outcome) {
+    done = [this, number, bytes, handle = to.handle](const result<>& outcome) {
       std::ranges::fill(*bytes, std::byte{0xee}); // If weft still used them, that would show.
       const auto why = outcome ? error{} : outcome.error();
       world_->count("outcome " + std::string{to_string(why.code())});
-      model_->completed(number, why, world_->now().time_since_epoch());
+      if (model_->completed(number, why, world_->now().time_since_epoch())) {
+        sessions_->blamed_on_the_end(handle, why.cause(), "message " + std::to_string(number));
+      }
     };
   }
   const auto sent = done ? to.handle.send(id, *bytes, done, options) : to.handle.send(id, *bytes);
   if (sent) {
     model_->accepted(facts);
   } else {
+    stops_.erase(number);
     model_->refused(to.stream, sent.error().code());
+    sessions_->refused(life_, to.handle, sent.error());
+    world_->count("refused with " + std::string{to_string(sent.error().code())});
   }
   return sent.has_value();
 }
@@ -192,7 +224,8 @@ void host::fidget() {
       }
       break;
     case 2:
-      for (const auto& stop : std::exchange(stops_, {})) {
+      for (const auto& [message, stop] : std::exchange(stops_, {})) {
+        model_->cancelled(message);
         stop.request_stop();
       }
       break;
@@ -234,6 +267,7 @@ void host::drop_a_link() {
 
 void host::close_an_endpoint() {
   if (const auto chosen = any_peer()) {
+    sessions_->close_requested(chosen->handle);
     chosen->handle.close(world_->some_time(4s));
     world_->count("closed endpoint");
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <memory>
 #include <optional>
 #include <stop_token>
@@ -8,6 +9,7 @@
 
 #include "sim/model.hpp"
 #include "sim/operator.hpp"
+#include "sim/session_log.hpp"
 #include "sim/world.hpp"
 
 namespace caf {
@@ -20,19 +22,22 @@ namespace weft::sim {
 class host {
 public:
   /// Null if a set-up step was made to fail.
-  [[nodiscard]] static std::unique_ptr<host> start(world& home, model& oracle, node_index index,
+  [[nodiscard]] static std::unique_ptr<host> start(world& home, model& oracle,
+                                                   session_log& sessions, node_index index,
                                                    const runtime_options& options,
                                                    caf::actor_system& system);
 
-  host(world& home, model& oracle, runtime started, bool may_reset);
+  host(world& home, model& oracle, session_log& sessions, runtime started);
   host(const host&) = delete;
   host& operator=(const host&) = delete;
   ~host();
 
   [[nodiscard]] const runtime& node() const { return *runtime_; }
 
+  [[nodiscard]] session_log::life_id life() const noexcept { return life_; }
+
   void add_operations(ledger& books, operator_directory& others) {
-    operations_.emplace(*world_, books, others, *runtime_);
+    operations_.emplace(*world_, books, *sessions_, others, *runtime_);
   }
   [[nodiscard]] operator_host& operations() { return *operations_; }
 
@@ -73,10 +78,12 @@ private:
 
   world* world_;
   model* model_;
+  session_log* sessions_;
+  session_log::life_id life_;
   bool may_reset_;
   bool cooperative_ = false;
   std::deque<peer> peers_;
-  std::vector<std::stop_source> stops_;
+  std::map<message_index, std::stop_source> stops_;
   std::vector<payload> retained_;
   std::size_t waits_pending_ = 0;
   std::optional<operator_host> operations_;

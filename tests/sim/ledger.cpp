@@ -87,26 +87,114 @@ void ledger::fetched(std::size_t index, std::uint64_t value) {
         "fetched a value that another had");
 }
 
-bool ledger::is_excused(const operation_record& record, const error& outcome) const {
-  const auto why = outcome.cause() == errc::none ? outcome.code() : outcome.cause();
-  const bool after_a_failed_put = std::ranges::any_of(records_, [](const auto& each) {
-    return each.type == operation_type::put && each.outcome.value_or(error{});
-  });
-  return !model_->lossless() ||
-         (record.type == operation_type::receive && why != errc::truncated) ||
-         (record.limited && (why == errc::timed_out || why == errc::cancelled)) ||
-         (why == errc::invalid_key &&
-          (record.forged || (record.remote != nullptr && record.remote->revoking))) ||
-         (outcome.code() == errc::remote_error && record.turned_down) ||
-         (why == errc::access_denied && record.granted_early) ||
-         (why == errc::put_failed && after_a_failed_put);
+void ledger::started(std::size_t index, const error& why) {
+  auto& record = records_.at(index);
+  record.accepted = !why;
+  if (why) {
+    return sessions_->refused(record.life, record.peer, why);
+  }
+  for (std::size_t earlier = 0; earlier < index; ++earlier) {
+    auto& other = records_[earlier];
+    if (!other.accepted || other.outcome || other.life != record.life) {
+      continue;
+    }
+    if (other.type == operation_type::put) {
+      (other.peer == record.peer ? record.puts_ahead : record.puts_beside).push_back(earlier);
+    }
+    if (record.type == operation_type::put && other.peer != record.peer) {
+      other.puts_beside.push_back(index);
+    }
+  }
+}
+
+void ledger::received(std::size_t sent, const receipt& got) {
+  if (sent < records_.size()) {
+    records_[sent].session_at_receipt = sessions_->session_of(got.source);
+    records_[sent].from_earlier_session = got.from_earlier_session;
+  }
+}
+
+errc ledger::due_refusal(const operation_record& record) const {
+  if (record.target != 0 && (record.forged || record.target != record.reached)) {
+    return errc::invalid_key;
+  }
+  return record.holder && !sessions_->has_had(*record.holder, record.session) ? errc::access_denied
+                                                                              : errc::none;
+}
+
+bool ledger::is_right_failure(std::size_t index, const error& outcome) {
+  const auto& record = records_[index];
+  const auto is_own_doing = [&](errc why) {
+    return (why == errc::cancelled && record.cancelled) ||
+           (why == errc::timed_out && record.deadline && record.deadline <= world_->now());
+  };
+  const auto blame_the_end = [&](errc cause) {
+    sessions_->blamed_on_the_end(record.peer, cause, "operation " + std::to_string(index));
+    return true;
+  };
+  const auto code = outcome.code();
+  if (record.type == operation_type::receive) {
+    if (code == errc::closed && !record.peer) {
+      return sessions_->is_leaving(record.life);
+    }
+    return code == errc::closed || code == errc::session_reset
+               ? blame_the_end(outcome.cause() != errc::none ? outcome.cause() : code)
+               : is_own_doing(code);
+  }
+  switch (code) {
+    case errc::not_sent:
+    case errc::outcome_unknown:
+      return is_own_doing(outcome.cause()) || blame_the_end(outcome.cause());
+    case errc::invalid_key:
+      return due_refusal(record) == code || (record.remote != nullptr && record.remote->revoking);
+    case errc::access_denied: return due_refusal(record) == code;
+    case errc::remote_error: return record.turned_down;
+    case errc::put_failed: return true; // check_failed_puts() needs the whole history.
+    case errc::system_error:
+      // The peer's `delivery_failed` has spent the allocation, unless it was the reply that failed.
+      return record.type == operation_type::tagged ||
+             (record.type == operation_type::call &&
+              (record.effects == 0 || sessions_->spend_failed_allocation()));
+    default: return false;
+  }
+}
+
+/// An operation fails with `put_failed` if, and only if, it depends on puts and was accepted while
+/// one that was to fail was under way.
+void ledger::check_failed_puts(std::size_t index) {
+  const auto& record = records_[index];
+  const auto code = record.outcome.value_or(error{errc::not_sent}).code();
+  const bool depends =
+      record.fenced || (record.type != operation_type::put && record.type != operation_type::get);
+  if (record.type == operation_type::receive || (code != errc::none && code != errc::put_failed)) {
+    return;
+  }
+  const auto failure_of = [&](std::size_t put) {
+    return records_[put].peer == record.peer ? records_[put].outcome.value_or(error{}).code()
+                                             : errc::none;
+  };
+  const auto has_failed = [&](std::size_t put) { return failure_of(put) != errc::none; };
+  // One that was given up on its way may have landed.
+  const auto never_landed = [&](std::size_t put) {
+    return has_failed(put) && failure_of(put) != errc::outcome_unknown;
+  };
+  if (code == errc::put_failed) {
+    check(depends && (std::ranges::any_of(record.puts_ahead, has_failed) ||
+                      std::ranges::any_of(record.puts_beside, has_failed)),
+          index, "failed with a put that had not failed before it");
+  } else {
+    check(!depends || std::ranges::none_of(record.puts_ahead, never_landed), index,
+          "succeeded behind a put that failed");
+  }
 }
 
 void ledger::completed(std::size_t index, const error& outcome) {
   auto& record = records_.at(index);
   check(record.accepted, index, "completed inside the call that started it");
   check(!record.outcome, index, "completed twice");
-  if (outcome && !is_excused(record, outcome)) {
+  record.session = record.peer.info().session_id;
+  record.reached = record.peer.info().peer_incarnation;
+  if (outcome && !is_right_failure(index, outcome)) {
     check(false, index, ("failed for no reason: " + outcome.message()).c_str());
   }
   model_->mix(index * 64 + static_cast<std::size_t>(outcome.code()));
@@ -120,7 +208,8 @@ void ledger::completed(std::size_t index, const error& outcome) {
     ++find_node(record.target)->maybe_added;
   }
   check(outcome || !record.turned_down, index, "succeeded though its handler failed it");
-  check(outcome || !record.forged, index, "succeeded with a wrong key");
+  check(outcome || due_refusal(record) == errc::none, index,
+        "succeeded with a wrong key, or another's grant");
   std::ranges::fill(record.local, seal_marker); // If weft still used them, that would show.
 }
 
@@ -140,8 +229,13 @@ void ledger::finish() {
     check(record.accepted == record.outcome.has_value(), index, "never completed");
     check(!record.accepted || is_sealed(record.local), index, "touched its buffer after its end");
     check(record.effects == 0 || code == errc::none || code == errc::outcome_unknown ||
-              code == errc::remote_error,
+              code == errc::remote_error ||
+              (code == errc::system_error && record.type == operation_type::call),
           index, "took effect, though its completion ruled that out");
+    check_failed_puts(index);
+    check(code != errc::none || !record.session_at_receipt ||
+              record.from_earlier_session == (record.session_at_receipt != record.session),
+          index, "was received as if it were of another session");
     check(record.effects == 1 || code != errc::none || record.type != operation_type::call, index,
           "was answered without its handler");
     std::uint64_t word = 0;

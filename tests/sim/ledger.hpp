@@ -8,6 +8,7 @@
 #include <span>
 
 #include "sim/model.hpp"
+#include "sim/session_log.hpp"
 #include "support/pattern.hpp"
 
 namespace weft::sim {
@@ -34,14 +35,25 @@ struct operation_record {
   test::byte_vector local{};
   block* remote = nullptr;
   std::optional<std::size_t> behind{}; ///< The put that was accepted just before it.
-  bool limited = false;                ///< It has a deadline or a stop token.
   bool forged = false;                 ///< Its descriptor is wrong.
   bool turned_down = false;            ///< A call that its handler fails.
-  /// Its grant was made before the session's first link, until which either end may yet be paired
-  /// with another endpoint. No real host can have told its peer of a grant by then.
-  bool granted_early = false;
   word_change word{};
+  session_log::life_id life = 0;
+  endpoint peer{};                          ///< Empty for a receive from any source.
+  std::shared_ptr<const endpoint> holder{}; ///< Of the grant that it uses.
+  std::optional<time_point> deadline{};
+  bool cancelled = false;
+  bool fenced = false;
+
   bool accepted = false;
+  /// The puts that were under way on its endpoint when it was accepted.
+  std::vector<std::size_t> puts_ahead{};
+  /// Those on other endpoints while it was under way. A merge can put one of them ahead of it.
+  std::vector<std::size_t> puts_beside{};
+  std::uint64_t session = 0;                         ///< Its endpoint's, when it completed.
+  std::uint64_t reached = 0;                         ///< The incarnation at the other end of that.
+  std::optional<std::uint64_t> session_at_receipt{}; ///< Of a message: its receiver's then.
+  bool from_earlier_session = false;                 ///< As its receipt said.
   std::size_t effects = 0;
   std::optional<error> outcome{};
 };
@@ -58,7 +70,8 @@ public:
     std::uint64_t maybe_added = 0;
   };
 
-  explicit ledger(model& oracle) noexcept : model_{&oracle} {}
+  ledger(world& home, model& oracle, session_log& sessions) noexcept
+      : world_{&home}, model_{&oracle}, sessions_{&sessions} {}
 
   [[nodiscard]] node_memory& add_node();
   [[nodiscard]] node_memory* find_node(std::uint64_t incarnation);
@@ -75,6 +88,9 @@ public:
   /// The target has an entry with the remote data of this put.
   void put_reported(std::size_t index);
   void fetched(std::size_t index, std::uint64_t value);
+  /// `why` is empty if it was accepted.
+  void started(std::size_t index, const error& why);
+  void received(std::size_t sent, const receipt& got);
   void completed(std::size_t index, const error& outcome);
 
   [[nodiscard]] bool settled() const;
@@ -83,9 +99,14 @@ public:
   void check(bool promise, std::size_t index, const char* broken);
 
 private:
-  [[nodiscard]] bool is_excused(const operation_record& record, const error& outcome) const;
+  [[nodiscard]] bool is_right_failure(std::size_t index, const error& outcome);
+  /// Whether its target has to refuse it, and with what.
+  [[nodiscard]] errc due_refusal(const operation_record& record) const;
+  void check_failed_puts(std::size_t index);
 
+  world* world_;
   model* model_;
+  session_log* sessions_;
   std::deque<node_memory> nodes_;
   std::deque<block> blocks_;
   std::deque<operation_record> records_;

@@ -57,8 +57,6 @@ void model::accepted(const message_facts& facts) {
 
 void model::refused(stream_index stream, errc why) {
   boost::hash_combine(trace_, stream * 64 + static_cast<std::size_t>(why));
-  require(why == errc::would_block || !lossless_ || closing_,
-          "a send was refused with " + std::string{to_string(why)} + " for no reason");
 }
 
 void model::delivered(message_index message, std::size_t size, bool intact, std::uint64_t session) {
@@ -81,10 +79,11 @@ void model::delivered(message_index message, std::size_t size, bool intact, std:
   record.session = session;
 }
 
-void model::completed(message_index message, const error& outcome, duration now) {
+bool model::completed(message_index message, const error& outcome, duration now) {
   boost::hash_combine(trace_, now.count() * 64 + static_cast<int>(outcome.code()));
   if (message >= messages_.size()) {
-    return check(false, message, "completed inside the call that sent it");
+    check(false, message, "completed inside the call that sent it");
+    return false;
   }
   auto& record = messages_[message];
   const auto& facts = record.facts;
@@ -92,16 +91,37 @@ void model::completed(message_index message, const error& outcome, duration now)
   check(now <= facts.deadline.value_or(now) + lateness, message, "completed after its deadline");
   record.outcome = outcome;
   switch (outcome.code()) {
-    case errc::none: return check(record.session.has_value(), message, "succeeded undelivered");
-    case errc::no_handler: return check(facts.unhandled, message, "found no handler");
-    case errc::not_sent: check(!record.session, message, "was delivered, yet is not_sent"); break;
-    case errc::outcome_unknown: break;
-    default: return check(false, message, "ended with an error that sends do not have");
+    case errc::none: check(record.session.has_value(), message, "succeeded undelivered"); break;
+    case errc::no_handler: check(facts.unhandled, message, "found no handler"); break;
+    case errc::system_error:
+      check(!record.session && facts.size >= large_message_bytes, message, "found no memory");
+      break;
+    case errc::not_sent:
+      check(!record.session, message, "was delivered, yet is not_sent");
+      [[fallthrough]];
+    case errc::outcome_unknown: return !is_given_up(record, now);
+    default: check(false, message, "ended with an error that sends do not have");
   }
-  const bool own_doing =
-      (outcome.cause() == errc::cancelled && facts.cancellable) ||
-      (outcome.cause() == errc::timed_out && facts.deadline <= now && facts.deadline);
-  check(own_doing || !lossless_, message, "failed for no reason");
+  return false;
+}
+
+bool model::is_given_up(const message_record& record, duration now) {
+  const auto cause = record.outcome.value_or(error{}).cause();
+  return (cause == errc::cancelled && record.cancelled) ||
+         (cause == errc::timed_out && record.facts.deadline && record.facts.deadline <= now);
+}
+
+std::set<errc> model::forbidden_gaps(stream_index stream_number, duration now) const {
+  const auto& stream = streams_.at(stream_number);
+  auto causes = std::set<errc>{};
+  for (const auto message : stream.messages) {
+    const auto& record = messages_[message];
+    if (record.facts.forbids_gap && record.generation == stream.unconfirmed.size() &&
+        is_given_up(record, now)) {
+      causes.insert(record.outcome->cause());
+    }
+  }
+  return causes;
 }
 
 void model::flushed(stream_index stream, message_index before) {
@@ -117,8 +137,17 @@ void model::event(stream_index stream_number, const endpoint_event& what,
   boost::hash_combine(trace_, stream_number * 8 + static_cast<std::size_t>(what.kind));
   auto& stream = streams_.at(stream_number);
   require(!stream.closed, "an event came after `closed`");
-  require(what.kind != event_kind::send_failed, "a failure was told twice, or for no reason");
-  if (what.kind == event_kind::connected || what.kind == event_kind::resumed) {
+  if (what.kind == event_kind::send_failed) {
+    // Failures come in order, after all that was delivered before them.
+    const auto failed = std::ranges::find_if(stream.messages, [&](message_index message) {
+      return !is_settled(messages_[message]) && !messages_[message].facts.has_completion;
+    });
+    const bool starved = what.cause.code() == errc::system_error;
+    require(starved, "a failure was told twice, or for no reason: " + what.cause.message());
+    if (starved && failed != stream.messages.end()) {
+      messages_[*failed].outcome = what.cause;
+    }
+  } else if (what.kind == event_kind::connected || what.kind == event_kind::resumed) {
     auto& epoch = stream.epoch_of_session[info.session_id];
     require(info.epoch > epoch, "a link of a stale epoch was attached");
     epoch = info.epoch;
@@ -134,7 +163,7 @@ void model::event(stream_index stream_number, const endpoint_event& what,
 }
 
 bool model::is_settled(const message_record& record) const {
-  if (record.facts.has_completion) {
+  if (record.facts.has_completion || record.outcome) {
     return record.outcome.has_value();
   }
   return record.session || record.generation < streams_.at(record.facts.stream).unconfirmed.size();
@@ -147,6 +176,7 @@ bool model::settled() const {
 void model::check_generation(const stream_record& stream, std::size_t generation) {
   auto session = std::optional<std::uint64_t>{};
   auto gap = std::optional<message_index>{};
+  std::size_t large_gaps = 0;
   std::uint64_t missing = 0;
   for (const auto message : stream.messages) {
     const auto& record = messages_[message];
@@ -157,16 +187,20 @@ void model::check_generation(const stream_record& stream, std::size_t generation
       check(session.value_or(*record.session) == record.session, message,
             "was replayed into another session");
       check(!gap, gap.value_or(0), "is missing, and a later one was delivered");
+      check(large_gaps <= starved_[*record.session], message, "came after one that is missing");
       session = record.session;
       continue;
     }
-    const auto cause = record.outcome.value_or(error{}).cause();
-    const bool given_up = (cause == errc::timed_out && record.facts.deadline) ||
-                          (cause == errc::cancelled && record.facts.cancellable);
-    if (!gap && !record.facts.unhandled && (!given_up || record.facts.forbids_gap)) {
-      gap = message;
+    const bool given_up = is_given_up(record, duration::max());
+    if (!record.facts.unhandled && (!given_up || record.facts.forbids_gap)) {
+      // Only a large one needs memory of its receiver.
+      if (record.facts.size >= large_message_bytes && !given_up) {
+        ++large_gaps;
+      } else {
+        gap = gap.value_or(message);
+      }
     }
-    missing += record.facts.has_completion ? 0 : 1;
+    missing += record.outcome ? 0U : 1U;
   }
   require(missing <= stream.unconfirmed.at(generation),
           "messages are missing that no event told their sender of");

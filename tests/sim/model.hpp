@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -38,8 +39,15 @@ public:
 
   void accepted(const message_facts& facts);
   void refused(stream_index stream, errc why);
+  /// A receiver had no memory for a large message of that session.
+  void starved(std::uint64_t session) { ++starved_[session]; }
+  void cancelled(message_index message) { messages_.at(message).cancelled = true; }
   void delivered(message_index message, std::size_t size, bool intact, std::uint64_t session);
-  void completed(message_index message, const error& outcome, duration now);
+  /// True if it has failed for a reason that only the end of its session can explain.
+  [[nodiscard]] bool completed(message_index message, const error& outcome, duration now);
+
+  /// Why messages that may leave no gap have been given up in the session that is ending.
+  [[nodiscard]] std::set<errc> forbidden_gaps(stream_index stream, duration now) const;
 
   /// A flush that was accepted just before message `before` has succeeded.
   void flushed(stream_index stream, message_index before);
@@ -78,6 +86,7 @@ private:
     std::size_t generation = 0;             ///< How many sessions of its stream had ended before.
     std::optional<std::uint64_t> session{}; ///< Where it was delivered.
     std::optional<error> outcome{};
+    bool cancelled = false;
   };
 
   struct stream_record {
@@ -93,12 +102,15 @@ private:
 
   void check(bool promise, message_index message, const char* broken);
   [[nodiscard]] bool is_settled(const message_record& record) const;
+  /// Whether it has failed by its own deadline or cancellation.
+  [[nodiscard]] static bool is_given_up(const message_record& record, duration now);
   void check_generation(const stream_record& stream, std::size_t generation);
 
   bool lossless_;
   bool closing_ = false;
   std::vector<message_record> messages_;
   std::vector<stream_record> streams_;
+  std::map<std::uint64_t, std::size_t> starved_; ///< By session.
   std::string fault_;
   std::size_t trace_ = 0;
 };

@@ -26,10 +26,11 @@ std::array<T, 8> results_for(T word, T operand, T expected) {
 
 } // namespace
 
-operator_host::operator_host(world& home, ledger& books, operator_directory& others,
-                             const runtime& node)
+operator_host::operator_host(world& home, ledger& books, session_log& sessions,
+                             operator_directory& others, const runtime& node)
     : world_{&home},
       books_{&books},
+      sessions_{&sessions},
       others_{&others},
       domain_{node},
       memory_{&books.add_node()},
@@ -52,21 +53,25 @@ operator_host::~operator_host() {
 
 void operator_host::add_peer(endpoint peer) {
   std::ignore = peer.bind(reports_->for_endpoints());
-  peers_.push_back(std::move(peer));
+  peers_.push_back(std::make_shared<endpoint>(std::move(peer)));
 }
 
 std::size_t operator_host::any_size() {
   return sizeof(test::label) + world_->below(world_->one_in(5) ? largest_operation - 8 : 200);
 }
 
-operation_options operator_host::any_options(std::size_t index) {
-  auto options = operation_options{.fence = world_->one_in(8), .context = index};
+operation_options operator_host::any_options(std::size_t index, const endpoint& peer) {
+  auto& record = books_->at(index);
+  record.life = memory_->named.incarnation;
+  record.peer = peer;
+  record.fenced = world_->one_in(8);
+  auto options = operation_options{.fence = record.fenced, .context = index};
   if (!cooperative_ && world_->one_in(8)) {
     options.timeout = world_->some_time(std::chrono::milliseconds{world_->one_in(2) ? 2 : 2000});
+    record.deadline = world_->now() + *options.timeout;
   } else if (!cooperative_ && world_->one_in(8)) {
-    options.stop = stops_.emplace_back().get_token();
+    options.stop = stops_[index].get_token();
   }
-  books_->at(index).limited = options.timeout || options.stop.token().stop_possible();
   return options;
 }
 
@@ -87,7 +92,9 @@ bool operator_host::start(std::size_t index, const pending<T>& operation, Use us
                 std::string{to_string(why.code())});
     books->completed(index, why);
   };
-  return books_->at(index).accepted = operation.then(done).has_value();
+  const auto started = operation.then(done);
+  books_->started(index, started ? error{} : started.error());
+  return started.has_value();
 }
 
 region_descriptor operator_host::name_for(const endpoint& peer, std::size_t index,
@@ -100,15 +107,17 @@ region_descriptor operator_host::name_for(const endpoint& peer, std::size_t inde
       owner != others_->end() && world_->one_in(2)) {
     auto& other = *owner->second;
     const auto holder = std::ranges::find(other.peers_, peer.info().session_id,
-                                          [](const auto& each) { return each.info().session_id; });
+                                          [](const auto& each) { return each->info().session_id; });
     // Two ends of one session on this node would have the same id.
     if (world_->one_in(4)) {
       const auto own = other.domain_.register_region(record.remote->bytes, {rights::all}).value();
       named = other.regions_.emplace_back(own, record.remote).first.descriptor();
       offset = 0;
     } else if (holder != other.peers_.end() && &other != this) {
-      record.granted_early = peer.info().epoch == 0 || holder->info().epoch == 0;
-      auto granted = other.region_.grant(*holder, offset, record.remote->bytes.size(), rights::all);
+      record.holder = *holder;
+      world_->count(holder->get()->info().epoch == 0 ? "grant before the first link" : "grant");
+      auto granted =
+          other.region_.grant(**holder, offset, record.remote->bytes.size(), rights::all);
       named = other.grants_.emplace_back(granted.value(), record.remote).first.descriptor();
       offset = 0;
     }
@@ -128,7 +137,7 @@ void operator_host::put_or_get(const endpoint& peer, ledger::node_memory& far,
       books_->add({type, far.named.incarnation, test::byte_vector(remote->bytes.size()), remote});
   std::uint64_t offset = 0;
   const auto named = name_for(peer, index, offset);
-  auto options = any_options(index);
+  auto options = any_options(index, peer);
   const auto local = std::span{books_->at(index).local};
   const auto cut = world_->one_in(3) ? world_->below(local.size()) : 0;
   if (type == operation_type::get) {
@@ -148,7 +157,7 @@ void operator_host::put_or_get(const endpoint& peer, ledger::node_memory& far,
 void operator_host::add_one(const endpoint& peer, const ledger::node_memory& far) {
   const auto index = books_->add({operation_type::atomic, far.named.incarnation});
   start(index,
-        peer.fetch_atomic<std::uint64_t>(atomic_op::add, far.named, 0, 1, any_options(index)),
+        peer.fetch_atomic<std::uint64_t>(atomic_op::add, far.named, 0, 1, any_options(index, peer)),
         [books = books_, index](std::uint64_t value) { books->fetched(index, value); });
 }
 
@@ -171,9 +180,10 @@ void operator_host::change_word(const endpoint& peer, ledger::node_memory& far) 
   std::memcpy(place.data(), &before, sizeof before);
   const auto index =
       books_->add({.type = operation_type::word,
+                   .target = far.named.incarnation,
                    .word = {place, widened(before),
                             widened(results_for(before, operand, expected).at(choice))}});
-  const auto options = any_options(index);
+  const auto options = any_options(index, peer);
   const auto op = static_cast<atomic_op>(choice);
   if (world_->one_in(2)) {
     start(index,
@@ -195,7 +205,7 @@ void operator_host::call(const endpoint& peer, std::optional<std::size_t> behind
                                   .local = test::byte_vector(any_size()),
                                   .behind = behind,
                                   .turned_down = world_->one_in(8)});
-  start(index, peer.call(call_id, books_->at(index).local, any_options(index)),
+  start(index, peer.call(call_id, books_->at(index).local, any_options(index, peer)),
         [books = books_, index](const parcel& reply) {
           books->check(std::ranges::equal(reply.bytes(), books->at(index).local), index,
                        "got another's reply");
@@ -204,7 +214,7 @@ void operator_host::call(const endpoint& peer, std::optional<std::size_t> behind
 
 void operator_host::send(const endpoint& peer) {
   const auto index = books_->add({operation_type::tagged, 0, test::byte_vector(any_size())});
-  auto options = any_options(index);
+  auto options = any_options(index, peer);
   const auto& lasting = books_->at(index).local;
   options.data = index;
   options.inject = lasting.size() < 1000 && world_->one_in(3);
@@ -222,22 +232,36 @@ void operator_host::receive(const endpoint& from, std::optional<tag_pattern> wan
   const auto index =
       books_->add({operation_type::receive, 0, test::byte_vector(largest_operation)});
   auto& buffer = books_->at(index).local;
-  const auto options = any_options(index);
+  const auto options = any_options(index, from);
+  const auto posted_in = from ? sessions_->session_of(from) : 0;
   const auto on = [&](const auto& place) {
     return wanted ? place.receive_tagged(*wanted, buffer, options) : place.receive(buffer, options);
   };
   start(index, from ? on(from) : on(domain_),
-        [books = books_, home = world_, &buffer, wanted](const receipt& got) {
+        [books = books_, home = world_, &buffer, wanted, from, posted_in,
+         log = sessions_](const receipt& got) {
           const auto sent = test::label_of(buffer).index;
           const bool exact = wanted && wanted->ignore == 0;
           books->check(
               got.data == sent && got.tag == (wanted ? sent : 0) && (!exact || sent == wanted->tag),
               sent, "came with another's tag or data, or to the wrong receive");
           books->took_effect(std::span{buffer}.first(got.size));
+          books->received(sent, got);
+          // Its session can end between the match and this callback, but not before the posting.
+          books->check(!from || !got.from_earlier_session || log->session_of(from) != posted_in,
+                       sent, "came from an earlier session");
+          home->count("received from an earlier session", got.from_earlier_session ? 1 : 0);
           home->count(exact    ? "received by exact tag"
                       : wanted ? "received by any tag"
                                : "received untagged");
         });
+}
+
+void operator_host::cancel_all() {
+  for (const auto& [index, stop] : std::exchange(stops_, {})) {
+    books_->at(index).cancelled = true;
+    stop.request_stop();
+  }
 }
 
 void operator_host::revoke() {
@@ -267,11 +291,11 @@ void operator_host::answer_all() {
 
 void operator_host::act() {
   std::erase_if(peers_,
-                [](const auto& each) { return each.info().status == endpoint_status::closed; });
+                [](const auto& each) { return each->info().status == endpoint_status::closed; });
   if (peers_.empty()) {
     return;
   }
-  const auto peer = peers_[world_->below(peers_.size())];
+  const auto peer = *peers_[world_->below(peers_.size())];
   auto* far = books_->find_node(peer.info().peer_incarnation);
   for (auto left = 1 + world_->below(4); far != nullptr && left != 0; --left) {
     switch (world_->below(18)) {
@@ -295,7 +319,7 @@ void operator_host::act() {
       case 14: change_word<std::int32_t>(peer, *far); break;
       case 15: change_word<std::uint64_t>(peer, *far); break;
       case 16: change_word<std::int64_t>(peer, *far); break;
-      default: std::ranges::for_each(std::exchange(stops_, {}), &std::stop_source::request_stop);
+      default: cancel_all();
     }
   }
 }

@@ -21,7 +21,8 @@ class operator_host {
 public:
   static constexpr const char* channel = "operations";
 
-  operator_host(world& home, ledger& books, operator_directory& others, const runtime& node);
+  operator_host(world& home, ledger& books, session_log& sessions, operator_directory& others,
+                const runtime& node);
   operator_host(const operator_host&) = delete;
   operator_host& operator=(const operator_host&) = delete;
   ~operator_host();
@@ -36,7 +37,7 @@ public:
 
 private:
   [[nodiscard]] std::size_t any_size();
-  [[nodiscard]] operation_options any_options(std::size_t index);
+  [[nodiscard]] operation_options any_options(std::size_t index, const endpoint& peer);
   [[nodiscard]] region_descriptor name_for(const endpoint& peer, std::size_t index,
                                            std::uint64_t& offset);
 
@@ -51,21 +52,23 @@ private:
   void call(const endpoint& peer, std::optional<std::size_t> behind);
   void send(const endpoint& peer);
   void receive(const endpoint& from, std::optional<tag_pattern> wanted);
+  void cancel_all();
   void revoke();
   void answer_all();
 
   world* world_;
   ledger* books_;
+  session_log* sessions_;
   operator_directory* others_;
   domain domain_;
   ledger::node_memory* memory_;
   region region_;
-  std::vector<endpoint> peers_;
+  std::vector<std::shared_ptr<endpoint>> peers_;
   std::vector<std::pair<grant, block*>> grants_;
   std::vector<std::pair<region, block*>> regions_;
   std::shared_ptr<report_checker> reports_;
   std::vector<request> unanswered_;
-  std::vector<std::stop_source> stops_;
+  std::map<std::size_t, std::stop_source> stops_; ///< By operation.
   bool cooperative_ = false;
 };
 

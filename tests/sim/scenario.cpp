@@ -1,4 +1,5 @@
 #include "sim/scenario.hpp"
+#include "sim/failing_heap.hpp"
 
 #include <algorithm>
 
@@ -23,7 +24,8 @@ constexpr auto time_to_recover = 120s;
 constexpr std::size_t max_turns = 2'000'000;
 
 /// A run is lossless or harsh. A lossless one has only faults that cost a pause, and so every
-/// message must arrive. A harsh one also restarts nodes, kills supervisors and outlasts sessions.
+/// message must arrive. A harsh one also restarts nodes, kills supervisors, fails allocations and
+/// outlasts sessions.
 class scenario {
 public:
   scenario(std::uint64_t seed, caf::actor_system& system)
@@ -37,7 +39,7 @@ public:
     options_.window_bytes = std::size_t{128} << 10U;
     options_.receive_budget_bytes = std::size_t{512} << 10U;
     options_.restart_intensity = 1000;
-    options_.session_timeout = model_.lossless() || world_.one_in(2) ? 30s : 3s;
+    options_.session_timeout = session_timeout_;
   }
 
   run_report run() {
@@ -55,6 +57,7 @@ public:
     close();
     model_.finish();
     books_.finish();
+    sessions_.finish();
     return {model_.fault(), model_.trace(), world_.happened()};
   }
 
@@ -76,7 +79,7 @@ private:
     options_.name = "node-" + std::to_string(index);
     options_.shards = 1 + world_.below(2);
     world_.plug_in(index);
-    slot.service = host::start(world_, model_, index, options_, *system_);
+    slot.service = host::start(world_, model_, sessions_, index, options_, *system_);
     if (!slot.service) {
       return;
     }
@@ -99,6 +102,7 @@ private:
   }
 
   void drain(node_slot& slot, duration timeout) {
+    sessions_.leaving(slot.service->life());
     slot.drained = std::make_shared<bool>(false);
     slot.service->node().drain(timeout, [done = slot.drained](const result<>&) { *done = true; });
   }
@@ -157,6 +161,9 @@ private:
     const auto index = world_.below(node_count);
     auto* service = nodes_.at(index).service.get();
     const auto choice = world_.below(100);
+    if (starves_ && world_.one_in(10)) {
+      failing_heap::fail_after(world_.below(40));
+    }
     if (service == nullptr) {
       if (choice < 25) {
         start(index);
@@ -215,6 +222,9 @@ private:
     if ((!holds_sessions || !model_.lossless()) &&
         detail::runtime_core::of(service.node()).node().tree.kill(path)) {
       world_.count("killed " + kind);
+      if (holds_sessions) {
+        sessions_.supervisor_killed(service.life());
+      }
     }
   }
 
@@ -240,6 +250,7 @@ private:
 
   void recover() {
     world_.heal();
+    failing_heap::heal();
     require_within(10s, "a drain outlasted its deadline", [&] {
       return std::ranges::none_of(nodes_,
                                   [](const node_slot& slot) { return slot.drained != nullptr; });
@@ -296,9 +307,12 @@ private:
   world world_;
   caf::actor_system* system_;
   model model_;
-  ledger books_{model_};
+  duration session_timeout_ = model_.lossless() || world_.one_in(2) ? 30s : 3s;
+  session_log sessions_{world_, model_, session_timeout_};
+  ledger books_{world_, model_, sessions_};
   operator_directory operators_;
   bool kills_;
+  bool starves_ = kills_ && !model_.lossless(); ///< Allocations fail.
   runtime_options options_;
   std::size_t turns_ = 0;
   std::array<node_slot, node_count> nodes_;

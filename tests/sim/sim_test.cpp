@@ -54,6 +54,9 @@ std::vector<std::string> required_happenings() {
   }
   add("", {"put: invalid_key", "get: invalid_key", "revoked grant", "revoked region"});
   add("", {"call: remote_error", "put with remote data", "inject"});
+  add("no memory ", {"for a delivery", "in a session"});
+  add("", {"refused with system_error", "call: system_error", "grant before the first link",
+           "received from an earlier session"});
   add("received ", {"by exact tag", "by any tag", "untagged"});
   add("receive: ", {"none", "cancelled", "timed_out", "closed"});
   return names;
