@@ -60,6 +60,7 @@ add_subdirectory(operations)
 add_subdirectory(rdma)
 add_subdirectory(security)
 add_subdirectory(operating)
+add_subdirectory(edges)
 if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread") # It has one thread.
   add_subdirectory(sim)
 endif()
