@@ -60,6 +60,5 @@ void add_to_epoll(int descriptor);
 void forget(std::uint64_t cookie);
 void handle(const std::optional<weft::full_entry>& failure);
 void my_log(std::string_view level, std::string_view text);
-void resynchronise(const weft::endpoint& peer);
 
 } // namespace manual
