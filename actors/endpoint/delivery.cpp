@@ -68,8 +68,9 @@ delivery::~delivery() {
   if (!retained_ || owner_->conversation().in().has_landing(is_charged)) {
     return false;
   }
-  // Only those who retain are held, so that one endpoint's hoard does not stop the others.
-  retained_ = !budget_->fits_or_wait(1, waker());
+  // Only those who retain are held, so that one endpoint's hoard does not stop the others. Asking
+  // for a byte while in line for a buffer would replace that request, and lose its wake-up.
+  retained_ = budget_->is_waiting() || !budget_->fits_or_wait(1, waker());
   return retained_;
 }
 

@@ -38,6 +38,9 @@ public:
     options_.spin = 0s;
     options_.window_bytes = std::size_t{128} << 10U;
     options_.receive_budget_bytes = std::size_t{512} << 10U;
+    if (world_.one_in(2)) { // So that endpoints wait in line for it.
+      options_.total_receive_budget_bytes = options_.receive_budget_bytes;
+    }
     options_.restart_intensity = 1000;
     options_.session_timeout = session_timeout_;
   }

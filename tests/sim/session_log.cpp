@@ -164,7 +164,11 @@ void session_log::finish() {
     const auto is_the_diallers = [&](const ending& end) {
       return end.handle != left.handle && end.session == left.session && end.at <= left.at;
     };
-    model_->require(std::ranges::any_of(ends_, is_the_diallers),
+    // A dialler whose place was made by a replay gives it up and starts over, unseen by its host.
+    const auto had_it = [&](const auto& each) { return each.sessions.contains(left.session); };
+    const bool is_a_replays = world_->happened().contains("replayed handshake") &&
+                              std::ranges::none_of(endpoints_, had_it);
+    model_->require(is_a_replays || std::ranges::any_of(ends_, is_the_diallers),
                     "a session ended for no reason: the peer had not closed it");
   }
   for (const auto& blame : blames_) {
