@@ -30,6 +30,7 @@ public:
       self_->send(operation_cancelled{});
       self_->send(delivery_changed{});
       self_->send(close_requested{});
+      closing_ = state_->closing(); // Or the peer's answer to a close would pass for its own close.
       state_->take_back();
       state_->measure();
       await_link();

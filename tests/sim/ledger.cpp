@@ -147,7 +147,9 @@ bool ledger::is_right_failure(std::size_t index, const error& outcome) {
       return is_own_doing(outcome.cause()) || blame_the_end(outcome.cause());
     case errc::invalid_key:
       return due_refusal(record) == code || (record.remote != nullptr && record.remote->revoking);
-    case errc::access_denied: return due_refusal(record) == code;
+    case errc::access_denied:
+      return due_refusal(record) == code ||
+             (record.holder && sessions_->was_still_in_another(*record.holder, record.session));
     case errc::remote_error: return record.turned_down;
     case errc::put_failed: return true; // check_failed_puts() needs the whole history.
     case errc::system_error:

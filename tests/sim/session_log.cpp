@@ -48,6 +48,14 @@ bool session_log::has_had(const endpoint& handle, std::uint64_t session) const {
   });
 }
 
+bool session_log::was_still_in_another(const endpoint& handle, std::uint64_t session) const {
+  const auto began = first_linked_at_.find(session);
+  return began != first_linked_at_.end() && std::ranges::any_of(ends_, [&](const ending& end) {
+           return end.handle == handle && end.session != session && has_had(handle, end.session) &&
+                  end.at >= began->second;
+         });
+}
+
 bool session_log::spend_failed_allocation() {
   const bool left = allocations_accounted_for_ < failing_heap::failures();
   allocations_accounted_for_ += left ? 1 : 0;
@@ -110,6 +118,7 @@ void session_log::event(const endpoint_event& what, const std::set<errc>& gaps) 
   const auto now = world_->now();
   if (what.kind == event_kind::connected) {
     own.sessions.insert(own.session = what.endpoint.info().session_id);
+    first_linked_at_.emplace(own.session, now);
     own.linked = true;
   } else if (what.kind == event_kind::resumed || what.kind == event_kind::degraded) {
     own.linked = what.kind == event_kind::resumed;

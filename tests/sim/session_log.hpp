@@ -47,6 +47,8 @@ public:
   /// The session that has had a link and has not been reset, or 0.
   [[nodiscard]] std::uint64_t session_of(const endpoint& handle) { return find(handle).session; }
   [[nodiscard]] bool has_had(const endpoint& handle, std::uint64_t session) const;
+  /// Whether `handle` left an earlier session only after `session` had got its first link.
+  [[nodiscard]] bool was_still_in_another(const endpoint& handle, std::uint64_t session) const;
 
   void finish();
 
@@ -93,6 +95,7 @@ private:
   std::map<life_id, life_record> lives_;
   std::deque<endpoint_record> endpoints_;
   std::vector<endpoint> closed_by_host_;
+  std::map<std::uint64_t, time_point> first_linked_at_; ///< By session.
   std::set<std::uint64_t> ended_sessions_;
   std::vector<ending> ends_;
   std::vector<ending> abandoned_; ///< Closed by the peer before their first link.
