@@ -17,7 +17,7 @@ constexpr auto longest_unseen_life = 3s;
 // Those back-offs again, and what a session is spared while a crowd of others gets links.
 constexpr auto longest_grace = longest_unseen_life + 5s;
 
-// A receive fails in a later turn than its session ends.
+// A receive fails in a later turn than its session ends, and a killed actor exits in a later one.
 constexpr auto longest_report_delay = 20ms;
 
 } // namespace
@@ -80,6 +80,16 @@ bool session_log::is_with_a_replay(const endpoint_record& own) const {
          }) == 1;
 }
 
+bool session_log::spend_supervisor_kill(endpoint_record& own) {
+  const auto& kills = lives_[own.life].supervisor_kills;
+  while (own.kills_spent < kills.size()) {
+    if (kills[own.kills_spent++] + longest_report_delay >= own.began) {
+      return true;
+    }
+  }
+  return false;
+}
+
 bool session_log::explains(endpoint_record& own, const error& cause, const std::set<errc>& gaps) {
   const auto info = own.handle.info();
   const auto& peer = lives_[info.peer_incarnation];
@@ -106,9 +116,8 @@ bool session_log::explains(endpoint_record& own, const error& cause, const std::
       return gaps.contains(errc::timed_out) || is_closed_by_host(own) ||
              (!own.linked && std::ranges::any_of(own.unlinked_at, ends_the_time_out));
     case errc::actor_failed:
-      return cause.cause() == errc::limit_reached
-                 ? spend_failed_allocation()
-                 : lives_[own.life].supervisor_killed_at >= own.began;
+      return cause.cause() == errc::limit_reached ? spend_failed_allocation()
+                                                  : spend_supervisor_kill(own);
     default: return false;
   }
 }

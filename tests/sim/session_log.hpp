@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <deque>
 #include <map>
-#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -31,7 +30,7 @@ public:
   void close_requested(const endpoint& handle) { closed_by_host_.push_back(handle); }
   void leaving(life_id life) { lives_[life].leaving = true; }
   void gone(life_id life) { lives_[life].gone = true; }
-  void supervisor_killed(life_id life) { lives_[life].supervisor_killed_at = world_->now(); }
+  void supervisor_killed(life_id life) { lives_[life].supervisor_kills.push_back(world_->now()); }
 
   // What hosts see.
 
@@ -56,7 +55,7 @@ private:
   struct life_record {
     bool leaving = false;
     bool gone = false;
-    std::optional<time_point> supervisor_killed_at{};
+    std::vector<time_point> supervisor_kills{};
   };
 
   struct endpoint_record {
@@ -68,6 +67,7 @@ private:
     bool linked = false;
     bool was_reset = false;
     bool closed = false;
+    std::size_t kills_spent = 0; ///< Of its life's supervisor_kills.
     std::uint64_t session = 0;
     std::set<std::uint64_t> sessions{};
   };
@@ -86,6 +86,8 @@ private:
   /// Without a key, a new process cannot tell a handshake that is played again from a real one. It
   /// then has a session that its peer never had.
   [[nodiscard]] bool is_with_a_replay(const endpoint_record& own) const;
+  /// Whether a kill is left to account for the end. Each ends one session of an endpoint.
+  [[nodiscard]] bool spend_supervisor_kill(endpoint_record& own);
   [[nodiscard]] bool explains(endpoint_record& own, const error& cause, const std::set<errc>& gaps);
 
   world* world_;
