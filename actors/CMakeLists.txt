@@ -35,10 +35,10 @@ weft_layer(actors
   endpoint/endpoint_reporting.cpp
   endpoint/endpoint_state.cpp
   endpoint/events.cpp
-  endpoint/intake.cpp
   endpoint/link_driver.cpp
   endpoint/message.cpp
-  endpoint/submissions.cpp
+  endpoint/send_backlog.cpp
+  endpoint/submission_queue.cpp
   nic/device_events.cpp
   nic/nic_actor.cpp
   nic/nic_pool.cpp
@@ -47,10 +47,9 @@ weft_layer(actors
   operations/call_desk.cpp
   operations/matcher.cpp
   operations/orders.cpp
-  operations/patient_start.cpp
   operations/region_access.cpp
-  operations/send_path.cpp
   operations/start.cpp
+  operations/submit.cpp
   operations/target.cpp
   queues/completion_queue.cpp
   queues/counter_and_wait_set.cpp

@@ -82,6 +82,7 @@ struct node_context {
   storm_detector storm{options};
   std::atomic<std::uint64_t> endpoints_made{0};
   std::atomic<std::uint64_t> session_keys_made{0};
+  std::atomic<std::uint64_t> revocations_reported{0};
   std::atomic<std::uint64_t> nics_made{0};
   std::atomic<std::uint64_t> queues_made{0};
   std::atomic<std::uint64_t> domains_made{0};

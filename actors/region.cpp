@@ -8,6 +8,7 @@
 #include <fmt/core.h>
 
 #include "actors/endpoint/endpoint_state.hpp"
+#include "actors/operations/region_access.hpp"
 #include "base/exhaustion.hpp"
 #include "base/fork.hpp"
 #include "memreg/arena.hpp"
@@ -18,21 +19,24 @@ namespace detail {
 /// A region's or a grant's place in its domain's table, which it leaves when it is destroyed.
 class table_entry {
 public:
-  table_entry(std::shared_ptr<domain_state> domain, const region_descriptor& descriptor) noexcept
-      : home{std::move(domain)}, named{descriptor} {}
+  table_entry(std::shared_ptr<domain_state> domain, const region_descriptor& descriptor,
+              std::weak_ptr<endpoint_state> granted_to = {}) noexcept
+      : home{std::move(domain)}, named{descriptor}, holder{std::move(granted_to)} {}
   table_entry(const table_entry&) = delete;
   table_entry& operator=(const table_entry&) = delete;
-  ~table_entry() {
-    const auto whole = critical_section{};
-    std::ignore = revoke().submit();
-  }
+  ~table_entry() { std::ignore = detail::revoke(*home, named.generation, {}); }
 
-  [[nodiscard]] pending<void> revoke() const {
-    return pending<void>{{.what = order::verb::revoke, .first = named.generation, .home = home}};
+  [[nodiscard]] pending<void> revoke(std::uint64_t context) const {
+    return pending<void>{{.what = order::verb::revoke,
+                          .peer = holder.lock(),
+                          .options = {.context = context},
+                          .first = named.generation,
+                          .home = home}};
   }
 
   const std::shared_ptr<domain_state> home;
   const region_descriptor named;
+  const std::weak_ptr<endpoint_state> holder; ///< Of a grant.
 };
 
 /// What is behind a weft::region.
@@ -151,13 +155,18 @@ result<grant> region::grant(const endpoint& holder, std::size_t offset, std::siz
                                            detail::endpoint_state::of(holder).serial());
         })
         .map([&](const region_descriptor& named) {
-          return weft::grant{detail::make_process_owned<detail::grant_state>(home, named)};
+          return weft::grant{detail::make_process_owned<detail::grant_state>(
+              home, named, detail::endpoint_state::of(holder).weak_from_this())};
         });
   });
 }
 
 pending<void> region::revoke() const {
-  return state_->entry.revoke();
+  return revoke(0);
+}
+
+pending<void> region::revoke(std::uint64_t context) const {
+  return state_->entry.revoke(context);
 }
 
 grant::grant(std::shared_ptr<detail::grant_state> state) noexcept : state_{std::move(state)} {}
@@ -167,7 +176,11 @@ const region_descriptor& grant::descriptor() const noexcept {
 }
 
 pending<void> grant::revoke() const {
-  return state_->revoke();
+  return revoke(0);
+}
+
+pending<void> grant::revoke(std::uint64_t context) const {
+  return state_->revoke(context);
 }
 
 } // namespace weft

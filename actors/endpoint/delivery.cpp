@@ -1,14 +1,26 @@
 #include "actors/endpoint/delivery.hpp"
 
 #include "actors/endpoint/endpoint_state.hpp"
+#include "actors/operations/submit.hpp"
 #include "base/text.hpp"
 
 namespace weft::detail {
 namespace {
 
+std::uint32_t entry_flags_of(const operation& ended) noexcept {
+  switch (ended.kind) {
+    case operation_kind::tagged: return entry_flag::send | entry_flag::tagged;
+    case operation_kind::put: return entry_flag::put;
+    case operation_kind::get: return entry_flag::get;
+    case operation_kind::atomic: return entry_flag::atomic;
+    case operation_kind::call: return entry_flag::call;
+    default: return ended.id ? entry_flag::send : entry_flag::flush;
+  }
+}
+
 full_entry entry_for(const operation& ended) noexcept {
   auto entry = full_entry{};
-  entry.flags = ended.report.flags;
+  entry.flags = entry_flags_of(ended);
   entry.length = ended.report.length;
   return entry;
 }
@@ -236,11 +248,8 @@ void delivery::answered(operation& ended, const answer& given) {
   call_host(*counters_, [&] { std::visit(tell, ended.done); });
 }
 
-void delivery::put_failed(std::shared_ptr<const message_number> put) {
-  const auto whole = critical_section{};
-  if (owner_->queue().push_absolution(std::move(put)) == intake::admission::first) {
-    owner_->announce(work_submitted{});
-  }
+void delivery::put_failed(message_number put) {
+  enqueue_put_error_ack(*owner_, put);
 }
 
 void delivery::drop_link(const error& why) {

@@ -26,7 +26,7 @@ public:
   void complete(operation ended, const result<>& outcome) override;
   void answered(operation& ended, const answer& given) override;
   void replied(const callback<parcel>& done, const_bytes reply) override;
-  void put_failed(std::shared_ptr<const message_number> put) override;
+  void put_failed(message_number put) override;
   void drop_link(const error& why) override;
 
   /// Runs a handler. False if it threw, which a rejected() then names.

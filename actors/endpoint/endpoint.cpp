@@ -3,7 +3,7 @@
 #include <exception>
 #include <numeric>
 
-#include "actors/operations/send_path.hpp"
+#include "actors/operations/submit.hpp"
 
 // The public handle, with the sends that take a completion.
 
@@ -12,33 +12,22 @@ namespace {
 
 using namespace detail;
 
-operation operation_with(completion done) {
-  return done ? operation{any_callback{std::in_place_type<completion>, std::move(done)}}
-              : operation{};
+any_callback erased(completion done) noexcept {
+  return done ? any_callback{std::in_place_type<completion>, std::move(done)} : any_callback{};
 }
 
-/// `borrowed`, unless empty, is the message and stays valid until `done`.
 template <class Fill>
-result<> send_any(const caller_handle& handle, message_id id, std::size_t size, const Fill& fill,
-                  const_bytes borrowed, completion done, const operation_options& options) {
-  if (handle == nullptr) {
+result<> send_message(submission wanted, message_id id, const Fill& fill) {
+  if (*wanted.caller == nullptr) {
     return fail(errc::closed);
   }
-  auto op = operation_with(std::move(done));
-  return unless_out_of_memory([&] {
-    return submit(
-        handle->current(), {.caller = handle, .id = id, .payload_bytes = size, .length = size},
-        fill, [borrowed] { return scattered{borrowed}; }, op, options);
-  });
+  wanted.header = header_for(operation_kind::message, id, wanted.options);
+  wanted.length = wanted.payload_bytes;
+  return unless_out_of_memory([&] { return submit(wanted, fill); });
 }
 
 auto copier(const_bytes bytes) {
   return [bytes](mutable_bytes target) { copy_bytes(target.data(), bytes); };
-}
-
-[[gnu::noinline]] result<> send_without_completion(const endpoint& to, message_id id,
-                                                   const_bytes bytes) {
-  return to.send(id, bytes, nullptr);
 }
 
 } // namespace
@@ -69,33 +58,21 @@ endpoint::~endpoint() {
 }
 
 [[gnu::flatten]] result<> endpoint::send(message_id id, std::span<const std::byte> bytes) const {
-  // The commonest case, with nothing in it that it does not need.
-  if (state_ && state_->is_direct() && bytes.size() < large_message_bytes &&
-      state_->bound().get() == nullptr) [[likely]] {
-    auto& out = state_->conversation().out();
-    std::byte* body = nullptr;
-    try {
-      body = out.reserve(bytes.size());
-    } catch (const std::bad_alloc&) {
-      return failure{out_of_memory()};
-    }
-    if (body == nullptr) {
-      return refuse(*state_);
-    }
-    copy_bytes(body, bytes);
-    out.commit({frame_type::message, 0, id, static_cast<std::uint32_t>(bytes.size())},
-               bytes.size());
-    notify_link(*state_);
-    return {};
-  }
-  return send_without_completion(*this, id, bytes);
+  return send_message({.caller = &state_, .payload_bytes = bytes.size()}, id, copier(bytes));
 }
 
-result<> endpoint::send(message_id id, std::span<const std::byte> bytes, completion done,
-                        const operation_options& options) const {
+[[gnu::flatten]] result<> endpoint::send(message_id id, std::span<const std::byte> bytes,
+                                         completion done, const operation_options& options) const {
+  const auto whole = scattered{bytes};
   // Without a completion, the caller could never know when it has its bytes back.
-  const auto borrowed = done ? bytes : const_bytes{};
-  return send_any(state_, id, bytes.size(), copier(bytes), borrowed, std::move(done), options);
+  const auto* lent = done ? &whole : nullptr;
+  auto any = erased(std::move(done));
+  return send_message({.caller = &state_,
+                       .payload_bytes = bytes.size(),
+                       .options = &options,
+                       .done = &any,
+                       .lent = lent},
+                      id, copier(bytes));
 }
 
 result<> endpoint::send_parts(message_id id, std::span<const std::span<const std::byte>> parts,
@@ -109,7 +86,9 @@ result<> endpoint::send_parts(message_id id, std::span<const std::span<const std
       end = copy_bytes(end, part);
     }
   };
-  return send_any(state_, id, size, gather, {}, std::move(done), options);
+  auto any = erased(std::move(done));
+  return send_message({.caller = &state_, .payload_bytes = size, .options = &options, .done = &any},
+                      id, gather);
 }
 
 result<> endpoint::send_packed(message_id id, std::size_t size, const packer& pack, completion done,
@@ -124,7 +103,9 @@ result<> endpoint::send_packed(message_id id, std::size_t size, const packer& pa
       throw;
     }
   };
-  auto sent = send_any(state_, id, size, fill, {}, std::move(done), options);
+  auto any = erased(std::move(done));
+  auto sent = send_message(
+      {.caller = &state_, .payload_bytes = size, .options = &options, .done = &any}, id, fill);
   if (thrown) {
     std::rethrow_exception(thrown);
   }
@@ -135,10 +116,10 @@ result<> endpoint::when_writable(completion done, const operation_options& optio
   if (!state_) {
     return fail(errc::closed);
   }
-  auto op = operation_with(std::move(done));
+  auto any = erased(std::move(done));
   return unless_out_of_memory([&] {
-    set_limits(*state_, op, options);
-    return enqueue(*state_, [&](intake& queue) { return queue.push_writer(state_, op); });
+    return enqueue_wait({.caller = &state_, .options = &options, .done = &any},
+                        queued_form::writable_wait);
   });
 }
 

@@ -38,7 +38,7 @@ public:
   }
 
   void handle(work_submitted& /*unused*/) override {
-    state_->expect_deadline(state_->queue().take());
+    state_->take_submissions();
     serve();
   }
 
@@ -56,7 +56,7 @@ public:
       driver_.watch_closely();
     }
     connector_.seek_link();
-    state_->expect_deadline(state_->queue().take());
+    state_->take_submissions();
     serve();
   }
 
@@ -168,7 +168,7 @@ private:
   }
 
   void expire_operations() {
-    state_->expect_deadline(state_->queue().take());
+    state_->take_submissions();
     if (const auto gap = state_->expire_operations()) {
       abort(gap);
     } else {
@@ -193,7 +193,7 @@ private:
     if (!farewell_) {
       begin_close();
     }
-    if (!talk.out().finished() && state_->queue().empty()) {
+    if (!talk.out().finished() && state_->backlog().is_drained()) {
       if (!state_->record().established) {
         return conclude();
       }
@@ -220,7 +220,7 @@ private:
     const auto target = state_->target();
     const bool carries_on = leaving && target && target->options.continue_after_reset;
     state_->queue().shut(carries_on ? error{errc::would_block} : farewell_);
-    state_->expect_deadline(state_->queue().take());
+    state_->take_submissions();
     state_->serve_queue();
   }
 

@@ -10,7 +10,7 @@ bool is_orderly(const error& cause) noexcept {
 }
 
 std::uint64_t endpoint_state::abort_session(const error& cause, const error& gate) {
-  auto left = intake_.evict(gate);
+  backlog_.shut(gate);
   served_.calls().end_session();
   delivery_.budget().stop_waiting();
   if (const auto place = std::exchange(record_.place, std::nullopt)) {
@@ -19,10 +19,7 @@ std::uint64_t endpoint_state::abort_session(const error& cause, const error& gat
   counters_->session_resets.add(record_.established && !is_orderly(cause) ? 1 : 0);
   const auto unconfirmed = session_->out().unconfirmed();
   session_->out().abort(cause);
-  const auto queued = left.work.abort(cause, delivery_);
-  for (auto& writer : left.writers) {
-    delivery_.complete(std::move(writer), gate ? failure{gate} : result<>{});
-  }
+  const auto queued = backlog_.abort(cause, gate);
   sent_before_ += session_->out().sent();
   received_before_ += session_->in().delivered();
   return unconfirmed + queued;
@@ -80,7 +77,8 @@ bool endpoint_state::merge_into(const std::shared_ptr<endpoint_state>& heir) {
   auto merged = false;
   {
     const auto locks = std::scoped_lock{mutex_, heir->mutex_};
-    merged = heir->info_.status != endpoint_status::closed && intake_.move_to(heir->intake_, [&] {
+    const auto backlog = [this] { return backlog_.hand_over(); };
+    const auto publish = [&] {
       heir_handle_ = heir->handle();
       heir->target_ = target_;
       heir->merged_serials_.push_back(serial_);
@@ -92,7 +90,9 @@ bool endpoint_state::merge_into(const std::shared_ptr<endpoint_state>& heir) {
       void* unset = nullptr;
       heir->context_.compare_exchange_strong(unset, context_);
       heir_.store(heir.get(), std::memory_order_release);
-    });
+    };
+    merged = heir->info_.status != endpoint_status::closed &&
+             queue_.move_to(heir->queue_, backlog, publish);
   }
   if (!merged) {
     return false;

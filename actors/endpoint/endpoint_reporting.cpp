@@ -127,7 +127,7 @@ bool endpoint_state::measure() {
     reading.credit_bytes = record_.linked ? session_->out().credit_bytes() : 0;
     figures[peer_figures::sent] += session_->out().sent();
     figures[peer_figures::received] += session_->in().delivered();
-    figures[peer_figures::send_backlog] = session_->out().backlog_bytes() + intake_.weight();
+    figures[peer_figures::send_backlog] = session_->out().backlog_bytes() + backlog_.weight_bytes();
     figures[peer_figures::receive_backlog] = session_->in().backlog_bytes();
     figures[peer_figures::down] = record_.linked ? 0 : 1;
   }

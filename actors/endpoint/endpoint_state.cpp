@@ -20,7 +20,8 @@ endpoint_state::endpoint_state(std::shared_ptr<domain_state> home, std::size_t s
       counters_{node().shards[shard].counters},
       shard_{shard},
       serial_{node().endpoints_made++},
-      delivery_{*this, *home_, shard} {
+      delivery_{*this, *home_, shard},
+      backlog_{queue_, delivery_, backlog_surroundings()} {
   info_.shard = shard;
   info_.authenticated = home_->proof().current() != nullptr;
   bound_.copy_from(home_->bound());
@@ -54,6 +55,14 @@ std::shared_ptr<endpoint_state> endpoint_state::accepted(std::shared_ptr<domain_
   state->note_peer(first.peer, place);
   state->record_.peer_secret = first.wish.proof;
   return state;
+}
+
+send_backlog::surroundings endpoint_state::backlog_surroundings() {
+  return {[this] { return loop_->events().now(); }, [this] { return bound_.transmit(); },
+          [this] {
+            const auto* side = bound_.transmit();
+            return side == nullptr || (*side)->has_room_or_wait(2 * serial_ + 1, delivery_.waker());
+          }};
 }
 
 void endpoint_state::begin_session() {
@@ -138,7 +147,7 @@ void endpoint_state::request_close(duration timeout, bool leaving) {
     const auto lock = std::scoped_lock{mutex_};
     closing_ = closing_ ? close_request{std::min(closing_->deadline, deadline), closing_->leaving}
                         : close_request{deadline, leaving};
-    intake_.shut(error{errc::closed});
+    queue_.shut(error{errc::closed});
   }
   announce(close_requested{});
 }
@@ -203,21 +212,23 @@ void endpoint_state::fail_with_current_exception() noexcept {
   }
 }
 
+void endpoint_state::take_submissions() {
+  backlog_.take();
+  expect_deadline(backlog_.next_deadline());
+}
+
 [[gnu::noinline]] void endpoint_state::serve_queue() {
   in_session([this] {
     auto& out = session_->out();
     auto usable = record_.established && !record_.distrust;
-    if (usable && intake_.weight() != 0 && !out.log().try_prepare()) {
+    if (usable && backlog_.has_operations() && !out.log().try_prepare()) {
       usable = false;
       expect_deadline(loop_->now() + memory_retry_delay); // That serves the queue again.
     }
-    intake_.drain_into(usable ? &out : nullptr, [this] { return loop_->events().now(); });
+    backlog_.drain_into(usable ? &out : nullptr);
     out.complete_delivered();
-    const auto* sides = bound_.get();
-    intake_.wake_writers(out, delivery_, [&] {
-      return sides == nullptr || !sides->transmit ||
-             sides->transmit->has_room_or_wait(2 * serial_ + 1, delivery_.waker());
-    });
+    backlog_.wake_writable_waits(out);
+    expect_deadline(backlog_.next_deadline());
   });
 }
 
@@ -243,14 +254,15 @@ void endpoint_state::expect_deadline(time_point deadline) {
 error endpoint_state::expire_operations() {
   const auto now = loop_->events().now();
   auto& out = session_->out();
-  for (const auto why : {out.forbidden_gap(now), intake_.forbidden_gap(now)}) {
+  for (const auto why : {out.forbidden_gap(now), backlog_.forbidden_gap(now)}) {
     if (why != errc::none) {
       return {why, "a message that may leave no gap was given up: " + error{why}.message()};
     }
   }
   in_session([&] {
     expect_deadline(out.expire(now));
-    expect_deadline(intake_.expire(now, delivery_));
+    backlog_.expire(now);
+    expect_deadline(backlog_.next_deadline());
   });
   return {};
 }

@@ -10,8 +10,8 @@
 
 #include "actors/endpoint/delivery.hpp"
 #include "actors/endpoint/endpoint_meter.hpp"
-#include "actors/endpoint/intake.hpp"
 #include "actors/endpoint/nic_holdings.hpp"
+#include "actors/endpoint/send_backlog.hpp"
 #include "actors/operations/target.hpp"
 #include "base/exhaustion.hpp"
 #include "base/fork.hpp"
@@ -105,7 +105,7 @@ public:
   /// the delivery of `accepted` is woken once that is decided.
   [[nodiscard]] bool await_pairing(endpoint_state& accepted);
 
-  [[nodiscard]] intake& queue() noexcept { return intake_; }
+  [[nodiscard]] submission_queue& queue() noexcept { return queue_; }
 
   /// This, or the endpoint that it turned out to be.
   [[nodiscard]] endpoint_state& current() noexcept {
@@ -145,7 +145,7 @@ public:
   [[nodiscard]] std::atomic<void*>& context() noexcept { return context_; }
 
   /// Whether this thread may use conversation() for new work.
-  [[nodiscard]] bool is_direct() const noexcept { return !intake_.detour() && loop_->is_current(); }
+  [[nodiscard]] bool is_direct() const noexcept { return queue_.is_clear() && loop_->is_current(); }
 
   // The endpoint's shard.
 
@@ -181,8 +181,13 @@ public:
     }
   }
 
+  /// Takes over what has been submitted, and has its deadlines watched.
+  void take_submissions();
+
   /// Moves queued work into the session, and wakes those who wait for room.
   void serve_queue();
+
+  [[nodiscard]] const send_backlog& backlog() const noexcept { return backlog_; }
 
   /// Holds or resumes delivery, as the host and the receive budget now say.
   void update_delivery();
@@ -221,6 +226,7 @@ public:
   [[nodiscard]] bool merge_into(const std::shared_ptr<endpoint_state>& heir);
 
 private:
+  [[nodiscard]] send_backlog::surroundings backlog_surroundings();
   void begin_session();
   void wake_pairing_waiters();
   void fail_with_current_exception() noexcept;
@@ -239,8 +245,9 @@ private:
   link_driver* driver_ = nullptr;
   timer* deadlines_ = nullptr;
   std::optional<session> session_;
-  intake intake_;
+  submission_queue queue_;
   delivery delivery_;
+  send_backlog backlog_;
   detail::target served_{*this};
   binding_slot bound_;
   session_record record_;

@@ -179,7 +179,7 @@ void link_driver::take_back() {
     liveness_->heard(self_->loop().now());
   }
   sampler_.after_input(carried.out());
-  if (state_->queue().waiting()) {
+  if (state_->backlog().is_waiting()) {
     state_->serve_queue();
   }
   flush_now();

@@ -38,19 +38,19 @@ bool binding_side::take_credit_and_place() noexcept {
   return true;
 }
 
-bool binding_side::take(const std::shared_ptr<binding_side>& side, report_ticket& ticket,
-                        const operation_options& options) {
+[[gnu::noinline]] bool binding_side::take(const std::shared_ptr<binding_side>& side,
+                                          report_ticket& ticket, report_request asked) {
   if (!side->take_credit_and_place()) {
     return false;
   }
   ticket.side = side;
-  ticket.context = options.context;
+  ticket.context = asked.context;
   ticket.wants_entry =
-      !options.inject && (!side->selective_ || options.report.value_or(side->report_by_default_));
+      !asked.inject && (!side->selective_ || asked.report.value_or(side->report_by_default_));
   return true;
 }
 
-void binding_side::give_back() {
+[[gnu::noinline]] void binding_side::give_back() {
   ++credits_;
   if (queue_) {
     queue_->free_places(1);

@@ -11,6 +11,18 @@
 
 namespace weft::detail {
 
+/// What an operation's options say about its entry.
+struct report_request {
+  [[nodiscard]] static report_request of(const operation_options* options) noexcept {
+    return options == nullptr ? report_request{}
+                              : report_request{options->context, options->report, options->inject};
+  }
+
+  std::uint64_t context = 0;
+  std::optional<bool> report{};
+  bool inject = false;
+};
+
 /// One direction of a binding: its credits, and the rules for what is reported. Any thread.
 class binding_side {
 public:
@@ -26,7 +38,7 @@ public:
 
   /// Takes one of `side`'s credits and a place in its queue for `ticket`, or neither.
   [[nodiscard]] static bool take(const std::shared_ptr<binding_side>& side, report_ticket& ticket,
-                                 const operation_options& options);
+                                 report_request asked);
 
   /// For an operation that was refused after all.
   void give_back();
@@ -72,6 +84,12 @@ public:
   /// Null until set().
   [[nodiscard]] const bound_sides* get() const noexcept {
     return current_.load(std::memory_order_acquire); // Pairs with publish().
+  }
+
+  /// The side that operations take their credits from, or null.
+  [[nodiscard]] const std::shared_ptr<binding_side>* transmit() const noexcept {
+    const auto* sides = get();
+    return sides != nullptr && sides->transmit ? &sides->transmit : nullptr;
   }
 
   /// Takes the same queues, counters and rules as `other` has, if any, with credits of its own.

@@ -117,7 +117,10 @@ std::shared_ptr<claim> region_access::hold(endpoint_state& peer) const {
   return std::make_shared<region_claim>(peer, *this);
 }
 
-result<> finish_revocation(const std::shared_ptr<node_context>& node, const completion& done) {
+result<> revoke(domain_state& owner, std::uint64_t generation, const completion& done) {
+  const auto whole = critical_section{}; // It gives memory back, and destructors call it.
+  owner.regions().remove(generation);
+  const auto& node = owner.shared_node();
   const auto* here = node->current_shard();
   const auto* home = here != nullptr ? here : &node->shards.front();
   const auto tell = [node, home, done] {

@@ -10,6 +10,7 @@
 
 namespace weft::detail {
 
+class domain_state;
 class endpoint_state;
 
 /// The ranges of a peer's put, get or atomic, all of them checked.
@@ -26,10 +27,10 @@ struct region_access {
   boost::container::small_vector<std::shared_ptr<const permit>, 1> permits;
 };
 
-/// After a region or a grant has left its table: visits each shard in turn, where it ends the
-/// transfers that still use it, and then calls `done` on the caller's shard, or else the first. It
-/// waits for no peer beyond a deadline.
-[[nodiscard]] result<> finish_revocation(const std::shared_ptr<node_context>& node,
-                                         const completion& done);
+/// Takes a region or a grant out of its table. Then visits each shard in turn, where it ends the
+/// transfers that still use it, and calls `done` on the caller's shard, or else the first. It waits
+/// for no peer beyond a deadline.
+[[nodiscard]] result<> revoke(domain_state& owner, std::uint64_t generation,
+                              const completion& done);
 
 } // namespace weft::detail

@@ -4,7 +4,7 @@
 
 #include "actors/operations/atomics.hpp"
 #include "actors/operations/region_access.hpp"
-#include "actors/operations/send_path.hpp"
+#include "actors/operations/submit.hpp"
 
 // Turns an order into an operation: the one mechanism under callbacks, queues, blocking calls and
 // coroutines.
@@ -38,64 +38,70 @@ result<std::size_t> list_ranges(const Part& only, std::optional<std::span<const 
   return parts.size();
 }
 
-result<> describe_atomic(const order& wanted, outgoing& frame, envelope_bytes& envelope) {
+result<> describe_atomic(const order& wanted, frame_header& header, envelope_bytes& envelope) {
   if (includes(wanted.region.access, rights::nic_atomic)) {
     const auto code = static_cast<atomic_op>(static_cast<std::uint8_t>(wanted.id));
     if (wanted.width != 8 || (code != atomic_op::add && code != compare_swap_op)) {
       return fail(errc::unsupported, "a NIC's atomics are add and compare-and-swap, on 64 bits");
     }
-    frame.id = static_cast<message_id>(static_cast<std::uint16_t>(wanted.id) | nic_atomic);
+    header.id = static_cast<message_id>(static_cast<std::uint16_t>(wanted.id) | nic_atomic);
   }
   envelope.add(std::array{wanted.first, wanted.second});
   envelope.add(remote_range::of(wanted.region, wanted.offset, wanted.width));
   return {};
 }
 
-result<> start_on_peer(endpoint_state& state, const order& wanted, operation& op) {
+[[gnu::noinline]] result<> describe_access(const order& wanted, frame_header& header,
+                                           envelope_bytes& envelope,
+                                           scattered<const_bytes>& payload,
+                                           scattered<mutable_bytes>& targets) {
+  if (wanted.what == verb::atomic) {
+    return describe_atomic(wanted, header, envelope);
+  }
+  const auto bytes = wanted.local.bytes;
+  const auto listed = wanted.what == verb::put
+                          ? list_ranges(put_part{bytes, wanted.region, wanted.offset},
+                                        wanted.put_parts, envelope, payload)
+                          : list_ranges(get_part{writable(bytes), wanted.region, wanted.offset},
+                                        wanted.get_parts, envelope, targets);
+  return listed.map([&](std::size_t count) { header.id = static_cast<message_id>(count); });
+}
+
+/// Describes an operation on a peer, and submits it.
+[[gnu::flatten]] result<> start_on_peer(const order& wanted, any_callback& done, when_full style) {
   const auto& options = wanted.options;
   const auto bytes = wanted.local.bytes;
-  auto frame = outgoing{wanted.peer, static_cast<operation_kind>(wanted.what), wanted.id};
+  auto header = header_for(static_cast<operation_kind>(wanted.what), wanted.id, &options);
   auto envelope = envelope_bytes{};
   auto payload = scattered<const_bytes>{};
-  auto listed = result<std::size_t>{};
+  auto targets = scattered<mutable_bytes>{};
   if (wanted.what == verb::call && options.timeout && !options.data) {
-    frame.has_word = true;
+    header.flags |= frame_flag::has_word;
     envelope.add(std::max(*options.timeout, duration{}).count());
   } else if (wanted.what >= verb::post && wanted.what <= verb::put && options.data) {
-    frame.has_word = true;
+    header.flags |= frame_flag::has_word;
     envelope.add(*options.data);
   }
-  if (wanted.what == verb::put) {
-    listed = list_ranges(put_part{bytes, wanted.region, wanted.offset}, wanted.put_parts, envelope,
-                         payload);
-  } else if (wanted.what == verb::get) {
-    listed = list_ranges(get_part{writable(bytes), wanted.region, wanted.offset}, wanted.get_parts,
-                         envelope, op.targets);
-  } else if (wanted.what == verb::atomic) {
-    listed = describe_atomic(wanted, frame, envelope).map([] { return std::size_t{0}; });
+  if (wanted.what >= verb::put && wanted.what <= verb::atomic) {
+    if (auto listed = describe_access(wanted, header, envelope, payload, targets); !listed) {
+      return listed;
+    }
   } else {
     if (wanted.what == verb::tagged) {
       envelope.add(wanted.first);
     }
     payload.add(bytes);
   }
-  if (!listed) {
-    return failure{listed.error()};
-  }
   if (options.inject && (wanted.what == verb::get || wanted.what == verb::call)) {
     return fail(errc::invalid_argument, "a get or a call cannot be an inject");
   }
-  frame.id = *listed != 0 ? static_cast<message_id>(*listed) : frame.id;
-  frame.envelope = envelope.bytes();
-  frame.payload_bytes = payload.size();
-  frame.length = payload.size() + op.targets.size() + wanted.width;
-  op.keep = frame.is_large() || wanted.what == verb::get ? wanted.local.owner : nullptr;
-  return submit(
-      state, frame, [&](mutable_bytes body) { payload.gather_into(body.data()); },
-      [&] { return payload; }, op, options);
+  return submit({&wanted.peer, header, envelope.bytes(), payload.size(),
+                 payload.size() + targets.size() + wanted.width, style, &options, &done, &payload,
+                 wanted.what == verb::get ? &targets : nullptr, &wanted.local.owner},
+                [&payload](mutable_bytes body) { payload.gather_into(body.data()); });
 }
 
-result<> start_receive(const order& wanted, operation& op) {
+result<> start_receive(const order& wanted, any_callback& done) {
   auto* source = wanted.peer ? &wanted.peer->current() : nullptr;
   auto& home = source != nullptr ? source->home() : *wanted.home;
   const auto& shards = home.node().shards;
@@ -104,12 +110,14 @@ result<> start_receive(const order& wanted, operation& op) {
 
   const auto* bound = (source != nullptr ? source->bound() : home.bound()).get();
   auto* side = bound != nullptr ? bound->receive.get() : nullptr;
-  if (side == nullptr && !op.awaited()) {
+  if (side == nullptr && done.index() == 0) {
     return fail(errc::invalid_argument,
                 "a receive needs a callback, or a queue or counter that is bound for receives");
   }
   const auto receive = std::make_shared<posted_receive>();
-  if (side != nullptr && !binding_side::take(bound->receive, op.report, wanted.options)) {
+  auto& op = receive->op;
+  if (side != nullptr &&
+      !binding_side::take(bound->receive, op.report, report_request::of(&wanted.options))) {
     return fail(errc::would_block);
   }
   op.report.flags = entry_flag::receive | (tagged ? entry_flag::tagged : 0);
@@ -117,10 +125,10 @@ result<> start_receive(const order& wanted, operation& op) {
   receive->pattern = {{match_key::any_source, tagged, wanted.first}, wanted.second};
   receive->buffer = writable(wanted.local.bytes);
   receive->home = here != nullptr ? here : &shards.front();
-  receive->op = std::move(op);
+  op.done = std::move(done);
   auto posted = home.receives().post(receive, source, wanted.options);
   if (!posted) {
-    op = std::move(receive->op);
+    done = std::move(op.done);
     if (side != nullptr) {
       side->give_back();
     }
@@ -128,79 +136,74 @@ result<> start_receive(const order& wanted, operation& op) {
   return posted;
 }
 
-result<> start_revocation(const order& wanted, const operation& op) {
-  const auto whole = critical_section{}; // It gives memory back, and destructors call it.
-  wanted.home->regions().remove(wanted.first);
-  const auto* done = std::get_if<completion>(&op.done);
-  return finish_revocation(wanted.home->shared_node(), done != nullptr ? *done : completion{});
+/// Adds a revocation's entry once the queue has a place. The revocation itself never waits for one.
+void report_revocation(const std::shared_ptr<node_context>& node,
+                       const std::shared_ptr<binding_side>& side, std::uint64_t context,
+                       std::uint64_t waiter) {
+  const auto again = [=] {
+    node->shards.front().loop->post([=] { report_revocation(node, side, context, waiter); });
+  };
+  if (side->take_place_or_wait(waiter, again)) {
+    auto entry = full_entry{};
+    entry.context = context;
+    entry.flags = entry_flag::revoke;
+    side->add_entry(std::move(entry));
+    side->count(true);
+  }
 }
 
-result<> dispatch(const order& wanted, operation& op) {
+result<> start_revocation(const order& wanted, const any_callback& done) {
+  const auto whole = critical_section{};
+  const auto& node = wanted.home->shared_node();
+  const auto* side = wanted.peer ? wanted.peer->current().bound().transmit() : nullptr;
+  side = side != nullptr ? side : wanted.home->bound().transmit();
+  auto tell = completion{};
+  if (const auto* callback = std::get_if<completion>(&done)) {
+    tell = *callback;
+  } else if (side != nullptr) {
+    // Endpoints name themselves as waiters from zero up.
+    tell = [node, held = *side, context = wanted.options.context,
+            waiter = ~node->revocations_reported++](const result<>& /*success*/) {
+      report_revocation(node, held, context, waiter);
+    };
+  }
+  return revoke(*wanted.home, wanted.first, tell);
+}
+
+result<> dispatch(const order& wanted, any_callback& done, when_full style) {
   if (!wanted.peer && !wanted.home) {
     return fail(errc::closed);
   }
-  switch (wanted.what) {
-    case verb::receive:
-    case verb::receive_tagged: return start_receive(wanted, op);
-    case verb::revoke: return start_revocation(wanted, op);
-    case verb::flush:
-      set_limits(*wanted.peer, op, wanted.options);
-      return enqueue(*wanted.peer,
-                     [&](intake& queue) { return queue.push_flush(wanted.peer, op); });
-    default: return start_on_peer(wanted.peer->current(), wanted, op);
-  }
-}
-
-/// The usual call is small, from the shard, and has no credit to take. Its frame goes before its
-/// operation is even made. False, with nothing done, for any other.
-bool start_usual_call(const order& wanted, any_callback& done) {
-  const auto& options = wanted.options;
-  const auto bytes = wanted.local.bytes;
-  auto& state = wanted.peer->current();
-  if (!state.is_direct() || state.bound().get() != nullptr || options.fence || options.inject ||
-      options.data || options.stop.token().stop_possible() ||
-      options.timeout.value_or(duration{1}).count() <= 0 ||
-      bytes.size() >= large_message_bytes - sizeof(duration)) {
-    return false;
-  }
-  const auto word = options.timeout ? bytes_of(*options.timeout) : const_bytes{};
-  const auto size = static_cast<std::uint32_t>(word.size() + bytes.size());
-  auto& out = state.conversation().out();
-  auto* body = out.can_track() ? out.reserve(size) : nullptr;
-  if (body == nullptr) {
-    return false;
-  }
-  out.asked().make_room();
-  copy_bytes(copy_bytes(body, word), bytes);
-  const auto flags = flags_of(operation_kind::call) | (options.timeout ? frame_flag::has_word : 0);
-  const auto place = out.commit(
-      {frame_type::message, static_cast<std::uint8_t>(flags), wanted.id, size}, bytes.size());
-  notify_link(state);
-  auto& op = out.asked().add(place);
-  op.done = std::move(done);
-  op.id = wanted.id;
-  op.kind = operation_kind::call;
-  if (options.timeout) {
-    persistently([&] { set_limits(state, op, options); });
-    state.expect_deadline(op.deadline());
-  }
-  return true;
+  return unless_out_of_memory([&] {
+    switch (wanted.what) {
+      case verb::receive:
+      case verb::receive_tagged: return start_receive(wanted, done);
+      case verb::revoke: return start_revocation(wanted, done);
+      case verb::flush:
+        return enqueue_wait(
+            {.caller = &wanted.peer, .style = style, .options = &wanted.options, .done = &done},
+            queued_form::flush);
+      default: return start_on_peer(wanted, done, style);
+    }
+  });
 }
 
 } // namespace
 
 result<> start(const order& wanted, any_callback& done) {
-  return unless_out_of_memory([&] {
-    if (wanted.what == verb::call && wanted.peer && start_usual_call(wanted, done)) {
-      return result<>{};
-    }
-    auto op = operation{std::move(done)};
-    auto started = unless_out_of_memory([&] { return dispatch(wanted, op); });
-    if (!started) {
-      done = std::move(op.done);
-    }
-    return started;
-  });
+  return dispatch(wanted, done, when_full::refuse);
+}
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the signature is released.
+result<> start_patiently(order wanted, any_callback done) {
+  return dispatch(wanted, done, when_full::wait);
+}
+
+result<> check_may_block(const order& wanted) {
+  if (!wanted.peer && !wanted.home) {
+    return fail(errc::closed);
+  }
+  return (wanted.peer ? wanted.peer->node() : wanted.home->node()).check_may_block();
 }
 
 } // namespace weft::detail

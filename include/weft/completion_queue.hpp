@@ -37,6 +37,8 @@ inline constexpr std::uint32_t call = 1U << 6U;
 inline constexpr std::uint32_t remote_put = 1U << 7U;      ///< With `receive` if it spent one.
 inline constexpr std::uint32_t remote_data = 1U << 8U;     ///< `data` is the peer's.
 inline constexpr std::uint32_t earlier_session = 1U << 9U; ///< See receipt::from_earlier_session.
+inline constexpr std::uint32_t flush = 1U << 10U;
+inline constexpr std::uint32_t revoke = 1U << 11U;
 } // namespace entry_flag
 
 // The formats nest, and a read takes the one that its array has.

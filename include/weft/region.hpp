@@ -103,8 +103,9 @@ public:
   /// For that peer, to which it looks like a region of its own.
   [[nodiscard]] const region_descriptor& descriptor() const noexcept;
 
-  /// As region::revoke.
+  /// As region::revoke. Its entry goes to the holder's transmit queue, or else to the domain's.
   [[nodiscard]] pending<void> revoke() const;
+  [[nodiscard]] pending<void> revoke(std::uint64_t context) const;
 
 private:
   friend class region;
@@ -138,6 +139,9 @@ public:
   /// with `invalid_key`. A peer whose NIC has a key to it gets half of `link_timeout` to give that
   /// back, and then loses its link. Memory that weft allocated lasts until the last handle goes.
   [[nodiscard]] pending<void> revoke() const;
+
+  /// If it is started without a callback, the domain's transmit queue gets an entry with `context`.
+  [[nodiscard]] pending<void> revoke(std::uint64_t context) const;
 
 private:
   friend class domain;

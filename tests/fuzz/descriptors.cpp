@@ -32,7 +32,7 @@ public:
     const auto removed = add_region(64, rights::all);
     add_region(8, rights::nic_atomic);
     add_grant(closed, rights::remote_write, holder_, errc::none);
-    add_grant(open, rights::all, std::make_shared<int>(), errc::access_denied);
+    add_grant(open, rights::all, holder_ + 1, errc::access_denied);
     add_grant(removed, rights::all, holder_, errc::invalid_key);
     table_.remove(entries_[removed].named.generation);
     entries_[removed].refusal = errc::invalid_key;
@@ -42,7 +42,7 @@ public:
 
   void check(const remote_range& named, rights needed, bool from_holder) {
     const auto found = table_.resolve(
-        named, needed, [&](void* holder) { return from_holder && holder == holder_.get(); });
+        named, needed, [&](std::uint64_t holder) { return from_holder && holder == holder_; });
     const auto meant = std::ranges::find_if(entries_, [&](const entry& each) {
       return each.named.incarnation == named.incarnation && each.named.key == named.key &&
              each.named.generation == named.generation;
@@ -90,8 +90,7 @@ private:
     return entries_.size() - 1;
   }
 
-  void add_grant(std::size_t region, rights access, const std::shared_ptr<int>& holder,
-                 errc refusal) {
+  void add_grant(std::size_t region, rights access, std::uint64_t holder, errc refusal) {
     const auto part = entries_[region].bytes.subspan(16, 40);
     const auto named = table_.add_grant(entries_[region].named.generation, part, access, holder);
     entries_.push_back({named.value(), part, true, refusal});
@@ -99,7 +98,7 @@ private:
 
   key_mode mode_;
   region_table table_;
-  std::shared_ptr<int> holder_ = std::make_shared<int>();
+  std::uint64_t holder_ = 3;
   std::vector<entry> entries_;
 };
 

@@ -135,7 +135,7 @@ void subject::carry_out(host_order order) {
     case deed::revoke:
       ++revocations_;
       in.take_back();
-      out.take_back();
+      out.take_back(false);
       [[fallthrough]];
     case deed::resume:
       held_ = short_of_memory_ = false;
@@ -184,10 +184,17 @@ void subject::start(const host_order& order) {
   const std::size_t size =
       kind == operation_kind::get || kind == operation_kind::atomic ? 0 : order.size;
   const bool large = front.bytes().size() + size >= large_message_bytes;
-  header.size = static_cast<std::uint32_t>(front.bytes().size() + size);
   const auto memory = allocate(order.size);
-  if (!memory || !out.can_track() ||
-      (large ? !out.can_offer(front.bytes().size(), false) : out.reserve(header.size) == nullptr)) {
+  if (!memory) {
+    return;
+  }
+  const auto payload = (region.size() >= size ? region : const_bytes{memory->bytes}).first(size);
+  auto source =
+      large_source{kind == operation_kind::put ? in_two_parts(payload) : scattered{payload}};
+  const auto fill = [&](mutable_bytes body) { copy_bytes(body.data(), payload); };
+  const auto place = large ? out.write_offer(header, front.bytes(), true, source)
+                           : out.write(header, front.bytes(), true, size, fill);
+  if (!place) {
     return;
   }
 
@@ -203,29 +210,24 @@ void subject::start(const host_order& order) {
           close_operation(index);
         }};
   }
-  const auto payload = (region.size() >= size ? region : const_bytes{memory->bytes}).first(size);
-  if (large) {
-    const auto source = kind == operation_kind::put ? in_two_parts(payload) : scattered{payload};
-    out.track(out.offer(header, front.bytes(), {source}), std::move(waiting));
-  } else {
-    copy_bytes(copy_bytes(out.reserve(header.size), front.bytes()), payload);
-    out.track(out.commit(header, size), std::move(waiting));
-  }
+  out.track(*place, std::move(waiting));
 }
 
 void subject::absolve() {
   auto& out = talk_.out();
-  while (!failed_puts_.empty() && out.reserve(sizeof(message_number)) != nullptr) {
-    out.note_absolution(failed_puts_.back());
-    store(out.reserve(sizeof(message_number)), failed_puts_.back());
-    out.commit(
-        {frame_type::message, flags_of(operation_kind::absolution), {}, sizeof(message_number)}, 0);
-    failed_puts_.pop_back();
+  const auto header = frame_header{frame_type::message, flags_of(operation_kind::absolution)};
+  for (; !failed_puts_.empty(); failed_puts_.pop_back()) {
+    const auto put = failed_puts_.back();
+    const auto place = out.write(header, bytes_of(put), false, 0, [](mutable_bytes /*none*/) {});
+    if (!place) {
+      return;
+    }
+    out.note_absolution(put, place->number);
   }
 }
 
-void subject::put_failed(std::shared_ptr<const message_number> put) {
-  failed_puts_.push_back(*put);
+void subject::put_failed(message_number put) {
+  failed_puts_.push_back(put);
 }
 
 void subject::complete(operation ended, const result<>& outcome) {

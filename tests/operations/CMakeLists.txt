@@ -5,6 +5,7 @@ weft_test_program(operations
     completion_matrix_test.cpp
     completion_test.cpp
     gateway_test.cpp
+    order_test.cpp
     receive_test.cpp
     remote_memory_test.cpp
   LIBRARIES weft_actors weft_strict_verbs CAF::core)
@@ -14,6 +15,7 @@ set(each_transport TRANSPORTS shm tcp verbs ud)
 foreach(suite IN ITEMS atomics calls gateways receives remote_memory)
   weft_suite(operations ${suite} LABELS operations ${each_transport})
 endforeach()
+weft_suite(operations ordering LABELS operations TRANSPORTS shm tcp)
 foreach(suite IN ITEMS completion_matrix completions)
   weft_suite(operations ${suite} LABELS operations completions ${each_transport})
 endforeach()

@@ -217,6 +217,7 @@ void pause(const node& owner, const endpoint& peer) {
 
 std::uint32_t fill_window(const endpoint& peer, label first, std::size_t size, place where) {
   auto sent = std::uint32_t{0};
+  auto waited_in_vain = false;
   const auto stays_full = [&] {
     const auto step = peer.send(checked_id, pattern({first.stream, first.index + sent}, size));
     if (code_of(step) != errc::would_block) {
@@ -224,12 +225,16 @@ std::uint32_t fill_window(const endpoint& peer, label first, std::size_t size, p
       if (++sent * size > 256 * mib) {
         fail("the sender never saw would_block", where);
       }
-      return false;
+      return waited_in_vain = false;
+    }
+    if (waited_in_vain) {
+      return true;
     }
     // One refusal may only mean that the shard has yet to catch up with this thread.
     const auto room = outcome{};
     must(peer.when_writable(room, {.timeout = stretched(std::chrono::milliseconds{20})}), where);
-    return static_cast<bool>(room.wait(where));
+    waited_in_vain = static_cast<bool>(room.wait(where));
+    return false;
   };
   eventually(
       [&] {

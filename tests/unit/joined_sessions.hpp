@@ -50,7 +50,7 @@ struct session_end final : session_host, operation_target {
     outcomes.push_back(given.status);
   }
   void replied(const callback<parcel>& done, const_bytes /*reply*/) override { done(parcel{}); }
-  void put_failed(std::shared_ptr<const message_number> /*put*/) override {}
+  void put_failed(message_number /*put*/) override {}
   void rejected(message_id /*id*/, errc /*why*/) override {}
 
   void complete(operation /*ended*/, const result<>& outcome) override {
@@ -74,16 +74,15 @@ struct session_end final : session_host, operation_target {
     auto& out = talk.out();
     auto waiting = operation{any_callback{std::in_place_type<completion>}, nullptr, id};
     const auto bytes = std::make_shared<test::byte_vector>(test::pattern({0, sent}, size));
-    const auto header = frame_header{frame_type::message, frame_flag::confirm, id,
-                                     static_cast<std::uint32_t>(size)};
-    if (size >= large_message_bytes && out.can_offer(0, true)) {
-      out.track(out.offer(header, {}, {scattered{const_bytes{*bytes}}, bytes}), std::move(waiting));
-    } else if (auto* body = size < large_message_bytes ? out.reserve(size) : nullptr) {
-      copy_bytes(body, *bytes);
-      out.track(out.commit(header, size), std::move(waiting));
-    } else {
+    const auto header = frame_header{frame_type::message, frame_flag::confirm, id};
+    auto source = large_source{scattered{const_bytes{*bytes}}, bytes};
+    const auto fill = [&](mutable_bytes body) { copy_bytes(body.data(), *bytes); };
+    const auto place = size >= large_message_bytes ? out.write_offer(header, {}, true, source)
+                                                   : out.write(header, {}, true, size, fill);
+    if (!place) {
       return false;
     }
+    out.track(*place, std::move(waiting));
     sent += id == handled ? 1 : 0;
     return true;
   }

@@ -103,6 +103,23 @@ struct frame_header {
   std::uint32_t size = 0; ///< Of the body, without padding.
 };
 
+[[nodiscard]] constexpr bool is_fenced(frame_header header) noexcept {
+  return (header.flags & frame_flag::fenced) != 0;
+}
+
+/// Whether an operation waits for earlier puts, and fails with them.
+[[nodiscard]] constexpr bool depends_on_puts(frame_header header) noexcept {
+  return is_fenced(header) ||
+         (header.kind() != operation_kind::put && header.kind() != operation_kind::get);
+}
+
+/// The id that a host is told of. Other kinds use the field for something else.
+[[nodiscard]] constexpr message_id reported_id(frame_header header) noexcept {
+  const bool has_id =
+      header.kind() == operation_kind::message || header.kind() == operation_kind::call;
+  return has_id ? header.id : message_id{};
+}
+
 /// The envelope follows.
 struct offer_body {
   std::uint64_t size = 0;

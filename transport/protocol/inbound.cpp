@@ -17,15 +17,6 @@ constexpr std::size_t max_reply_windows = 16;
 // Stands for all the failed puts of a peer that never absolves them.
 constexpr auto countless_puts = ~message_number{0};
 
-bool is_fenced(frame_header header) noexcept {
-  return (header.flags & frame_flag::fenced) != 0;
-}
-
-bool depends_on_puts(frame_header header) noexcept {
-  return is_fenced(header) ||
-         (header.kind() != operation_kind::put && header.kind() != operation_kind::get);
-}
-
 } // namespace
 
 [[gnu::noinline]] bool inbound::park(frame_header header, const std::byte* body) {
@@ -226,9 +217,7 @@ void inbound::skip(frame_header header) {
 }
 
 [[gnu::noinline]] void inbound::reject(frame_header header, errc why) {
-  const bool has_id =
-      header.kind() == operation_kind::message || header.kind() == operation_kind::call;
-  const auto id = has_id ? header.id : message_id{};
+  const auto id = reported_id(header);
   skip(header);
   if (is_request(header.kind())) {
     replies_->refuse_request(delivered_, why);

@@ -21,6 +21,9 @@ struct operation_limits {
   time_point deadline = never;
   bool reset_on_gap = false;
   std::atomic<bool> cancelled{false}; ///< Set by the thread that stops, before it tells the shard.
+  /// Its place in its endpoint's backlog, once it has had one. The shard sets this and then reads
+  /// `cancelled`, and the thread that stops does the reverse, so one of them sees the other.
+  std::atomic<std::uint64_t> queued_at{0};
   std::optional<std::stop_callback<std::function<void()>>> on_stop;
 };
 
@@ -29,7 +32,7 @@ struct report_ticket {
   std::shared_ptr<binding_side> side{}; ///< Null if nothing is bound.
   std::uint64_t context = 0;
   std::size_t length = 0;
-  std::uint32_t flags = 0; ///< For its entry.
+  std::uint32_t flags = 0; ///< For the entry of a receive.
   bool wants_entry = false;
 };
 

@@ -60,7 +60,14 @@ bool outbound::can_offer(std::size_t envelope_size, bool copied) {
   return has_room_for_offer(copied) && reserve(sizeof(offer_body) + envelope_size) != nullptr;
 }
 
-logged_at outbound::offer(frame_header header, const_bytes envelope, large_source source) {
+std::optional<logged_at> outbound::write_offer(frame_header header, const_bytes envelope,
+                                               bool tracked, large_source& source) {
+  if (!can_offer(envelope.size(), source.owner != nullptr)) {
+    return std::nullopt;
+  }
+  if (tracked) {
+    prepare_to_track(header.kind());
+  }
   const auto body = offer_body{source.bytes.size()};
   source.lands_in_region = header.kind() == operation_kind::put;
   offers_.make_room();
@@ -72,14 +79,6 @@ logged_at outbound::offer(frame_header header, const_bytes envelope, large_sourc
   header.flags |= frame_flag::confirm;
   header.size = static_cast<std::uint32_t>(sizeof body + envelope.size());
   return commit(header, body.size);
-}
-
-[[gnu::flatten]] void outbound::track(logged_at place, operation&& waiting) {
-  if (is_request(waiting.kind)) {
-    requests_.add(place) = std::move(waiting);
-  } else if (waiting.tracked()) {
-    waiting_.push({std::move(waiting), place});
-  }
 }
 
 void outbound::flush(operation&& waiting) {
@@ -250,14 +249,14 @@ void outbound::reclaim(message_number operation) {
 
 void outbound::fail_put(message_number put) {
   failed_puts_.push_back({put});
-  host_->put_failed(std::make_shared<message_number>(put));
+  host_->put_failed(put);
 }
 
-void outbound::note_absolution(message_number put) {
+void outbound::note_absolution(message_number put, message_number ack) {
   std::erase_if(failed_puts_, [&](const failed_put& each) { return each.absolution < delivered_; });
   if (const auto found = std::ranges::find(failed_puts_, put, &failed_put::put);
       found != failed_puts_.end()) {
-    found->absolution = sent_;
+    found->absolution = ack;
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "base/fifo.hpp"
@@ -33,48 +34,50 @@ public:
 
   // Accepting work.
 
-  /// Where to write a small frame's body, or null if there is no credit or room.
-  [[nodiscard]] std::byte* reserve(std::size_t size) {
-    const auto needed = frame_bytes(size);
-    return needed <= room_ || refresh_room(needed) ? log_.next_body() : nullptr;
+  /// Logs a small operation, whose payload `fill` writes. Empty if there is no credit or room. If
+  /// `tracked`, call track() next. If anything throws, nothing has changed.
+  template <class Fill>
+  [[nodiscard]] std::optional<logged_at> write(frame_header header, const_bytes envelope,
+                                               bool tracked, std::size_t payload_bytes,
+                                               const Fill& fill) {
+    header.size = static_cast<std::uint32_t>(envelope.size() + payload_bytes);
+    auto* body = !tracked || can_track() ? reserve(header.size) : nullptr;
+    if (body == nullptr) {
+      return std::nullopt;
+    }
+    if (tracked) {
+      prepare_to_track(header.kind());
+      header.flags |= is_request(header.kind()) ? std::uint8_t{0} : frame_flag::confirm;
+    }
+    fill(mutable_bytes{copy_bytes(body, envelope), payload_bytes});
+    return commit(header, payload_bytes);
   }
 
-  /// Sends what was written at reserve(). `payload_bytes` is for the counters.
-  logged_at commit(frame_header header, std::size_t payload_bytes) noexcept {
-    const auto place = logged_at{sent_++, log_.tail()};
-    last_kind_ = header.kind();
-    puts_end_ = last_kind_ == operation_kind::put ? sent_ : puts_end_;
-    log_.commit(header);
-    // A peer on this host has read these lines a lap ago, and each store would wait for its core.
-    prefetch_to_write(log_.next_body(), 1024);
-    room_ -= frame_bytes(header.size);
-    credit_spent_ += frame_bytes(header.size);
-    auto& counted = counters_->operations[header.kind()];
-    counted.sent.add();
-    counted.sent_bytes.add(payload_bytes);
-    return place;
-  }
+  /// The same for a large one, which the peer then pulls. `source` is moved from if it is logged.
+  [[nodiscard]] std::optional<logged_at> write_offer(frame_header header, const_bytes envelope,
+                                                     bool tracked, large_source& source);
 
-  /// Whether offer() may be called; `copied` if weft is to own the bytes.
+  /// Whether write_offer() would succeed; `copied` if weft is to own the bytes.
   [[nodiscard]] bool can_offer(std::size_t envelope_size, bool copied);
-  /// If it throws, nothing has changed.
-  logged_at offer(frame_header header, const_bytes envelope, large_source source);
 
   [[nodiscard]] bool can_track() const noexcept {
     return waiting_.size() + flushes_.size() + requests_.size() < max_operations;
   }
 
-  /// Before the operation is logged, so that track() cannot fail with its frame on its way.
-  void prepare_to_track(const operation& waiting) {
-    if (is_request(waiting.kind)) {
-      requests_.make_room();
-    } else if (waiting.tracked()) {
-      waiting_.make_room();
+  /// Keeps the operation that was just logged until it ends, and gives it to be filled in at once.
+  [[nodiscard]] operation& track(logged_at place, operation_kind kind) {
+    if (is_request(kind)) {
+      return requests_.add(place);
     }
+    waiting_.push({{}, place});
+    return waiting_[waiting_.size() - 1].op;
   }
 
-  /// Keeps the operation that was just logged until it ends. Needs can_track().
-  void track(logged_at place, operation&& waiting);
+  void track(logged_at place, operation&& waiting) {
+    if (waiting.tracked()) {
+      track(place, waiting.kind) = std::move(waiting);
+    }
+  }
 
   /// Needs can_track(). It completes at the next complete_delivered() if nothing is pending.
   void flush(operation&& waiting);
@@ -151,10 +154,8 @@ public:
   /// Drops the link if that is carrying the operation out.
   void reclaim(message_number operation);
 
-  /// For a put that failed before it had a number, and for the absolution of any, each as it is
-  /// about to be logged.
-  void note_failed_put() { failed_puts_.push_back({sent_}); }
-  void note_absolution(message_number put);
+  /// The failure of `put` is acknowledged by the operation that was logged as `ack`.
+  void note_absolution(message_number put, message_number ack);
 
   [[nodiscard]] requests& asked() noexcept { return requests_; }
 
@@ -220,6 +221,33 @@ private:
     frame_header header;
     std::vector<std::byte> body;
   };
+
+  /// Where to write a frame's body, or null if there is no credit or room.
+  [[nodiscard]] std::byte* reserve(std::size_t size) {
+    const auto needed = frame_bytes(size);
+    return needed <= room_ || refresh_room(needed) ? log_.next_body() : nullptr;
+  }
+
+  /// Sends what was written at reserve(). `payload_bytes` is for the counters.
+  logged_at commit(frame_header header, std::size_t payload_bytes) noexcept {
+    const auto place = logged_at{sent_++, log_.tail()};
+    last_kind_ = header.kind();
+    puts_end_ = last_kind_ == operation_kind::put ? sent_ : puts_end_;
+    log_.commit(header);
+    // A peer on this host has read these lines a lap ago, and each store would wait for its core.
+    prefetch_to_write(log_.next_body(), 1024);
+    room_ -= frame_bytes(header.size);
+    credit_spent_ += frame_bytes(header.size);
+    auto& counted = counters_->operations[header.kind()];
+    counted.sent.add();
+    counted.sent_bytes.add(payload_bytes);
+    return place;
+  }
+
+  /// Before the operation is logged, so that track() cannot fail with its frame on its way.
+  void prepare_to_track(operation_kind kind) {
+    is_request(kind) ? requests_.make_room() : waiting_.make_room();
+  }
 
   template <class Fill>
   void log_reply(frame_header header, const Fill& fill) {

@@ -112,8 +112,8 @@ public:
 
   /// Comes just before a failed put's completion. The peer fails all that depends on that put
   /// until it gets an absolution with this number, which the host queues behind what it has
-  /// accepted so far. The number may be filled in only when the put leaves that queue.
-  virtual void put_failed(std::shared_ptr<const message_number> put) = 0;
+  /// accepted so far.
+  virtual void put_failed(message_number put) = 0;
 
   /// The link must stop touching memory before this returns; the host then calls session::detach.
   virtual void drop_link(const error& why) = 0;

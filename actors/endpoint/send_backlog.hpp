@@ -1,0 +1,97 @@
+#pragma once
+
+#include <functional>
+
+#include <boost/intrusive/set.hpp>
+
+#include "actors/endpoint/submission_queue.hpp"
+#include "transport/protocol/outbound.hpp"
+
+namespace weft::detail {
+
+/// The operations that a shard has taken from an endpoint's submission_queue, in their order, until
+/// the session has room for them. What it does for one operation costs the same however many wait.
+/// Shard thread only.
+class send_backlog {
+public:
+  /// What an endpoint's operations wait for, beside room in the session.
+  struct surroundings {
+    std::function<time_point()> clock;
+    /// The side that credits come from, or null.
+    std::function<const std::shared_ptr<binding_side>*()> credit;
+    /// Whether that has one. If it is its queue that lacks a place, the endpoint is woken later.
+    std::function<bool()> has_credit;
+  };
+
+  send_backlog(submission_queue& queue, session_host& host, surroundings around) noexcept
+      : queue_{&queue}, host_{&host}, around_{std::move(around)} {}
+
+  /// Takes what has been submitted.
+  void take() noexcept { adopt(queue_->take()); }
+
+  /// Writes what fits into `out`, which is null while there is no session to take it. It stops at
+  /// an operation that is overdue.
+  void drain_into(outbound* out);
+
+  /// Ends waits for room, for as long as their callbacks leave some.
+  void wake_writable_waits(const outbound& out);
+
+  /// When expire() next has work; the past if something is cancelled.
+  [[nodiscard]] time_point next_deadline() const noexcept;
+
+  /// Why an overdue operation requires the session to end, or `none`.
+  [[nodiscard]] errc forbidden_gap(time_point now) const;
+
+  /// Fails what is overdue.
+  void expire(time_point now);
+
+  /// For a session that has ended. First shut() closes the gate with `gate`, which may be empty.
+  /// Then abort() fails what was queued for that session, and gives the number of its messages.
+  void shut(const error& gate) noexcept { adopt(queue_->end_session(gate)); }
+  std::uint64_t abort(const error& cause, const error& gate);
+
+  /// Empties it, for submission_queue::move_to.
+  [[nodiscard]] operation_list hand_over() noexcept;
+
+  /// Whether anything that was taken waits.
+  [[nodiscard]] bool is_waiting() const noexcept {
+    return !waiting_.empty() || !writable_waits_.empty();
+  }
+  /// Whether all that was accepted for this session has entered it.
+  [[nodiscard]] bool is_drained() const { return waiting_.empty() && !queue_->has_arrivals(); }
+  [[nodiscard]] std::size_t weight_bytes() const noexcept { return weight_bytes_; }
+  [[nodiscard]] bool has_operations() const noexcept { return !waiting_.empty(); }
+
+private:
+  struct position_of {
+    using type = queue_position;
+    const type& operator()(const queued_operation& entry) const noexcept { return entry.position; }
+  };
+
+  void adopt(submission_queue::arrivals arrived) noexcept;
+  [[nodiscard]] operation_list& list_of(const queued_operation& entry) noexcept;
+  [[nodiscard]] bool write(outbound& out, queued_operation& entry);
+  [[nodiscard]] bool write_batch(outbound* out, queued_operation& batch);
+  [[nodiscard]] bool take_credit(queued_operation& entry);
+  void note_failed_put(queued_operation& entry) noexcept;
+  void finish(queued_operation& entry, const result<>& outcome);
+  void remove(queued_operation& entry) noexcept;
+  void release();
+
+  submission_queue* queue_;
+  session_host* host_;
+  surroundings around_;
+  operation_list waiting_;
+  operation_list for_next_session_;
+  operation_list writable_waits_;
+  operation_list spent_;
+  boost::intrusive::set<queued_operation, boost::intrusive::key_of_value<position_of>,
+                        boost::intrusive::constant_time_size<false>>
+      by_deadline_;  ///< Those with a deadline or a stop token.
+  queue_load freed_; ///< Since the last release().
+  std::size_t weight_bytes_ = 0;
+  std::uint64_t last_place_ = 0;
+  bool has_session_ = false;
+};
+
+} // namespace weft::detail
