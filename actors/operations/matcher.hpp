@@ -4,9 +4,11 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 
 #include "actors/node_context.hpp"
-#include "actors/operations/match_table.hpp"
+#include "actors/operations/posted_table.hpp"
+#include "actors/operations/unexpected_table.hpp"
 #include "transport/protocol/operation.hpp"
 
 namespace weft::detail {

@@ -7,7 +7,8 @@
 namespace weft::detail {
 namespace {
 
-// What the matcher's tables take for a message, so that empty ones cannot pile up for free.
+// The most that the matcher's tables take for a message, so that empty ones cannot pile up for
+// free.
 constexpr std::size_t unexpected_overhead_bytes = 704;
 
 /// A receive that a large message is landing in. It goes back to the matcher unless that finishes.

@@ -4,7 +4,8 @@
 #include <boost/test/data/test_case.hpp>
 #include <boost/test/unit_test.hpp>
 
-#include "actors/operations/match_table.hpp"
+#include "actors/operations/posted_table.hpp"
+#include "actors/operations/unexpected_table.hpp"
 #include "operations/rig.hpp"
 
 namespace weft::test {
@@ -52,7 +53,7 @@ BOOST_AUTO_TEST_CASE(the_tables_match_as_two_plain_lists_do) {
   for (std::uint64_t number = 1; number <= 5000; ++number) {
     const auto key = match_key{pick(random, 0, 2), pick(random, 0, 3) != 0, pick(random, 0, 7)};
     if (pick(random, 0, 1) == 0) {
-      const auto wanted = match_pattern{pick(random, 0, 1) == 0 ? key : key.from_anyone(),
+      const auto wanted = match_pattern{pick(random, 0, 1) == 0 ? key : match_view{0, true}.of(key),
                                         pick(random, 0, 1) * pick(random, 0, 7)};
       const auto expected =
           take_first(plain_unexpected, [&](auto sent) { return wanted.accepts(sent); });
