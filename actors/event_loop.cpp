@@ -1,9 +1,9 @@
 #include "actors/event_loop.hpp"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <utility>
+
+#include "base/thread.hpp"
 
 namespace weft::detail {
 namespace {
@@ -16,9 +16,6 @@ constexpr int reactor_interval_in_calls = 100;
 
 // Polls in a turn that finds nothing, so that the loop watches the links more than the clock.
 constexpr std::size_t polls_per_idle_turn = 32;
-
-// A spinning shard keeps its core for this long, so that a quick reply does not wait for a slice.
-constexpr auto spin_before_yielding = duration{std::chrono::microseconds{25}};
 
 // So that actors messaging each other cannot starve the links.
 constexpr std::size_t max_tasks_per_turn = 1024;
@@ -47,9 +44,9 @@ event_loop::event_loop(std::unique_ptr<reactor> events, duration spin, threading
   busy = poll_sources() || busy;
   busy = poll_reactor() || busy;
   busy = run_timers() || busy; // After input, so that a stalled shard does not blame its peers.
-  busy = park_idle_since(now_ - spin_) || busy;
+  busy = park_idle_since(now_ - spin_.limit()) || busy;
   if (busy) {
-    busy_at_ = now_;
+    spin_.note_work(now_);
   }
   end_turn();
   return busy;
@@ -60,26 +57,17 @@ bool event_loop::wait(time_point deadline) {
     if (closed_ || now_ >= deadline) {
       return false;
     }
-    if (now_ - busy_at_ >= spin_) {
+    if (const auto next = spin_.next(now_); next == spin_policy::step::sleep) {
       if (!arm(deadline)) {
         return true;
       }
       events_->sleep();
-    } else if (now_ - busy_at_ >= spin_before_yielding) {
-      yield_to_poster();
+    } else if (next == spin_policy::step::offer_core) {
+      const bool taken = offer_core();
+      spin_.note_offer(events_->now(), taken);
     }
   }
   return true;
-}
-
-/// The next work probably comes from the thread that posted last, which cannot run while this one
-/// spins on its core.
-void event_loop::yield_to_poster() noexcept {
-  const auto core = poster_core_.load(std::memory_order_relaxed);
-  if (core != no_core && core == ::sched_getcpu()) {
-    poster_core_.store(no_core, std::memory_order_relaxed);
-    std::this_thread::yield();
-  }
 }
 
 void event_loop::run() {
@@ -145,7 +133,6 @@ bool event_loop::enqueue(task& work) {
   }
   inbox_.push_back(std::move(work));
   inbox_filled_.store(true, std::memory_order_relaxed);
-  poster_core_.store(::sched_getcpu(), std::memory_order_relaxed);
   if (std::exchange(wake_wanted_, false)) {
     events_->wake();
   }
@@ -238,7 +225,7 @@ bool event_loop::poll_reactor() {
   if (!polled_.empty() && now_ < reactor_due_) {
     return false;
   }
-  const bool can_rest = !polled_.empty() && now_ - reactor_busy_at_ >= spin_;
+  const bool can_rest = !polled_.empty() && now_ - reactor_busy_at_ >= spin_.limit();
   const auto began = can_rest ? events_->now() : now_;
   const bool busy = events_->dispatch();
   if (busy) {

@@ -10,6 +10,7 @@
 #include <boost/intrusive/list.hpp>
 #include <boost/intrusive/set.hpp>
 
+#include "actors/spin_policy.hpp"
 #include "base/exhaustion.hpp"
 #include "base/fifo.hpp"
 #include "transport/reactor.hpp"
@@ -127,8 +128,6 @@ public:
 private:
   friend class timer;
 
-  static constexpr int no_core = -1;
-
   struct polled {
     poller* source; ///< Null once it has gone.
     time_point active_at;
@@ -155,14 +154,12 @@ private:
   bool poll_sources();
   bool park_idle_since(time_point cutoff);
   bool poll_reactor();
-  void yield_to_poster() noexcept;
 
   std::unique_ptr<reactor> events_;
-  duration spin_;
+  spin_policy spin_;
   threading threads_;
   std::atomic<const void*> owner_{nullptr};
   time_point now_;
-  time_point busy_at_;
   time_point reactor_busy_at_;
   time_point reactor_due_;
   bool turning_ = false;
@@ -178,7 +175,6 @@ private:
   alignas(128) std::mutex mutex_;
   std::vector<task> inbox_;
   std::atomic<bool> inbox_filled_{false}; ///< A hint to take the mutex, which orders the rest.
-  std::atomic<int> poster_core_{no_core}; ///< A hint too.
   std::atomic<bool> closed_{false};
   bool wake_wanted_ = false;
 };

@@ -1,9 +1,12 @@
 #include "base/thread.hpp"
 
 #include <pthread.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
+#include <cstdlib>
 #include <latch>
+#include <memory>
 #include <system_error>
 #include <utility>
 #include <vector>
@@ -52,6 +55,17 @@ result<> check_room_for_threads(std::size_t count) {
   return outcome;
 }
 
+bool offer_core() noexcept {
+  const auto times_displaced = [] {
+    auto usage = rusage{};
+    ::getrusage(RUSAGE_THREAD, &usage);
+    return usage.ru_nivcsw;
+  };
+  const auto before = times_displaced();
+  std::this_thread::yield();
+  return times_displaced() != before;
+}
+
 std::thread start_thread(const std::string& name, std::function<void()> body) {
   const auto quiet = signals_blocked{};
   try {
@@ -62,6 +76,18 @@ std::thread start_thread(const std::string& name, std::function<void()> body) {
   } catch (const std::system_error& thrown) {
     throw std::system_error{thrown.code(), "starting a thread"};
   }
+}
+
+std::thread start_thread_with_heap(const std::string& name, std::function<void()> body) {
+  const auto has_heap = std::make_shared<std::latch>(1);
+  auto started = start_thread(name, [has_heap, body = std::move(body)] {
+    void* volatile first = std::malloc(1); // Volatile, or the compiler would leave it out.
+    std::free(first);
+    has_heap->count_down();
+    body();
+  });
+  has_heap->wait();
+  return started;
 }
 
 } // namespace weft::detail

@@ -26,8 +26,16 @@ private:
 /// theirs does not.
 [[nodiscard]] result<> check_room_for_threads(std::size_t count);
 
+/// Lets any other thread that is waiting for this core run. True if one did.
+[[nodiscard]] bool offer_core() noexcept;
+
 /// Starts a thread with signals blocked, or throws std::system_error. Linux shows the first 15
 /// bytes of `name`.
 [[nodiscard]] std::thread start_thread(const std::string& name, std::function<void()> body);
+
+/// The same, and returns once the thread has made its first allocation. glibc gives a thread its
+/// arena then, and one that could not get an arena cannot use memory that other threads free.
+[[nodiscard]] std::thread start_thread_with_heap(const std::string& name,
+                                                 std::function<void()> body);
 
 } // namespace weft::detail

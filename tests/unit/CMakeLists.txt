@@ -9,13 +9,14 @@ weft_test_program(unit
     lender_test.cpp
     rollback_test.cpp
     session_test.cpp
+    spin_policy_test.cpp
     supervisor_test.cpp
     timing_test.cpp
     tls_session_test.cpp
   LIBRARIES weft_actors)
 
-foreach(suite IN ITEMS copies datagram_streams frame_logs handshakes lenders sessions supervisors timing
-    tls_sessions)
+foreach(suite IN ITEMS copies datagram_streams frame_logs handshakes lenders sessions
+    spinning supervisors timing tls_sessions)
   weft_suite(unit ${suite} LABELS unit)
 endforeach()
 weft_suite(unit connection_ids LABELS unit connection-table)
