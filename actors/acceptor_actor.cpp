@@ -81,7 +81,8 @@ private:
     std::shared_ptr<domain_state> target;
     control_channel channel;
     io_watch watch;
-    time_point stepped_at; ///< When it came, or last sent something whole.
+    time_point stepped_at; ///< When it came, or was last seen to have sent something.
+    std::size_t bytes_at_step = 0;
     timer deadline;
     key_exchange_pacer::ticket turn;
     std::optional<handshake::hello> peer;
@@ -153,6 +154,7 @@ private:
     line(rank).splice(line(rank).end(), line(arrival.rank), arrival.place);
     arrival.rank = rank;
     arrival.stepped_at = self_->loop().now();
+    arrival.bytes_at_step = arrival.channel.bytes_read();
   }
 
   /// Drops the one of that standing that has kept this side waiting longest, if that is too long.
@@ -160,7 +162,12 @@ private:
     const auto grace = node_->options.handshake_timeout / grace_divisor;
     while (!line(rank).empty() && self_->loop().now() - line(rank).front().stepped_at >= grace) {
       auto& oldest = line(rank).front();
-      if (!oldest.channel.read_unit().value_or(false)) { // It may be this side that is behind.
+      const auto whole = oldest.channel.read_unit(); // It may be this side that is behind.
+      if (whole == false && oldest.channel.bytes_read() != oldest.bytes_at_step) {
+        note_step(oldest, rank); // Slow, but coming. Its deadline still holds.
+        continue;
+      }
+      if (!whole.value_or(false)) {
         drop(oldest, {errc::limit_reached, "its greeting made way for a newer one"});
         return true;
       }

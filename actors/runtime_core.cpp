@@ -107,8 +107,8 @@ void runtime_core::plant_tree(caf::actor_system* system) {
 void runtime_core::launch() {
   if (node_->options.threads == threading::own_threads) {
     for (const auto& shard : node_->shards) {
-      threads_.push_back(start_thread(fmt::format("weft-shard-{}", threads_.size()),
-                                      [loop = shard.loop] { loop->run(); }));
+      threads_.push_back(start_thread_with_heap(fmt::format("weft-shard-{}", threads_.size()),
+                                                [loop = shard.loop] { loop->run(); }));
     }
   }
   node_->tree.launch(root_);

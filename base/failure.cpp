@@ -31,6 +31,9 @@ std::string limit_behind(int number) {
       return fmt::format("the limit on descriptors (RLIMIT_NOFILE) is {}; raise `ulimit -n`",
                          value_of(RLIMIT_NOFILE));
     case ENFILE: return "the machine is at its limit of descriptors; raise fs.file-max";
+    case EFBIG:
+      return fmt::format("the limit on file sizes (RLIMIT_FSIZE) is {}; raise `ulimit -f`",
+                         value_of(RLIMIT_FSIZE));
     case ENOMEM: return std::string{memory_limits};
     case ENOBUFS: return "the kernel is at its limit of memory for sockets";
     default: return {};
@@ -95,7 +98,7 @@ error current_exception_error(errc code, std::string_view context) {
 
 error out_of_memory() noexcept {
   // Never destroyed, since threads may run on during exit().
-  static const auto* const made =
+  static const auto* const made = // NOLINTNEXTLINE(*-exception-at-new): made before main().
       new error{naming_limit(errc::system_error, "out of memory", std::string{memory_limits})};
   return *made;
 }

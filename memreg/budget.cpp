@@ -86,16 +86,27 @@ bool memory_budget::fits_own_limit_or_wait(std::size_t size, const std::function
   return fits();
 }
 
+void memory_budget::wake_when_empty(const std::function<void()>& wake) {
+  auto lock = std::unique_lock{mutex_};
+  wake_ = wake;
+  emptiness_awaited_ = true;
+  lock.unlock();
+  if (used_bytes_ == 0) {
+    wake();
+  }
+}
+
 void memory_budget::release(std::size_t size) {
-  used_bytes_ -= size;
+  const auto left = used_bytes_ -= size;
   if (total_) {
     total_->release(size);
   }
-  if (!awaited_) {
+  if (!awaited_ && !(left == 0 && emptiness_awaited_)) {
     return;
   }
   auto lock = std::unique_lock{mutex_};
   awaited_ = false;
+  emptiness_awaited_ = false;
   const auto wake = std::exchange(wake_, nullptr);
   lock.unlock();
   if (wake) {

@@ -37,6 +37,9 @@ public:
   /// again, in the thread that makes the room. A later call replaces it.
   [[nodiscard]] bool fits_or_wait(std::size_t size, const std::function<void()>& wake);
 
+  /// For one that has to wait only while it holds something: `wake` is called once that is freed.
+  void wake_when_empty(const std::function<void()>& wake);
+
   /// Runs `retry`, which asks again for whatever the receiver still needs. If that is nothing, it
   /// leaves the total's line, where it would hold the others up.
   template <class Retry>
@@ -65,10 +68,11 @@ private:
   bool has_turn_ = false;
   bool waiting_ = false; ///< The total said no to the last request.
 
-  // Both are sequentially consistent: a waiter sets awaited_ and then reads used_bytes_, a release
-  // does the reverse, so one of them sees the other.
+  // All sequentially consistent: a waiter sets its flag and then reads used_bytes_, a release does
+  // the reverse, so one of them sees the other.
   std::atomic<std::size_t> used_bytes_{0};
   std::atomic<bool> awaited_{false};
+  std::atomic<bool> emptiness_awaited_{false};
 
   std::mutex mutex_;
   std::function<void()> wake_;

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
@@ -37,6 +38,10 @@ mapping map_private(std::size_t size) {
 }
 
 result<sealed_memory> create_sealed(std::size_t size) {
+  // Past that limit, ftruncate raises SIGXFSZ, which ends the process.
+  if (auto limit = rlimit{}; ::getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur) {
+    return fail_system(errc::system_error, "making shared memory", EFBIG);
+  }
   auto file = descriptor::open(::memfd_create, "weft", MFD_CLOEXEC | MFD_ALLOW_SEALING);
   if (!file) {
     return fail_system(errc::system_error, "memfd_create", errno);

@@ -98,16 +98,31 @@ result<std::optional<memory_traits>> look_up_traits(address_range range, std::si
   return traits;
 }
 
+/// A line costs about what a page does, and every process has a few hundred.
+std::size_t lines_worth(address_range pages) noexcept {
+  return 256 + pages.size() / page_bytes();
+}
+
 } // namespace
 
 result<memory_traits> traits_of(address_range range) {
   return look_up_traits(range, any_number_of_lines).map([](const auto& found) { return *found; });
 }
 
+result<> check_readable(address_range range) {
+  const auto pages = range.pages();
+  const auto listed = look_up_traits(range, lines_worth(pages));
+  if (!listed || *listed) {
+    return listed.map([](const auto& /*found*/) {});
+  }
+  return ::madvise(pages.data(), pages.size(), MADV_POPULATE_READ) == 0
+             ? result<>{}
+             : traits_of(range).map([](const memory_traits& /*found*/) {});
+}
+
 result<bool> is_writable(address_range range) {
   const auto pages = range.pages();
-  // A line costs about what a page does, and every process has a few hundred.
-  const auto listed = look_up_traits(range, 256 + pages.size() / page_bytes());
+  const auto listed = look_up_traits(range, lines_worth(pages));
   if (!listed || *listed) {
     return listed.map([](const auto& found) { return found->writable; });
   }

@@ -20,8 +20,13 @@ struct memory_traits {
 /// Before Linux 6.11 it reads /proc/self/maps, and so takes longer the more mappings there are.
 [[nodiscard]] result<memory_traits> traits_of(address_range range);
 
-/// Its cost does not grow with the number of mappings. Before Linux 6.11, in a process with more
-/// mappings than the range has pages, it gets that by faulting the pages in.
+// The cost of these two does not grow with the number of mappings. Before Linux 6.11, in a process
+// with more mappings than the range has pages, they get that by faulting the pages in, as a read
+// or a write would.
+
+[[nodiscard]] result<> check_readable(address_range range);
+
+/// Fails as check_readable() does.
 [[nodiscard]] result<bool> is_writable(address_range range);
 
 } // namespace weft::detail

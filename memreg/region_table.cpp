@@ -28,28 +28,37 @@ result<> check_rights(rights access, rights of_region) {
   return {};
 }
 
-/// Gives whether it is writable.
-result<bool> check_usable(const_bytes bytes, const region_options& options) {
+result<> check_usable(const_bytes bytes, const region_options& options) {
   if (options.kind != memory_kind::host) {
     return fail(errc::invalid_argument, "the region's memory kind is not known");
   }
   if (const auto allowed = check_rights(options.access, options.access); !allowed) {
     return failure{allowed.error()};
   }
-  return address_range::checked(bytes).and_then([&](address_range range) {
-    return is_writable(range).and_then([&](bool writable) -> result<bool> {
-      if (may_write(options.access) && !writable) {
+  return address_range::checked(bytes).and_then([&](address_range range) -> result<> {
+    if (!may_write(options.access)) {
+      return check_readable(range);
+    }
+    return is_writable(range).and_then([&](bool writable) -> result<> {
+      if (!writable) {
         return fail(errc::read_only_memory,
                     fmt::format("the {} bytes at {:#x} are not all writable; ask for rights::none "
                                 "or rights::remote_read",
                                 range.size(), range.begin));
       }
-      return writable;
+      return {};
     });
   });
 }
 
 } // namespace
+
+bool region_table::entry::is_writable() {
+  if (!writable) {
+    writable = detail::is_writable(range).value_or(false);
+  }
+  return *writable;
+}
 
 result<lease> region_table::pin_on(pinner& device, address_range range, bool writable) const {
   const auto& counters = setting_.counters;
@@ -62,7 +71,7 @@ result<lease> region_table::pin_on(pinner& device, address_range range, bool wri
 
 result<> region_table::pin_everywhere(entry& added) {
   for (const auto& device : setting_.devices) {
-    if (auto pinned = pin_on(*device, added.range, added.writable)) {
+    if (auto pinned = pin_on(*device, added.range, added.is_writable())) {
       added.pins.emplace_back(device.get(), std::move(*pinned));
     } else if (!device->is_gone()) {
       return failure{pinned.error()};
@@ -88,7 +97,7 @@ void region_table::add_device(const std::shared_ptr<pinner>& device) {
   for (const auto generation : generations) {
     if (const auto found = by_generation_.find(generation); found != by_generation_.end()) {
       const auto range = found->second->range;
-      const bool writable = found->second->writable;
+      const bool writable = found->second->is_writable();
       held.push_back(found->second->whole->memory);
       lock.unlock();
       const auto pinned = pin_on(*device, range, writable);
@@ -147,9 +156,9 @@ result<region_descriptor> region_table::add(std::shared_ptr<const region_memory>
   added->domain_use = std::move(domain_use);
   const auto same_devices = std::shared_lock{devices_mutex_};
   return check_usable(whole.bytes, options)
-      .and_then([&](bool writable) {
+      .and_then([&] {
         added->range = address_range::of(whole.bytes);
-        added->writable = writable;
+        added->writable = may_write(options.access) ? std::optional{true} : std::nullopt;
         return setting_.keys->take_for_region(options.key);
       })
       .and_then([&](held_key key) {
@@ -189,7 +198,7 @@ result<region_descriptor> region_table::add_grant(std::uint64_t region, mutable_
       !allowed) {
     return failure{allowed.error()};
   }
-  if (may_write(access) && !home.writable) {
+  if (may_write(access) && !home.is_writable()) {
     return fail(errc::read_only_memory);
   }
   const auto added = std::make_shared<permit>();
@@ -267,7 +276,7 @@ lease region_table::find_pin(const pinner& device, const_bytes bytes, bool to_re
   const auto wanted = address_range::of(bytes);
   const auto lock = std::scoped_lock{mutex_};
   const auto* found = by_range_.find({wanted.begin, wanted.begin + 1}, [&](const entry& each) {
-    return each.writable && each.range.contains(wanted) &&
+    return each.writable == true && each.range.contains(wanted) &&
            (!to_receive || includes(each.whole->named.access, rights::local) ||
             includes(each.whole->named.access, rights::remote_write));
   });

@@ -95,10 +95,13 @@ private:
   using device_pin = std::pair<const pinner*, lease>;
 
   struct entry : indexed_range {
+    /// Asked only when it matters, since finding out may dirty the pages.
+    [[nodiscard]] bool is_writable();
+
     std::shared_ptr<permit> whole = std::make_shared<permit>();
     std::set<std::uint64_t> grants;
     std::shared_ptr<void> domain_use;
-    bool writable = false; ///< The mapping is, and so its pins are.
+    std::optional<bool> writable; ///< The mapping is, and so its pins are. Known if it has any.
     held_key key;
     std::vector<device_pin> pins;
     const pinner* atomics_device = nullptr;

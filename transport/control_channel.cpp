@@ -107,6 +107,7 @@ result<bool> control_channel::read_unit() {
     const auto size =
         connection_->read(std::array{std::as_writable_bytes(std::span{partial_}).subspan(have)});
     partial_.resize(have + size.value_or(0));
+    bytes_read_ += size.value_or(0);
     if (size.value_or(0) == 0) {
       return size.map([](std::size_t /*none*/) { return false; });
     }

@@ -46,6 +46,8 @@ public:
   /// The units that receive() has taken.
   [[nodiscard]] std::size_t units_taken() const noexcept { return units_taken_; }
 
+  [[nodiscard]] std::size_t bytes_read() const noexcept { return bytes_read_; }
+
   /// `would_block` if nothing could be written.
   [[nodiscard]] result<> send(const handshake::message& value);
   /// Says why, if it can. The caller then drops the connection.
@@ -66,6 +68,7 @@ private:
   std::string partial_;
   std::string held_; ///< The dialler's first message, until TLS is established.
   std::size_t units_taken_ = 0;
+  std::size_t bytes_read_ = 0;
   bool resuming_ = false;
 };
 

@@ -55,9 +55,9 @@ public:
   /// May block.
   [[nodiscard]] virtual resolution resolve(const address& where) = 0;
 
-  /// Never blocks. `done` runs in any thread, possibly inside this call. Names that `failed_before`
-  /// share a few threads, so that they cannot hold up the others.
-  virtual void resolve_later(const address& where, bool failed_before,
+  /// Never blocks. `done` runs in any thread, possibly inside this call. Names that
+  /// `stalled_before` share a few threads, so that they cannot hold up the others.
+  virtual void resolve_later(const address& where, bool stalled_before,
                              std::function<void(resolution)> done) = 0;
 
   [[nodiscard]] virtual result<std::unique_ptr<listener>> listen(const address& numeric) = 0;

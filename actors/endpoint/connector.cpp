@@ -17,6 +17,9 @@ constexpr auto min_upgrade_delay = 250ms;
 // How long a dial that knows some addresses waits for newer ones: RFC 8305's Resolution Delay.
 constexpr auto look_up_patience = 50ms;
 
+// A look-up that fails after this long is likely to hold a thread the next time too.
+constexpr auto stalled_look_up = std::chrono::seconds{1};
+
 // How long a transport is passed over after one of its links ran out of local resources. Such a
 // link sets up well and then fails, so without this the session would never try another.
 constexpr auto shun_time = 10s;
@@ -93,8 +96,8 @@ void connector::on_ready() {
 }
 
 void connector::handle(address_resolved& message) {
-  looking_up_since_.reset();
-  look_up_failed_ = !message.addresses;
+  const auto began = std::exchange(looking_up_since_, std::nullopt).value_or(now());
+  look_up_stalled_ = !message.addresses && now() - began >= stalled_look_up;
   auto target = *state_->target();
   if (message.addresses) {
     target.known.numeric = std::move(*message.addresses);
@@ -188,7 +191,7 @@ void connector::plan_dial() {
 void connector::look_up(const dial_target& target) {
   if (!looking_up_since_) {
     looking_up_since_ = now();
-    state_->node().world->net().resolve_later(target.where, look_up_failed_,
+    state_->node().world->net().resolve_later(target.where, look_up_stalled_,
                                               [self = self_](resolution addresses) {
                                                 self->send(address_resolved{std::move(addresses)});
                                               });

@@ -88,7 +88,7 @@ private:
   std::optional<dial_window::place> place_;
   time_point dialled_at_;
   std::optional<time_point> looking_up_since_;
-  bool look_up_failed_ = false;
+  bool look_up_stalled_ = false;
   std::unique_ptr<attempt> attempt_;
   backoff redial_delay_;
   backoff upgrade_delay_;

@@ -7,6 +7,11 @@
 namespace weft::detail {
 namespace {
 
+std::shared_ptr<memory_budget> make_budget(const domain_state& home) {
+  return std::make_shared<memory_budget>(home.node().options.receive_budget_bytes,
+                                         home.node().receive_budget);
+}
+
 std::uint32_t entry_flags_of(const operation& ended) noexcept {
   switch (ended.kind) {
     case operation_kind::tagged: return entry_flag::send | entry_flag::tagged;
@@ -49,8 +54,7 @@ delivery::delivery(endpoint_state& owner, domain_state& home, std::size_t shard)
       shard_{shard},
       counters_{home.node().shards[shard].counters},
       traffic_{&counters_->on(transport::none)},
-      budget_{std::make_shared<memory_budget>(home.node().options.receive_budget_bytes,
-                                              home.node().receive_budget)} {}
+      budget_{make_budget(home)} {}
 
 delivery::~delivery() {
   budget_->stop_waiting();
@@ -80,10 +84,22 @@ delivery::~delivery() {
   if (!retained_ || owner_->conversation().in().has_landing(is_charged)) {
     return false;
   }
-  // Only those who retain are held, so that one endpoint's hoard does not stop the others. Asking
-  // for a byte while in line for a buffer would replace that request, and lose its wake-up.
-  retained_ = budget_->is_waiting() || !budget_->fits_or_wait(1, waker());
+  // Only those who hold something are held, so that one endpoint's hoard does not stop the others.
+  // Asking for a byte while in line for a buffer would replace that request, and lose its wake-up.
+  retained_ =
+      budget_->used_bytes() != 0 && (budget_->is_waiting() || !budget_->fits_or_wait(1, waker()));
+  if (retained_) {
+    budget_->wake_when_empty(waker());
+  }
   return retained_;
+}
+
+void delivery::begin_session() {
+  budget_->stop_waiting();
+  if (budget_->used_bytes() != 0) {
+    budget_ = make_budget(*home_);
+  }
+  retained_ = false;
 }
 
 std::function<void()> delivery::waker() const {

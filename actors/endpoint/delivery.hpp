@@ -51,8 +51,16 @@ public:
   /// Whether a small request may be copied now. Only an endpoint that holds something is made to
   /// wait, so that one's hoard does not stop the others.
   [[nodiscard]] bool has_room_for_request(std::size_t size) {
-    return budget_->used_bytes() == 0 || budget_->fits_or_wait(size, waker());
+    if (budget_->used_bytes() == 0 || budget_->fits_or_wait(size, waker())) {
+      return true;
+    }
+    budget_->wake_when_empty(waker());
+    return false;
   }
+
+  /// What is left of the last session, which the host may never take, stops counting against this
+  /// endpoint. It still counts against the total.
+  void begin_session();
 
   /// Whether fill() needs no owner for that many bytes.
   [[nodiscard]] static constexpr bool fits_in_parcel(std::size_t size) noexcept {

@@ -131,7 +131,7 @@ private:
   }
 
   void cannot_reach(const error& why) {
-    if (met_another_) {
+    if (met_another_ && !is_exhaustion(why)) {
       return give_up(error{errc::peer_restarted}, action::reset);
     }
     give_up({errc::unreachable, "cannot reach " + to_string(target_.where) + ": " + why.message(),
@@ -147,7 +147,10 @@ private:
   /// may still be where this dial did not look.
   void handle_another_process() {
     if (is_address_stale()) {
-      state().remember({});
+      auto known = target_.known;
+      std::erase(known.numeric, reached_);
+      known.last_used = known.last_used == reached_ ? std::nullopt : known.last_used;
+      state().remember(std::move(known));
       give_up({errc::unreachable, "another process answers at the peer's last known address"});
     } else if (overtook_last_used_) {
       met_another_ = true;

@@ -104,8 +104,12 @@ result<> endpoint::send_packed(message_id id, std::size_t size, const packer& pa
     }
   };
   auto any = erased(std::move(done));
-  auto sent = send_message(
-      {.caller = &state_, .payload_bytes = size, .options = &options, .done = &any}, id, fill);
+  auto sent = send_message({.caller = &state_,
+                            .payload_bytes = size,
+                            .options = &options,
+                            .done = &any,
+                            .host_fills = true},
+                           id, fill);
   if (thrown) {
     std::rethrow_exception(thrown);
   }

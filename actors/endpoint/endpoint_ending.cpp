@@ -43,6 +43,7 @@ void endpoint_state::reset(const error& cause) {
   const auto ended_key = session_key_.exchange(node().session_keys_made++);
   const auto unconfirmed = abort_session(cause, gate);
   begin_session();
+  delivery_.begin_session();
   measure();
   home_->receives().end_source(ended_key, because(errc::session_reset, cause));
   delivery_.emit({.kind = event_kind::reset, .cause = cause, .unconfirmed = unconfirmed});

@@ -5,12 +5,54 @@
 
 namespace weft {
 namespace detail {
+namespace {
+
+// A host that answers nothing for this long is taken to be waiting for more requests.
+constexpr auto window_patience = std::chrono::milliseconds{20};
+
+} // namespace
+
+call_desk::call_desk(endpoint_state& owner) noexcept
+    : owner_{&owner}, window_{max_reply_windows * owner.node().options.window_bytes} {}
+
+std::size_t call_desk::open_count() {
+  const auto lock = std::scoped_lock{mutex_};
+  return open_.size();
+}
+
+[[gnu::noinline]] errc call_desk::check_window() {
+  const auto held = open_count();
+  if (held >= outbound::max_operations) {
+    return errc::refused; // More than any honest peer has in flight.
+  }
+  if (window_.admits(held)) {
+    return errc::none;
+  }
+  if (!window_shut_) {
+    const auto widen = [this] {
+      window_.widen(open_count());
+      reopen_window();
+    };
+    window_shut_.emplace(owner_->loop(), widen).set(owner_->loop().now() + window_patience);
+  }
+  return errc::would_block;
+}
+
+void call_desk::reopen_window() {
+  if (window_shut_) {
+    window_shut_.reset();
+    owner_->announce(delivery_changed{});
+  }
+}
 
 errc call_desk::serve(const arrival& arrived, std::optional<std::uint64_t> timeout_ns,
                       const_bytes bytes, const std::shared_ptr<void>& keeper) {
   const auto* handler = owner_->home().handlers(owner_->shard()).find_call(arrived.header.id);
   if (handler == nullptr) [[unlikely]] {
     return errc::no_handler;
+  }
+  if (const auto verdict = any_open_ ? check_window() : errc::none; verdict != errc::none) {
+    return verdict;
   }
   if (!keeper && !delivery::fits_in_parcel(bytes.size())) {
     if (!owner_->host().has_room_for_request(bytes.size())) {
@@ -19,12 +61,6 @@ errc call_desk::serve(const arrival& arrived, std::optional<std::uint64_t> timeo
     const auto copy = owner_->host().copy_request(bytes);
     return copy ? serve(arrived, timeout_ns, {copy.get(), bytes.size()}, copy)
                 : out_of_memory().code();
-  }
-  if (any_open_) {
-    const auto lock = std::scoped_lock{mutex_};
-    if (open_.size() >= outbound::max_operations) {
-      return errc::refused; // More than any honest peer has in flight.
-    }
   }
   const auto id = session_base_ + arrived.number;
   next_base_ = id + 1;
@@ -108,11 +144,14 @@ void call_desk::answer(call_id id, errc status, const_bytes bytes, std::shared_p
       return;
     }
   } else {
-    const auto lock = std::scoped_lock{mutex_};
+    auto lock = std::unique_lock{mutex_};
     if (open_.erase(id) == 0) {
       return;
     }
     any_open_ = !open_.empty();
+    lock.unlock();
+    window_.note_reply(bytes.size());
+    reopen_window();
   }
   owner_->host().count_answer(operation_kind::call, status == errc::none ? bytes.size() : 0);
   owner_->in_session([&] {
@@ -150,10 +189,12 @@ void call_desk::abandon(message_number number) {
   ended.insert(open_.extract(session_base_ + number));
   any_open_ = !open_.empty();
   lock.unlock();
+  reopen_window();
   stop(ended);
 }
 
 void call_desk::end_session() {
+  window_shut_.reset();
   spare_reference_.reset();
   in_handler_ = no_call; // An exception may have left it set.
   auto lock = std::unique_lock{mutex_};

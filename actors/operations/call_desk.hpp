@@ -3,10 +3,13 @@
 #include <atomic>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <stop_token>
 
 #include <weft/call.hpp>
 
+#include "actors/event_loop.hpp"
+#include "actors/operations/call_window.hpp"
 #include "transport/protocol/session_host.hpp"
 
 namespace weft::detail {
@@ -19,7 +22,7 @@ class endpoint_state;
 /// Most are answered inside their handler, and those cost no allocation and no lock.
 class call_desk {
 public:
-  explicit call_desk(endpoint_state& owner) noexcept : owner_{&owner} {}
+  explicit call_desk(endpoint_state& owner) noexcept;
 
   /// Runs the handler. An error is for the caller of the call. Without `keeper`, `bytes` are
   /// copied.
@@ -45,6 +48,10 @@ private:
 
   static constexpr call_id no_call = ~call_id{0};
 
+  /// Whether the host may be given another request. If not, delivery is woken when it may.
+  [[nodiscard]] errc check_window();
+  void reopen_window();
+  [[nodiscard]] std::size_t open_count();
   void answer(call_id id, errc status, const_bytes bytes, std::shared_ptr<void> owner);
   void stop(const std::map<call_id, std::stop_source>& ended);
 
@@ -52,6 +59,8 @@ private:
   /// The last request's reference, for the next, which then needs no locked instruction.
   /// A request is not one of its endpoint's holders, since a close waits for its reply anyway.
   std::shared_ptr<endpoint_state> spare_reference_;
+  call_window window_;
+  std::optional<timer> window_shut_; ///< Widens the window, unless a request ends first.
   call_id session_base_ = 0;
   call_id next_base_ = 0;
   errc in_handler_status_ = errc::none; ///< `would_block` until it is answered or dropped.

@@ -5,6 +5,7 @@
 #include "actors/operations/atomics.hpp"
 #include "actors/operations/region_access.hpp"
 #include "actors/operations/submit.hpp"
+#include "base/futex.hpp"
 
 // Turns an order into an operation: the one mechanism under callbacks, queues, blocking calls and
 // coroutines.
@@ -13,6 +14,10 @@ namespace weft::detail {
 namespace {
 
 using verb = order::verb;
+
+constexpr std::uint32_t signal_unraised = 0;
+constexpr std::uint32_t signal_awaited = 1;
+constexpr std::uint32_t signal_raised = 2;
 
 static_assert(static_cast<int>(verb::call) == static_cast<int>(operation_kind::call));
 
@@ -197,6 +202,25 @@ result<> start(const order& wanted, any_callback& done) {
 // NOLINTNEXTLINE(performance-unnecessary-value-param): the signature is released.
 result<> start_patiently(order wanted, any_callback done) {
   return dispatch(wanted, done, when_full::wait);
+}
+
+result<> start_and_wait(const order& wanted, any_callback& done, completion_signal& ended) {
+  auto started =
+      check_may_block(wanted).and_then([&] { return dispatch(wanted, done, when_full::wait); });
+  if (auto state = signal_unraised;
+      started && ended.state.compare_exchange_strong(state, signal_awaited)) {
+    while (ended.state != signal_raised) {
+      futex_wait(ended.state, signal_awaited);
+    }
+  }
+  return started;
+}
+
+void signal_completion(completion_signal& ended) noexcept {
+  auto* word = &ended.state;
+  if (word->exchange(signal_raised) == signal_awaited) {
+    futex_wake(word);
+  }
 }
 
 result<> check_may_block(const order& wanted) {

@@ -50,6 +50,9 @@ result<> push(const submission& wanted, submission_queue::request asked, bool ta
     const bool tracked = asked.credit != nullptr || needs_tracking(wanted);
     asked.form = form == queued_form::small && !tracked ? queued_form::batch : form;
     return current.queue().push(asked, op, [&](queued_operation& entry, bool may_copy) {
+      if (!may_copy || (asked.credit != nullptr && !op.report.side)) {
+        std::ignore = refuse(current); // It waits in place of that.
+      }
       describe_frame(entry, op, asked.form, may_copy);
     });
   });
@@ -73,14 +76,16 @@ result<large_source> large_payload(const submission& wanted, const packer& fill)
   return large_source{scattered{const_bytes{copy.get(), size}}, copy};
 }
 
+/// Before a copy that is made outside the queue's lock, so that none is made in vain.
+result<> check_room(const submission& wanted) {
+  return on_queue(**wanted.caller,
+                  [&](endpoint_state& current) { return current.queue().check({wanted.caller}); });
+}
+
 result<> enqueue_large(const submission& wanted, const packer& fill) {
   const bool is_copied = wanted.lent == nullptr;
   if (is_copied) {
-    // Ask first, so that no copy is made in vain, and make it outside the queue's lock.
-    auto room = on_queue(**wanted.caller, [&](endpoint_state& current) {
-      return current.queue().check({wanted.caller, queued_form::large});
-    });
-    if (!room) {
+    if (auto room = check_room(wanted); !room) {
       return room;
     }
   }
@@ -125,6 +130,14 @@ void add_small(queued_operation& entry, operation& op, const submission& wanted,
   entry.header = wanted.header;
   entry.copied_payload_bytes = copied;
   describe(op, wanted);
+}
+
+result<> enqueue_small(const submission& wanted, const packer& fill, std::size_t limit) {
+  return push(wanted, {.limit = limit}, true,
+              [&](queued_operation& entry, operation& op, queued_form form, bool may_copy) {
+                form == queued_form::batch ? add_to_batch(entry, wanted, fill)
+                                           : add_small(entry, op, wanted, fill, may_copy);
+              });
 }
 
 } // namespace
@@ -196,11 +209,15 @@ void add_small(queued_operation& entry, operation& op, const submission& wanted,
   if (wanted.is_large()) {
     return enqueue_large(wanted, fill);
   }
-  return push(wanted, {}, true,
-              [&](queued_operation& entry, operation& op, queued_form form, bool may_copy) {
-                form == queued_form::batch ? add_to_batch(entry, wanted, fill)
-                                           : add_small(entry, op, wanted, fill, may_copy);
-              });
+  if (!wanted.host_fills) {
+    return enqueue_small(wanted, fill, submission_queue::limit_bytes);
+  }
+  return check_room(wanted).and_then([&] {
+    auto packed = std::vector<std::byte>(wanted.payload_bytes);
+    fill(packed);
+    return enqueue_small(
+        wanted, [&packed](mutable_bytes target) { copy_bytes(target.data(), packed); }, no_limit);
+  });
 }
 
 result<> enqueue_wait(const submission& wanted, queued_form form) {

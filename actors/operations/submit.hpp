@@ -44,6 +44,7 @@ struct submission {
   const scattered<const_bytes>* lent = nullptr; ///< The payload, if it lasts until the completion.
   scattered<mutable_bytes>* targets = nullptr;  ///< Of a get.
   const std::shared_ptr<void>* owner = nullptr; ///< Of `lent` or `targets`.
+  bool host_fills = false; ///< The host's code writes the payload, so no lock may be held then.
 };
 
 [[nodiscard]] inline frame_header header_for(operation_kind kind, message_id id,
@@ -59,7 +60,7 @@ inline void notify_link(endpoint_state& state) {
   }
 }
 
-/// Counts the refusal, and gives `would_block`.
+/// Counts an operation that found no room, and gives `would_block`.
 [[nodiscard]] failure refuse(endpoint_state& state);
 
 /// Makes the deadline and cancellation that `options` ask for.

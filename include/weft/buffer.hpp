@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -22,11 +23,15 @@ concept temporary_container =
     std::constructible_from<std::remove_cvref_t<Bytes>, Bytes> &&
     std::convertible_to<std::remove_cvref_t<Bytes>&, std::span<const std::byte>>;
 
+/// A shorter container is copied, so its owner can offer it again after `would_block`.
+inline constexpr std::size_t min_moved_bytes = std::size_t{64} << 10U;
+
 } // namespace detail
 
 /// An operation's local memory: anything that converts to a span of bytes, or a slice of a region.
 /// weft takes a slice, or a container that is a temporary or is moved in, and keeps it for as long
-/// as it needs the bytes. Anything else stays the host's.
+/// as it needs the bytes. Anything else stays the host's. A container of 64 KiB or more is moved
+/// from even if the operation is refused: to try again, keep the `pending` and start that again.
 template <class Byte>
 struct buffer {
   buffer() noexcept = default;
@@ -35,9 +40,7 @@ struct buffer {
   // NOLINTNEXTLINE(bugprone-forwarding-reference-overload)
   buffer(Bytes&& whole) noexcept(!is_taken<Bytes>) {
     if constexpr (is_taken<Bytes>) {
-      auto kept = std::make_shared<std::remove_cvref_t<Bytes>>(std::forward<Bytes>(whole));
-      bytes = *kept;
-      owner = std::move(kept);
+      take(std::forward<Bytes>(whole));
     } else {
       bytes = std::span<Byte>{whole};
     }
@@ -51,6 +54,20 @@ struct buffer {
 private:
   template <class Bytes>
   static constexpr bool is_taken = std::is_const_v<Byte> && detail::temporary_container<Bytes>;
+
+  template <class Bytes>
+  void take(Bytes&& whole) {
+    if (const auto seen = std::span<Byte>{whole}; seen.size() < detail::min_moved_bytes) {
+      // NOLINTNEXTLINE(*-c-arrays)
+      auto copy = std::make_shared_for_overwrite<std::byte[]>(seen.size());
+      bytes = {copy.get(), std::ranges::copy(seen, copy.get()).out};
+      owner = std::move(copy);
+      return;
+    }
+    auto kept = std::make_shared<std::remove_cvref_t<Bytes>>(std::forward<Bytes>(whole));
+    bytes = *kept;
+    owner = std::move(kept);
+  }
 };
 
 /// One range of a batch. Its memory stays the host's, so it must not be a temporary.

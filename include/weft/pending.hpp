@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <coroutine>
 #include <cstdint>
 #include <functional>
@@ -23,7 +24,8 @@ struct receipt {
   std::uint64_t tag = 0;
   std::optional<std::uint64_t> data{}; ///< The sender's operation_options::data.
   bool is_put = false; ///< A put with remote data spent the receive, and left its buffer alone.
-  /// `source` has been reset since the message came. Only a receive from any source gets one such.
+  /// `source` has been reset since the message came. A receive on an endpoint that says so was
+  /// itself posted before that reset.
   bool from_earlier_session = false;
 };
 
@@ -76,6 +78,18 @@ struct order {
 /// The same, but waits for room in place of `would_block`.
 [[nodiscard]] result<> start_patiently(order wanted, any_callback done);
 
+/// What a blocked thread waits on. A host's code lays it out too.
+struct completion_signal {
+  std::atomic<std::uint32_t> state{0};
+};
+
+/// The same, and blocks until `done` has signalled `ended`.
+[[nodiscard]] result<> start_and_wait(const order& wanted, any_callback& done,
+                                      completion_signal& ended);
+
+/// `ended` may be gone as soon as this is called.
+void signal_completion(completion_signal& ended) noexcept;
+
 [[nodiscard]] result<> check_may_block(const order& wanted);
 
 } // namespace detail
@@ -112,13 +126,16 @@ public:
 
   /// Blocks for room and then for the result. On a shard's own thread it says `would_deadlock`.
   [[nodiscard]] result<T> wait() const {
-    const auto ended = std::make_shared<std::promise<result<T>>>();
-    auto outcome = ended->get_future();
-    const auto started = detail::check_may_block(order_).and_then([&] {
-      return detail::start_patiently(
-          order_, erase([ended](result<T> value) { ended->set_value(std::move(value)); }));
+    auto outcome = std::optional<result<T>>{};
+    auto ended = detail::completion_signal{};
+    auto done = erase([&outcome, &ended](result<T> value) {
+      outcome.emplace(std::move(value));
+      detail::signal_completion(ended);
     });
-    return started ? outcome.get() : tl::unexpected{started.error()};
+    if (auto started = detail::start_and_wait(order_, done, ended); !started) {
+      return tl::unexpected{std::move(started.error())};
+    }
+    return std::move(*outcome);
   }
 
   class awaiter {

@@ -1,8 +1,10 @@
 """Who gets a link, on the transport under test."""
 
+import os
 import time
 
-from harness import SANITIZED, TRANSPORT, CommandTest, main, scrape
+from harness import ANY_PORT, PROGRAM, SANITIZED, TRANSPORT, CommandTest, main, scrape
+from process import Process
 from tap import Flow, Tap
 
 PROPOSAL, ANSWER = 5, 6
@@ -27,6 +29,26 @@ class Admission(CommandTest):
         self.pass_through(sender, receiver, b"let in")
         self.finish(sender, receiver)
         sender.await_message(f"over {TRANSPORT}")
+
+    def test_the_systems_openssl_policy_is_in_force(self) -> None:
+        key = self.key_file("right")
+
+        def under_policy(groups: str, *arguments: str) -> Process:
+            policy = self.folder / f"{groups}.cnf"
+            policy.write_text(
+                "openssl_conf = init\n[init]\nssl_conf = ssl\n[ssl]\nsystem_default = policy\n"
+                f"[policy]\nGroups = {groups}\n"
+            )
+            command = [PROGRAM, *arguments, "--key-file", key, "--transport", TRANSPORT]
+            environment = {**os.environ, "OPENSSL_CONF": str(policy)}
+            return self.enterContext(Process(command, environment=environment))
+
+        receiver = under_policy("P-384", "recv", "--listen", ANY_PORT)
+        address = receiver.await_address()
+        under_policy("X25519", "send", address).expect_exit(1, "authentication failed")
+        sender = under_policy("P-384", "send", address)
+        self.pass_through(sender, receiver, b"let in")
+        self.finish(sender, receiver)
 
     def test_a_link_is_not_attached_without_its_token(self) -> None:
         if TRANSPORT == "tcp":

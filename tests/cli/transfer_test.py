@@ -1,5 +1,6 @@
 """weft send and weft recv, on the transport under test."""
 
+import re
 import select
 
 from harness import ANY_PORT, GIB, KIB, MIB, SANITIZED, TRANSPORT, CommandTest, main, scrape
@@ -12,8 +13,10 @@ class Transfer(CommandTest):
         receiver = self.receiver()
         sender = self.sender(receiver.await_address(), path)
         self.expect_output(receiver, size)
-        sender.expect_exit(0, f"sent .* over {TRANSPORT}")
-        receiver.expect_exit(0, f"received .* over {TRANSPORT}")
+        whole = f"{size / MIB:.3g} MiB" if size < GIB else "1 GiB"
+        shown = re.escape(whole) if size else "0 B"
+        sender.expect_exit(0, f"sent {shown} over {TRANSPORT}")
+        receiver.expect_exit(0, f"received {shown} over {TRANSPORT}")
         self.assertEqual(sender.read(), b"")
         return sender, receiver
 

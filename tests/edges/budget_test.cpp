@@ -5,6 +5,7 @@
 
 #include <boost/test/unit_test.hpp>
 
+#include "actors/operations/call_window.hpp"
 #include "actors/queues/event_backlog.hpp"
 #include "edges/serving.hpp"
 #include "memreg/budget.hpp"
@@ -77,6 +78,92 @@ BOOST_AUTO_TEST_CASE(pipelined_calls_make_a_server_hold_sixteen_windows_of_repli
     }
     BOOST_TEST(most_held <= 16 * smallest_window / reply_bytes + 1);
   }
+}
+
+BOOST_AUTO_TEST_CASE(the_call_window_follows_the_size_of_replies) {
+  auto window = detail::call_window{8 * mib};
+  const auto size_of = [&] {
+    return *std::ranges::find_if_not(std::views::iota(std::size_t{0}),
+                                     [&](std::size_t held) { return window.admits(held); });
+  };
+  BOOST_TEST(size_of() == 64U);
+  window.note_reply(100);
+  BOOST_TEST(size_of() == 65U);
+  window.note_reply(256 * kib);
+  BOOST_TEST(size_of() == 32U);
+  window.note_reply(64 * mib);
+  BOOST_TEST(size_of() == 16U);
+  window.widen(16);
+  BOOST_TEST(size_of() == 32U);
+}
+
+BOOST_AUTO_TEST_CASE(a_host_that_answers_later_is_not_given_every_pipelined_call_at_once) {
+  constexpr std::size_t calls = 400;
+  const auto value = pattern({}, 256 * kib);
+  auto options = narrow_options();
+  options.threads = threading::host_turned; // So that no pause of a thread widens the window.
+  auto server = must(runtime::start(options));
+  auto held = std::deque<request>{};
+  std::size_t most_held = 0;
+  server.on_call(echo_id, [&](request asked) {
+    held.push_back(std::move(asked));
+    most_held = std::max(most_held, held.size());
+  });
+  const auto client = node{};
+  const auto peer = must(client->connect(to_string(must(server.listen("127.0.0.1:0")))));
+  const auto answered = occurrences{};
+  for (std::size_t count = 0; count < calls; ++count) {
+    spawn([](pending<parcel> call, occurrences replies) -> task<> {
+      must(co_await call);
+      replies.add();
+    }(peer.call(echo_id, {}), answered));
+  }
+  eventually([&] {
+    server.shard().poll();
+    if (!held.empty()) {
+      held.front().reply(value);
+      held.pop_front();
+    }
+    return answered.count() == calls;
+  });
+  BOOST_TEST(most_held <= 2 * detail::call_window::first_requests);
+}
+
+BOOST_AUTO_TEST_CASE(a_host_may_gather_every_call_before_it_answers_any) {
+  constexpr std::size_t count = 1000;
+  const auto pair = connected_pair{};
+  pair.server->on_call(echo_id, [held = std::make_shared<std::deque<request>>()](request asked) {
+    held->push_back(std::move(asked));
+    if (held->size() == count) {
+      std::ranges::for_each(*held, [](request& each) { each.reply({}); });
+      held->clear();
+    }
+  });
+  auto calls = std::vector<started<parcel>>{};
+  while (calls.size() < count) {
+    calls.emplace_back(pair.to_server.call(echo_id, {}));
+  }
+  BOOST_TEST(std::ranges::all_of(calls, [](const auto& call) { return call.wait().has_value(); }));
+}
+
+BOOST_AUTO_TEST_CASE(an_endpoint_that_holds_nothing_is_not_held_behind_the_total_budgets_line) {
+  const auto hoard = hoarding_server{with_budgets(mib, mib)};
+  serve_echoes(*hoard.server);
+  const auto client = node{};
+  const auto hoarder = client.connect(hoard.where);
+  must(hoarder.send_tagged(1, byte_vector(200 * kib)).wait());
+  const auto large = client.connect(hoard.where);
+  const auto waiting = started{large.deliver(spare_id, byte_vector(900 * kib))};
+  hoard.await_waiting(1);
+
+  const auto modest = client.connect(hoard.where);
+  for (std::uint32_t stream = 0; stream < 3; ++stream) {
+    BOOST_TEST(!deliver(modest, spare_id, pattern({stream, 0})));
+    BOOST_TEST(hoard.consume() == stream);
+    BOOST_TEST(!echo(modest));
+  }
+  BOOST_TEST(!waiting.ready());
+  large.close(0s);
 }
 
 BOOST_AUTO_TEST_CASE(a_caller_that_keeps_its_replies_gets_them_all_and_its_messages_too) {

@@ -158,8 +158,18 @@ BOOST_FIXTURE_TEST_CASE(an_operation_keeps_a_temporary_container, region_pair) {
 
 BOOST_AUTO_TEST_CASE(a_send_that_is_refused_leaves_a_moved_container_with_its_caller) {
   auto bytes = pattern({}, 200 * kib);
-  BOOST_TEST(code_of(endpoint{}.send(spare_id, std::move(bytes), outcome{})) == errc::closed);
-  BOOST_TEST(bytes.size() == 200 * kib); // NOLINT(bugprone-use-after-move)
+  const auto& kept = bytes;
+  const auto refusal = endpoint{}.send(spare_id, std::move(bytes), outcome{});
+  BOOST_TEST(code_of(refusal) == errc::closed);
+  BOOST_TEST(kept.size() == 200 * kib);
+}
+
+BOOST_AUTO_TEST_CASE(a_small_container_can_be_offered_again_after_a_refusal) {
+  auto bytes = pattern({}, large_message_bytes - 1);
+  const auto& kept = bytes;
+  const auto refusal = endpoint{}.deliver(spare_id, std::move(bytes)).submit();
+  BOOST_TEST(code_of(refusal) == errc::closed);
+  BOOST_TEST(kept == pattern({}, large_message_bytes - 1));
 }
 
 BOOST_FIXTURE_TEST_CASE(revoking_a_grant_as_its_get_succeeds_costs_no_link, region_pair) {

@@ -7,6 +7,7 @@
 
 #include <boost/test/unit_test.hpp>
 
+#include "base/descriptor.hpp"
 #include "base/exhaustion.hpp"
 #include "edges/serving.hpp"
 #include "memory/sandbox.hpp"
@@ -56,7 +57,7 @@ struct ordinary_user {
   bool was_root = getuid() == 0;
 };
 
-/// Takes all that this thread can get of the heap, and has the kernel give no more.
+/// Takes all that this thread can get of the heap. Lower RLIMIT_DATA first.
 class heap_hog {
 public:
   heap_hog() {
@@ -75,7 +76,6 @@ public:
   }
 
 private:
-  lowered_limit limit_{RLIMIT_DATA, 1};
   void* blocks_ = nullptr;
 };
 
@@ -247,25 +247,47 @@ BOOST_FIXTURE_TEST_CASE(a_message_that_finds_no_memory_fails_alone, bystander) {
 
 BOOST_AUTO_TEST_CASE(a_session_that_cannot_map_its_buffers_pauses_and_loses_nothing) {
   const auto pair = connected_pair{};
-  const auto large = pattern({}, 100 * kib);
+  const auto small = pattern({}, kib);
   const auto sent = outcome{};
+  pause(pair.server, pair.to_client); // So that it has to keep what comes.
   {
-    const auto none = lowered_limit{RLIMIT_DATA, 1};
-    must(pair.to_server.send(checked_id, large, sent));
-    BOOST_TEST(code_of(pair.to_server.flush({.timeout = 200ms}).wait()) == errc::timed_out);
+    const auto none = lowered_limit{RLIMIT_DATA, data_bytes() + 900 * kib};
+    must(pair.to_server.send(checked_id, small, sent));
+    eventually([&] { return pair.to_client.info().last_error.cause() == errc::limit_reached; });
   }
+  pair.to_client.resume_delivery();
   sent.must_succeed();
   BOOST_TEST(pair.server.await_messages(1).messages == 1U);
   BOOST_TEST(pair.client.count(event_kind::reset) == 0U);
+}
+
+BOOST_FIXTURE_TEST_CASE(a_large_operation_that_its_target_cannot_keep_costs_no_link, bystander) {
+  const auto pool = must(server->allocate_region(mib, {.access = rights::all}));
+  const auto large = pattern({}, 200 * kib);
+  auto failure = error{};
+  {
+    const auto little = lowered_limit{RLIMIT_DATA, data_bytes() + 900 * kib};
+    failure = error_of(to_server.put(large, pool.descriptor(), 0).wait());
+  }
+  check_names(failure, "ulimit -v");
+  check_unharmed();
+}
+
+BOOST_AUTO_TEST_CASE(a_limit_on_file_sizes_fails_shared_memory_and_raises_no_signal) {
+  const auto little = lowered_limit{RLIMIT_FSIZE, mib};
+  const auto owner = must(runtime::start());
+  check_names(error_of(owner.allocate_region(2 * mib)), "ulimit -f");
 }
 
 BOOST_FIXTURE_TEST_CASE(with_the_heap_gone_calls_give_errors_and_destructors_finish, bystander) {
   auto doomed = std::optional{must(runtime::start())};
   auto bytes = std::array<std::byte, 8>{};
   const auto large = byte_vector(mib);
-  auto failures = std::array<error, 3>{};
+  auto failures = std::array<error, 4>{};
   {
+    const auto no_more = lowered_limit{RLIMIT_DATA, data_bytes()};
     const auto hog = heap_hog{};
+    failures[3] = error_of(to_server.call(echo_id, bytes, {.timeout = 1h}).wait());
     failures[0] = error_of(to_server.send(checked_id, large));
     failures[1] = error_of(to_server.receive(bytes).then([](const auto& /*never*/) {}));
     doomed.reset();
@@ -330,6 +352,16 @@ BOOST_AUTO_TEST_CASE(registering_reads_no_more_for_them_and_still_checks_the_mem
     BOOST_TEST(code({hog.page(count - 2).data(), 8 * kib}, rights::all) == errc::read_only_memory);
     BOOST_TEST(code(hog.page(count - 3), rights::none) == errc::unmapped_memory);
   }
+
+  // Still as on an old kernel. Its pages are those of a file, which a write would make private.
+  const auto file = detail::descriptor::open(::memfd_create, "pages", MFD_CLOEXEC);
+  BOOST_REQUIRE(ftruncate(file.get(), 4 * kib) == 0);
+  const auto page = hog.page(count - 1);
+  BOOST_REQUIRE(mmap(page.data(), page.size(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED,
+                     file.get(), 0) == page.data());
+  BOOST_TEST(code(page, rights::remote_read) == errc::none);
+  BOOST_REQUIRE(write(file.get(), "x", 1) == 1);
+  BOOST_TEST((page.front() == std::byte{'x'}));
 }
 
 BOOST_AUTO_TEST_SUITE_END()

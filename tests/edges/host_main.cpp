@@ -95,6 +95,13 @@ int exit_in_a_handler(const job& given) {
   return 4;
 }
 
+int exit_in_a_packer(const job& given) {
+  const auto peer = connected(global.emplace(runtime::start(given.options).value()), given);
+  // NOLINTNEXTLINE(concurrency-mt-unsafe)
+  std::ignore = peer.send_packed(checked_id, 8, [](auto /*bytes*/) { std::exit(0); });
+  return 4;
+}
+
 /// The child returns from here with one of each kind of handle, and so runs their destructors.
 int fork_and_return(const job& given) {
   const auto node = runtime::start(given.options).value();
@@ -127,6 +134,7 @@ int main(int argc, char** argv) {
       {"exit", exit_while_dialling},
       {"openssl-cleanup", clean_openssl_up_while_dialling},
       {"exit-in-handler", exit_in_a_handler},
+      {"exit-in-packer", exit_in_a_packer},
       {"fork", fork_and_return}};
   if (argc != 4) {
     return 2;

@@ -75,6 +75,7 @@ BOOST_AUTO_TEST_CASE(a_host_may_exit_at_any_point_of_a_handshake) {
     BOOST_TEST(run_host("openssl-cleanup") == 0);
   }
   BOOST_TEST(run_host("exit-in-handler") == 0);
+  BOOST_TEST(run_host("exit-in-packer") == 0);
 }
 
 BOOST_AUTO_TEST_CASE(any_thread_may_destroy_a_runtime_that_a_living_one_started) {

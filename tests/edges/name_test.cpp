@@ -122,6 +122,41 @@ BOOST_AUTO_TEST_CASE(a_stranger_at_an_address_that_could_not_be_looked_up_again_
   BOOST_TEST(client.count(event_kind::reset) == 0U);
 }
 
+BOOST_AUTO_TEST_CASE(a_stranger_at_one_old_address_does_not_make_it_forget_the_others) {
+  const auto stranger = node{};
+  std::ignore = stranger.listen(at("127.0.0.2"));
+  names.answer("two.test", {"127.0.0.1"});
+  const auto client = node{};
+  const auto peer = client.connect(at("two.test"));
+  detail::endpoint_state::of(peer).remember(
+      {.numeric = {{"127.0.0.2", port}, {"127.0.0.1", port}}});
+
+  names.answer("two.test", {});
+  peer.drop_link();
+  client.await(event_kind::resumed);
+  BOOST_TEST(client.count(event_kind::reset) == 0U);
+}
+
+BOOST_AUTO_TEST_CASE(a_name_that_failed_at_once_does_not_wait_behind_those_that_stall) {
+  const auto client = node{};
+  auto peers = std::vector<endpoint>{};
+  const auto fail_once = [&](const std::string& name) {
+    names.answer(name, {});
+    const auto& peer = peers.emplace_back(must(client->connect(at(name))));
+    eventually([&] { return static_cast<bool>(peer.info().last_error); });
+  };
+  for (int index = 0; index < 40; ++index) {
+    fail_once("dying-" + std::to_string(index) + ".test");
+    names.stall(peers.back().info().peer_address.host);
+  }
+  fail_once("back.test");
+  names.answer("back.test", {"127.0.0.1"});
+  BOOST_TEST(!echo(peers.back()));
+  for (const auto& peer : peers) {
+    names.answer(peer.info().peer_address.host, {});
+  }
+}
+
 BOOST_AUTO_TEST_CASE(stalled_names_hold_up_no_other) {
   const auto client = node{};
   auto stalled = std::vector<endpoint>{};

@@ -15,6 +15,12 @@ namespace {
 
 /// A client whose server can be replaced by another at the same address.
 struct restarting_server {
+  static runtime_options client_options() {
+    auto options = test_options();
+    options.receive_budget_bytes = mib;
+    return options;
+  }
+
   restarting_server() { serve_echoes(**server); }
 
   void restart() {
@@ -32,7 +38,7 @@ struct restarting_server {
 
   std::optional<node> server{std::in_place};
   std::string where = server->listen();
-  node client;
+  node client{client_options()};
   endpoint peer = client.connect(where);
 };
 
@@ -108,6 +114,19 @@ BOOST_FIXTURE_TEST_CASE(a_resync_is_for_its_own_reset_only, restarting_server) {
   }
   peer.begin_resync().acknowledge_reset();
   BOOST_TEST(!echo(peer));
+}
+
+BOOST_FIXTURE_TEST_CASE(what_an_earlier_session_left_takes_none_of_the_next_ones_budget,
+                        restarting_server) {
+  const auto most = pattern({}, 900 * kib);
+  for (std::uint64_t session = 0; session < 3; ++session) {
+    must(server->await(event_kind::connected).endpoint.send_tagged(session, most).wait());
+    restart();
+    peer.acknowledge_reset();
+  }
+  auto landed = byte_vector(most.size());
+  BOOST_TEST(must(client->receive_tagged({0}, landed).wait()).from_earlier_session);
+  BOOST_TEST(landed == most);
 }
 
 BOOST_AUTO_TEST_CASE(a_grant_follows_a_connect_into_the_endpoint_that_it_merges_with) {

@@ -188,7 +188,7 @@ public:
 
   resolution resolve(const address& where) override { return std::vector{where}; }
 
-  void resolve_later(const address& where, bool /*failed_before*/,
+  void resolve_later(const address& where, bool /*stalled_before*/,
                      std::function<void(resolution)> done) override {
     done(world_->fails("resolve") ? injected() : resolve(where));
   }

@@ -103,6 +103,9 @@ struct frame_header {
   std::uint32_t size = 0; ///< Of the body, without padding.
 };
 
+/// No call is served while the large replies that wait to be pulled fill this many windows.
+inline constexpr std::size_t max_reply_windows = 16;
+
 [[nodiscard]] constexpr bool is_fenced(frame_header header) noexcept {
   return (header.flags & frame_flag::fenced) != 0;
 }

@@ -11,9 +11,6 @@ namespace {
 // Buffers asked for before their turn, so that a row of large messages flows without a gap.
 constexpr std::size_t max_buffers_ahead = 8;
 
-// No call is served while the large replies that wait to be pulled fill this many windows.
-constexpr std::size_t max_reply_windows = 16;
-
 // Stands for all the failed puts of a peer that never absolves them.
 constexpr auto countless_puts = ~message_number{0};
 
@@ -38,6 +35,10 @@ constexpr auto countless_puts = ~message_number{0};
     return true;
   }
   if (!backlog_.try_prepare()) {
+    if (header.type == frame_type::offer && !held_) { // Nothing waits in front of it.
+      conclude(header, errc::system_error);
+      return true;
+    }
     host_->drop_link(out_of_memory()); // The next link brings the frame again.
     return turn_away();
   }

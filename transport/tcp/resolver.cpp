@@ -20,7 +20,7 @@ namespace {
 
 // A look-up that gets no answer holds its thread for 10 s or more.
 constexpr std::size_t max_threads_for_new_names = 256;
-constexpr std::size_t max_threads_for_failed_names = 32;
+constexpr std::size_t max_threads_for_stalled_names = 32;
 
 result<std::vector<socket_address>> look_up(const address& where, int flags) {
   auto hints = addrinfo{};
@@ -120,7 +120,7 @@ struct resolver::queue {
   /// all.
   std::map<std::string, job> jobs;
   lane new_names{max_threads_for_new_names};
-  lane failed_names{max_threads_for_failed_names};
+  lane stalled_names{max_threads_for_stalled_names};
 };
 
 resolver::resolver() : queue_{std::make_shared<queue>()} {}
@@ -130,7 +130,7 @@ resolver::~resolver() {
   queue_->jobs.clear();
 }
 
-void resolver::resolve(const address& where, bool failed_before,
+void resolver::resolve(const address& where, bool stalled_before,
                        std::function<void(resolution)> done) {
   if (socket_address::of(where)) {
     done(std::vector{where});
@@ -139,7 +139,7 @@ void resolver::resolve(const address& where, bool failed_before,
   const auto name = to_string(where);
   auto lock = std::unique_lock{queue_->mutex};
   if (!queue_->jobs.contains(name)) {
-    auto& lane = failed_before ? queue_->failed_names : queue_->new_names;
+    auto& lane = stalled_before ? queue_->stalled_names : queue_->new_names;
     try {
       if (lane.threads < lane.max_threads) { // Those that it has may all be stalled.
         start_thread("weft-resolver", [shared = queue_, &lane] { shared->work(lane); }).detach();

@@ -33,7 +33,7 @@ public:
   ~resolver();
 
   /// See network::resolve_later.
-  void resolve(const address& where, bool failed_before, std::function<void(resolution)> done);
+  void resolve(const address& where, bool stalled_before, std::function<void(resolution)> done);
 
 private:
   struct queue;

@@ -156,9 +156,9 @@ class socket_network final : public network {
 public:
   resolution resolve(const address& where) override { return resolve_name(where); }
 
-  void resolve_later(const address& where, bool failed_before,
+  void resolve_later(const address& where, bool stalled_before,
                      std::function<void(resolution)> done) override {
-    resolver_.resolve(where, failed_before, std::move(done));
+    resolver_.resolve(where, stalled_before, std::move(done));
   }
 
   result<std::unique_ptr<listener>> listen(const address& numeric) override {
