@@ -2,7 +2,7 @@
 
 # These get the label `full`, and only `tests/run --full` runs them. Any other is in the quick run.
 set(weft_full_only_tests
-  packaging.fetch_content # It builds the library again.
+  "packaging.(fetch_content|release)" # These build the library again.
   # On the guest's emulated processor these take 10 minutes together.
   "unit.(actor_loss|rollback).verbs"
   "api.(endpoints|flow_control|resilience|sizes|sleeping).verbs"
@@ -15,4 +15,4 @@ set(weft_full_only_tests
   "cli.(admission|bench|killed_peer|transfer).(verbs|ud)")
 
 # These start first, so that no long test is left to run alone at the end.
-set(weft_long_tests packaging.deb "deploy.(live|schema)" docs.snippets "cli.*")
+set(weft_long_tests "packaging.(deb|release)" "deploy.(live|schema)" docs.snippets "cli.*")

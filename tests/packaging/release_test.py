@@ -1,0 +1,120 @@
+"""This build against the first release, which it builds from the repository's history."""
+
+import itertools
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+from hosts import CMAKE, HERE, README_OUTPUT, SOURCE, CommandFailed, build, main, run
+from layouts import layouts
+
+RELEASE = "257069a"
+CXX = os.environ["CXX"]
+
+
+def has_history() -> bool:
+    try:
+        run("git", "cat-file", "-e", f"{RELEASE}^{{commit}}", cwd=SOURCE)
+    except CommandFailed:
+        return False
+    return True
+
+
+class Install:
+    def __init__(self, built: Path, prefix: Path) -> None:
+        run(CMAKE, "--install", built, "--prefix", prefix)
+        self.prefix = prefix
+        [self.library] = prefix.glob("lib*/**/libweft.so")
+
+    def compile(self, source: Path, *libraries: str) -> Path:
+        program = self.prefix / source.stem
+        paths = (f"-I{self.prefix}/include", f"-I{HERE.parent}", f"-L{self.library.parent}")
+        run(CXX, "-std=c++20", source, "-o", program, *paths, "-lweft", *libraries)
+        return program
+
+    def environment(self, **settings: str) -> dict[str, str]:
+        return {"LD_LIBRARY_PATH": str(self.library.parent), **settings}
+
+    def soname(self) -> str:
+        return re.findall(r"\(SONAME\).*\[(.*)\]", run("readelf", "-d", self.library, LC_ALL="C"))[0]
+
+    def symbols(self) -> set[str]:
+        """But for weak ones, which are inline functions that the compiler happened to keep."""
+        listed = run("nm", "--dynamic", "--defined-only", self.library).splitlines()
+        return {name for _, kind, name in map(str.split, listed) if kind not in "WVu"}
+
+
+class FirstRelease(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls) -> None:
+        cls.top = Path(cls.enterClassContext(tempfile.TemporaryDirectory(prefix="weft-release-")))
+        cls.source = cls.top / "source"
+        cls.source.mkdir()
+        run("git", "archive", "--output", cls.top / "source.tar", RELEASE, cwd=SOURCE)
+        run("tar", "--extract", "--file", cls.top / "source.tar", cwd=cls.source)
+        settings = ["BUILD_TESTS=OFF", "BUILD_COMMAND=OFF"]
+        run(
+            CMAKE, "-S", cls.source, "-B", cls.top / "build", "-G", "Ninja",
+            "-DCMAKE_BUILD_TYPE=Release", "-DCMAKE_CXX_FLAGS_RELEASE=-Og",
+            f"-DCAF_DIR={os.environ['WEFT_CAF_DIR']}", *(f"-DWEFT_{each}" for each in settings),
+        )
+        build(cls.top / "build")
+        cls.old = Install(cls.top / "build", cls.top / "old")
+        cls.new = Install(Path(os.environ["WEFT_BUILD"]), cls.top / "new")
+        cls.peers = {each: each.compile(HERE / "mixed_peer.cpp") for each in (cls.old, cls.new)}
+
+    def converse(self, server: tuple[Path, Install], client: tuple[Path, Install], **settings):
+        with subprocess.Popen(
+            [server[0], "serve"],
+            env=os.environ | server[1].environment(**settings),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        ) as serving:
+            address = serving.stdout.readline().strip()
+            said = run("timeout", "120", client[0], address, **client[1].environment(**settings))
+        self.assertEqual(said, f"passed on {settings['WEFT_CFG_TRANSPORTS']}\n")
+        self.assertEqual(serving.returncode, 0)
+
+    def test_every_operation_works_both_ways_round_through_cuts(self) -> None:
+        key = {"WEFT_CFG_DOMAIN_AUTH_KEY": "a-key-for-the-tests-0123456789abcdef"}
+        ends = [(program, install) for install, program in self.peers.items()]
+        cases = itertools.product(itertools.permutations(ends), ("shm", "tcp"), ({}, key))
+        for (server, client), transport, proof in cases:
+            with self.subTest(server=server[1].prefix.name, transport=transport, keyed=bool(proof)):
+                self.converse(server, client, WEFT_CFG_TRANSPORTS=transport, **proof)
+
+    def test_the_releases_programs_still_build_and_run(self) -> None:
+        readme = (self.source / "README.md").read_text()
+        [program] = re.findall(r"^```cpp\n(.*?)^```", readme, re.M | re.S)
+        (self.top / "readme.cpp").write_text(program)
+        built = self.new.compile(self.top / "readme.cpp")
+        self.assertEqual(run(built, **self.new.environment()), README_OUTPUT)
+        for name in ("epoll_service", "key_value_cache", "actor_service"):
+            caf = ["-lcaf_core"] if name == "actor_service" else []
+            if not caf or not os.environ["WEFT_CAF_DIR"]:
+                built = self.new.compile(self.source / "examples" / f"{name}.cpp", *caf)
+                run("timeout", "60", built, **self.new.environment())
+
+    def test_under_the_same_soname_no_layout_or_symbol_has_changed(self) -> None:
+        if self.old.soname() != self.new.soname():
+            self.skipTest("the soname has changed")
+        old, new = (layouts(CXX, each.prefix / "include", self.top) for each in self.peers)
+        self.assertIn("weft::runtime_options::window_bytes", old)
+        changed = {name: (was, new.get(name)) for name, was in old.items() if new.get(name) != was}
+        self.assertEqual(changed, {}, "undo these, or raise WEFT_SOVERSION")
+        self.assertEqual(self.old.symbols() - self.new.symbols(), set())
+
+        upgraded = (self.peers[self.old], self.new)
+        self.converse(upgraded, upgraded, WEFT_CFG_TRANSPORTS="shm")
+
+
+if __name__ == "__main__":
+    if not has_history():
+        print(f"skipped: this is not a git checkout that has commit {RELEASE}")
+        sys.exit(77)
+    main("ninja", "nm", "readelf")
