@@ -61,7 +61,7 @@ add_subdirectory(rdma)
 add_subdirectory(security)
 add_subdirectory(operating)
 add_subdirectory(edges)
-if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread") # It has one thread.
+if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread") # Its threads never run together.
   add_subdirectory(sim)
 endif()
 add_subdirectory(stress)

@@ -46,8 +46,7 @@ result<submission_queue::admission> submission_queue::check(const request& asked
 
 /// Credits go in the order of the queue, or those behind could hold all that the first waits for.
 bool submission_queue::take_credit(const request& asked, operation& op) const {
-  return load_.without_credit == 0 && gate_.code() != errc::would_block &&
-         binding_side::take(*asked.credit, op.report, asked.report);
+  return load_.without_credit == 0 && binding_side::take(*asked.credit, op.report, asked.report);
 }
 
 queued_operation& submission_queue::entry_for(queued_form form) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "actors/runtime_core.hpp"
+#include "sim/awaiting.hpp"
 #include "sim/sim_environment.hpp"
 #include "support/pattern.hpp"
 
@@ -188,7 +189,20 @@ bool host::send(const peer& to, message_facts facts) {
       }
     };
   }
-  const auto sent = done ? to.handle.send(id, *bytes, done, options) : to.handle.send(id, *bytes);
+  const auto start = [&] {
+    if (!done) {
+      return to.handle.send(id, *bytes);
+    }
+    switch (world_->below(3)) {
+      case 0: return to.handle.send(id, *bytes, done, options);
+      case 1: return to.handle.deliver(id, *bytes, options).then(done);
+      default:
+        facts.waits = true;
+        world_->count("awaited message");
+        return start_awaiting(to.handle.deliver(id, *bytes, options), done);
+    }
+  };
+  const auto sent = start();
   if (sent) {
     model_->accepted(facts);
   } else {

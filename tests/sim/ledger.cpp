@@ -8,6 +8,9 @@ namespace {
 
 constexpr auto seal_marker = std::byte{0xc3};
 
+// With two ranges and remote data in front of it. Only a large put needs memory of its target.
+constexpr std::size_t smallest_large_put = large_message_bytes - 88;
+
 bool is_sealed(std::span<const std::byte> bytes) {
   return bytes.empty() || (bytes.front() == seal_marker &&
                            std::memcmp(bytes.data(), bytes.data() + 1, bytes.size() - 1) == 0);
@@ -155,6 +158,7 @@ bool ledger::is_right_failure(std::size_t index, const error& outcome) {
     case errc::system_error:
       // The peer's `delivery_failed` has spent the allocation, unless it was the reply that failed.
       return record.type == operation_type::tagged ||
+             (record.type == operation_type::put && record.local.size() >= smallest_large_put) ||
              (record.type == operation_type::call &&
               (record.effects == 0 || sessions_->spend_failed_allocation()));
     default: return false;

@@ -18,7 +18,7 @@ constexpr auto lateness = 20ms;
 /// Whether the message counts against the window for as long as it is undelivered.
 bool holds_window(const message_facts& facts) {
   return facts.size < large_message_bytes && !facts.unhandled && !facts.deadline &&
-         !facts.cancellable;
+         !facts.cancellable && !facts.waits;
 }
 
 } // namespace
@@ -144,7 +144,9 @@ void model::event(stream_index stream_number, const endpoint_event& what,
     });
     const bool starved = what.cause.code() == errc::system_error;
     require(starved, "a failure was told twice, or for no reason: " + what.cause.message());
-    if (starved && failed != stream.messages.end()) {
+    // A small one means that the failure is another stream's, on an endpoint that two have become.
+    if (starved && failed != stream.messages.end() &&
+        messages_[*failed].facts.size >= large_message_bytes) {
       messages_[*failed].outcome = what.cause;
     }
   } else if (what.kind == event_kind::connected || what.kind == event_kind::resumed) {
@@ -157,8 +159,22 @@ void model::event(stream_index stream_number, const endpoint_event& what,
     require(static_cast<bool>(what.cause), "a session ended without a cause");
     stream.unconfirmed.push_back(what.unconfirmed);
     stream.bytes_in_flight = 0;
+    if (what.cause.code() != errc::closed && !stream.acknowledges) {
+      carry_over_awaited(stream);
+    }
     stream.must_refuse = stream.acknowledges;
     stream.closed = what.kind == event_kind::closed;
+  }
+}
+
+/// While its peer leaves, an endpoint that continues after a reset keeps these for the next
+/// session.
+void model::carry_over_awaited(const stream_record& stream) {
+  for (const auto message : stream.messages) {
+    if (auto& record = messages_[message];
+        record.facts.waits && !record.outcome && !record.session) {
+      record.generation = stream.unconfirmed.size();
+    }
   }
 }
 

@@ -24,6 +24,7 @@ struct message_facts {
   bool forbids_gap = false; ///< It was sent with reset_on_gap.
   std::optional<duration> deadline{};
   bool cancellable = false;
+  bool waits = false; ///< It was awaited, and so may wait for room, or for the next session.
 };
 
 /// What a host is promised, checked from what a host can see. It shares no code with the sessions.
@@ -104,6 +105,7 @@ private:
   [[nodiscard]] bool is_settled(const message_record& record) const;
   /// Whether it has failed by its own deadline or cancellation.
   [[nodiscard]] static bool is_given_up(const message_record& record, duration now);
+  void carry_over_awaited(const stream_record& stream);
   void check_generation(const stream_record& stream, std::size_t generation);
 
   bool lossless_;

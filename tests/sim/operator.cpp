@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "sim/awaiting.hpp"
+
 namespace weft::sim {
 namespace {
 
@@ -92,7 +94,10 @@ bool operator_host::start(std::size_t index, const pending<T>& operation, Use us
                 std::string{to_string(why.code())});
     books->completed(index, why);
   };
-  const auto started = operation.then(done);
+  // One that ends while it still waits for its credit has no entry, which the checker would miss.
+  const bool awaits = books_->at(index).peer.credits().transmit != 0 && world_->one_in(3);
+  world_->count(awaits ? "awaited operation" : "operation with a callback");
+  const auto started = awaits ? start_awaiting<T>(operation, done) : operation.then(done);
   books_->started(index, started ? error{} : started.error());
   return started.has_value();
 }

@@ -2,6 +2,7 @@
 #include "sim/failing_heap.hpp"
 
 #include <algorithm>
+#include <thread>
 
 #include "actors/runtime_core.hpp"
 #include "sim/host.hpp"
@@ -160,6 +161,17 @@ private:
     model_.require(done(), what);
   }
 
+  /// What this thread starts is written at once, since it turns every shard. What another starts
+  /// goes through the queue. Only one thread runs at a time, so a seed still gives one run.
+  void in_any_thread(const std::function<void()>& deed) {
+    if (world_.one_in(4)) {
+      world_.count("another thread");
+      std::thread{deed}.join();
+    } else {
+      deed();
+    }
+  }
+
   void act() {
     const auto index = world_.below(node_count);
     auto* service = nodes_.at(index).service.get();
@@ -172,11 +184,11 @@ private:
         start(index);
       }
     } else if (choice < 24) {
-      service->operations().act();
+      in_any_thread([&] { service->operations().act(); });
     } else if (choice < 56) {
-      service->send_some();
+      in_any_thread([&] { service->send_some(); });
     } else if (choice < 72) {
-      service->fidget();
+      in_any_thread([&] { service->fidget(); });
     } else if (choice < 74) {
       service->connect(world_.below(node_count), world_.one_in(2) ? "pair" : "");
     } else if (choice < 76) {

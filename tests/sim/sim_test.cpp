@@ -54,6 +54,7 @@ std::vector<std::string> required_happenings() {
   }
   add("", {"put: invalid_key", "get: invalid_key", "revoked grant", "revoked region"});
   add("", {"call: remote_error", "put with remote data", "inject"});
+  add("", {"awaited message", "awaited operation", "another thread"});
   add("no memory ", {"for a delivery", "in a session"});
   add("", {"refused with system_error", "call: system_error", "grant before the first link",
            "received from an earlier session"});
