@@ -102,8 +102,8 @@ void signal_completion(completion_signal& ended) noexcept;
 ///     auto reply = co_await peer.call(id, key);
 ///
 /// Leave its buffers alone until it completes; weft keeps one that is a temporary container.
-/// What a small send, put or call reads is copied as
-/// soon as the operation is accepted. A receive never waits for room: it says `would_block`.
+/// then() and submit() have copied what a small send, put or call reads when they return. A receive
+/// never waits for room: it says `would_block`.
 template <class T>
 class [[nodiscard]] pending {
 public:

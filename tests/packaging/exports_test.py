@@ -71,7 +71,7 @@ class Exports(unittest.TestCase):
 
     def test_the_exported_details_are_those_that_public_headers_declare(self) -> None:
         blocks = "".join(re.findall(r"^namespace detail \{(.*?)^\} $", HEADERS, re.M | re.S))
-        declared = re.findall(r"^\S.* (\w+)\([^{;]*\);", blocks, re.M)
+        declared = re.findall(r"^\S.* (\w+)\([^{;]*\)(?: noexcept)?;", blocks, re.M)
         exported = [each.scopes()[2] for each in self.exported if each.is_in("weft", "detail")]
         self.assertTrue(declared)
         self.assertCountEqual(exported, declared)
