@@ -232,7 +232,8 @@ std::uint64_t send_backlog::abort(const error& cause, const error& gate) {
     return !list.empty() && list.front().position.place <= end;
   };
   auto kept = std::exchange(for_next_session_, {});
-  if (gate) {
+  // One of those that were kept may be the message whose gap has ended the session.
+  if (gate || cause.code() == errc::timed_out || cause.code() == errc::cancelled) {
     waiting_.splice(waiting_.end(), kept);
   }
   while (is_old(waiting_)) {

@@ -115,9 +115,11 @@ void add_to_batch(queued_operation& batch, const submission& wanted, const packe
   batch.body.extend(frame_bytes(header.size));
 }
 
-/// Past the queue's limit, the payload stays where it is, since its owner is waiting anyway.
+/// Past the queue's limit, the payload stays where it is, since its owner is waiting anyway. An
+/// inject's buffer is promised back at once.
 void add_small(queued_operation& entry, operation& op, const submission& wanted, const packer& fill,
                bool may_copy) {
+  may_copy = may_copy || (wanted.options != nullptr && wanted.options->inject);
   const auto copied = may_copy ? wanted.payload_bytes : 0;
   auto* payload = copy_bytes(entry.body.prepare(wanted.envelope.size() + copied), wanted.envelope);
   if (may_copy) {
