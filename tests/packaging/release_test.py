@@ -40,7 +40,8 @@ class Install:
         return {"LD_LIBRARY_PATH": str(self.library.parent), **settings}
 
     def soname(self) -> str:
-        return re.findall(r"\(SONAME\).*\[(.*)\]", run("readelf", "-d", self.library, LC_ALL="C"))[0]
+        dynamic = run("readelf", "--dynamic", self.library, LC_ALL="C")
+        return re.findall(r"\(SONAME\).*\[(.*)\]", dynamic)[0]
 
     def symbols(self) -> set[str]:
         """But for weak ones, which are inline functions that the compiler happened to keep."""
