@@ -1,5 +1,6 @@
 #include <fcntl.h>
 #include <malloc.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include <cstdio>
@@ -174,21 +175,20 @@ BOOST_AUTO_TEST_CASE(exhausted_memlock, *alone) {
   const auto device = must(detail::device::open(detail::device_list{}.devices().front()));
   auto hoard = std::vector<detail::registration>{};
   const auto filler = pages{page};
-  const auto use_up_the_limit = [&] {
-    while (auto taken = device->register_memory(filler.bytes(), 0)) {
-      hoard.push_back(std::move(*taken));
-    }
-  };
-  use_up_the_limit();
+  while (auto taken = device->register_memory(filler.bytes(), 0)) {
+    hoard.push_back(std::move(*taken));
+  }
   hoard.resize(hoard.size() - 48);
   BOOST_TEST(!deliver(pair.to_server, checked_id, pattern({}, 3 * mib)));
   BOOST_TEST(pair.server.await_messages(1).bytes == 3 * mib);
   BOOST_TEST(pair.client.history() == "connected");
 
-  use_up_the_limit();
+  // Far below what is locked, so that a registration that ends late makes no room.
+  const auto used_up = rlimit{mib, mib};
+  BOOST_REQUIRE(setrlimit(RLIMIT_MEMLOCK, &used_up) == 0);
   const auto failure = deliver(pair.to_server, checked_id, pattern({0, 1}, mib));
   BOOST_TEST(failure.code() == errc::outcome_unknown);
-  BOOST_TEST(mentions(pair.client.await(event_kind::degraded).cause, "memlock limit of 4194304"));
+  BOOST_TEST(mentions(pair.client.await(event_kind::degraded).cause, "memlock limit of 1048576"));
 }
 
 BOOST_AUTO_TEST_CASE(no_privileges, *alone) {
