@@ -182,7 +182,9 @@ void ledger::check_failed_puts(std::size_t index) {
   const auto has_failed = [&](std::size_t put) { return failure_of(put) != errc::none; };
   // One that was given up on its way may have landed.
   const auto never_landed = [&](std::size_t put) {
-    return has_failed(put) && failure_of(put) != errc::outcome_unknown;
+    // While the peer leaves, an awaited operation waits for the next session, as a retry would.
+    const bool in_next_session = record.awaited && records_[put].session != record.session;
+    return has_failed(put) && failure_of(put) != errc::outcome_unknown && !in_next_session;
   };
   if (code == errc::put_failed) {
     check(depends && (std::ranges::any_of(record.puts_ahead, has_failed) ||

@@ -43,6 +43,7 @@ struct operation_record {
   std::shared_ptr<const endpoint> holder{}; ///< Of the grant that it uses.
   std::optional<time_point> deadline{};
   bool cancelled = false;
+  bool awaited = false;
   bool fenced = false;
 
   bool accepted = false;

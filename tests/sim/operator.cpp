@@ -96,6 +96,7 @@ bool operator_host::start(std::size_t index, const pending<T>& operation, Use us
   };
   // One that ends while it still waits for its credit has no entry, which the checker would miss.
   const bool awaits = books_->at(index).peer.credits().transmit != 0 && world_->one_in(3);
+  books_->at(index).awaited = awaits;
   world_->count(awaits ? "awaited operation" : "operation with a callback");
   const auto started = awaits ? start_awaiting<T>(operation, done) : operation.then(done);
   books_->started(index, started ? error{} : started.error());
