@@ -10,6 +10,7 @@
 #include <type_traits>
 #include <utility>
 
+#include <weft/message.hpp>
 #include <weft/region.hpp>
 
 namespace weft {
@@ -22,9 +23,6 @@ concept temporary_container =
     !std::is_lvalue_reference_v<Bytes> && !std::ranges::borrowed_range<Bytes> &&
     std::constructible_from<std::remove_cvref_t<Bytes>, Bytes> &&
     std::convertible_to<std::remove_cvref_t<Bytes>&, std::span<const std::byte>>;
-
-/// A shorter container is copied, so its owner can offer it again after `would_block`.
-inline constexpr std::size_t min_moved_bytes = std::size_t{64} << 10U;
 
 } // namespace detail
 
@@ -57,7 +55,8 @@ private:
 
   template <class Bytes>
   void take(Bytes&& whole) {
-    if (const auto seen = std::span<Byte>{whole}; seen.size() < detail::min_moved_bytes) {
+    // A small one is copied, so its owner can offer it again after `would_block`.
+    if (const auto seen = std::span<Byte>{whole}; seen.size() < large_message_bytes) {
       // NOLINTNEXTLINE(*-c-arrays)
       auto copy = std::make_shared_for_overwrite<std::byte[]>(seen.size());
       bytes = {copy.get(), std::ranges::copy(seen, copy.get()).out};

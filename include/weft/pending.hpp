@@ -83,13 +83,14 @@ struct completion_signal {
   std::atomic<std::uint32_t> state{0};
 };
 
-/// The same, and blocks until `done` has signalled `ended`.
+/// As start_patiently(), and blocks until `done` has signalled `ended`.
 [[nodiscard]] result<> start_and_wait(const order& wanted, any_callback& done,
                                       completion_signal& ended);
 
 /// `ended` may be gone as soon as this is called.
 void signal_completion(completion_signal& ended) noexcept;
 
+/// Programs built against the first release call this from their own wait().
 [[nodiscard]] result<> check_may_block(const order& wanted);
 
 } // namespace detail

@@ -42,6 +42,18 @@ struct restarting_server {
   endpoint peer = client.connect(where);
 };
 
+/// A grant for a connect that has no link yet, on a channel where the peer has opened a session.
+struct early_grant {
+  node owner;
+  node user;
+  endpoint to_owner = user.connect(owner.listen(), {.channel = "pair"});
+  endpoint accepted = owner.await(event_kind::connected).endpoint;
+  region pool = must(owner->allocate_region(64));
+  std::string where = vacant_address();
+  endpoint dialled = must(owner->connect(where, {.channel = "pair"}));
+  grant lent = must(pool.grant(dialled, 0, 8, rights::remote_write));
+};
+
 void kill_actor_of(const node& owner, std::size_t serial) {
   const auto path = "runtime/shard-0/endpoints/endpoint-" + std::to_string(serial);
   eventually([&] { return detail::runtime_core::of(*owner).node().tree.kill(path); });
@@ -129,16 +141,8 @@ BOOST_FIXTURE_TEST_CASE(what_an_earlier_session_left_takes_none_of_the_next_ones
   BOOST_TEST(landed == most);
 }
 
-BOOST_AUTO_TEST_CASE(a_grant_follows_a_connect_into_the_endpoint_that_it_merges_with) {
-  const auto owner = node{};
-  const auto user = node{};
-  const auto to_owner = user.connect(owner.listen(), {.channel = "pair"});
-  const auto accepted = owner.await(event_kind::connected).endpoint;
-  const auto pool = must(owner->allocate_region(64));
-  const auto where = vacant_address();
-
-  auto dialled = must(owner->connect(where, {.channel = "pair"}));
-  const auto lent = must(pool.grant(dialled, 0, 8, rights::remote_write));
+BOOST_FIXTURE_TEST_CASE(a_grant_follows_a_connect_into_the_endpoint_that_it_merges_with,
+                        early_grant) {
   std::ignore = user.listen(where);
   eventually([&] { return dialled == accepted; });
   dialled = {};
@@ -150,28 +154,22 @@ BOOST_AUTO_TEST_CASE(a_grant_follows_a_connect_into_the_endpoint_that_it_merges_
 
 BOOST_AUTO_TEST_CASE(an_access_waits_to_learn_whether_the_grants_connect_is_its_own_endpoint) {
   for (const bool pairs : {true, false}) {
-    const auto owner = node{};
-    const auto user = node{};
-    const auto to_owner = user.connect(owner.listen(), {.channel = "pair"});
-    const auto accepted = owner.await(event_kind::connected).endpoint;
-    const auto pool = must(owner->allocate_region(64));
-    const auto where = vacant_address();
-    const auto dialled = must(owner->connect(where, {.channel = "pair"}));
-    const auto lent = must(pool.grant(dialled, 0, 8, rights::remote_write));
+    const auto rig = early_grant{};
 
     auto outcome = std::promise<errc>{};
-    must(to_owner.put(pattern({3, 4}), lent.descriptor(), 0).then([&](const result<>& done) {
-      outcome.set_value(done ? errc::none : done.error().code());
-    }));
-    eventually([&] { return accepted.info().stalled; });
+    must(
+        rig.to_owner.put(pattern({3, 4}), rig.lent.descriptor(), 0).then([&](const result<>& done) {
+          outcome.set_value(done ? errc::none : done.error().code());
+        }));
+    eventually([&] { return rig.accepted.info().stalled; });
     if (pairs) {
-      std::ignore = user.listen(where);
+      std::ignore = rig.user.listen(rig.where);
     } else {
-      dialled.close(0s);
+      rig.dialled.close(0s);
     }
 
     BOOST_TEST((outcome.get_future().get() == (pairs ? errc::none : errc::access_denied)));
-    BOOST_TEST(matches(pool.bytes().first(8), {3, 4}) == pairs);
+    BOOST_TEST(matches(rig.pool.bytes().first(8), {3, 4}) == pairs);
   }
 }
 
