@@ -10,6 +10,7 @@
 #include <optional>
 #include <span>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 #include <sys/epoll.h>
@@ -36,6 +37,8 @@ extern weft::region_descriptor region;
 extern weft::gateway gateway;
 extern const weft::message_id id;
 extern const weft::message_id lookup;
+extern const weft::message_id data_id;
+extern const weft::message_id end_id;
 
 // The host's data.
 struct lookup_table {
@@ -58,7 +61,7 @@ extern prometheus::Exposer exposer;
 // The host's functions.
 void add_to_epoll(int descriptor);
 void forget(std::uint64_t cookie);
-void handle(const std::optional<weft::full_entry>& failure);
 void my_log(std::string_view level, std::string_view text);
+void store(weft::message_id id, std::span<const std::byte> bytes);
 
 } // namespace manual
