@@ -10,6 +10,7 @@ option(WEFT_BUILD_TESTS "Build the test suites" ${PROJECT_IS_TOP_LEVEL})
 option(WEFT_BUILD_FUZZERS "Build the libFuzzer targets; see the preset fuzz" OFF)
 option(WEFT_INSTALL "Build the shared library, and add the install rules" ${PROJECT_IS_TOP_LEVEL})
 option(WEFT_AMALGAMATE "Compile each layer as one unit: faster code, but slower rebuilds" ON)
+option(WEFT_CHECK_INVARIANTS "Assert weft's own invariants at run time, as the tests do" OFF)
 option(WEFT_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 set(WEFT_FIRST_CAF_TYPE_ID 3000 CACHE STRING "The first of the 128 type ids that weft takes in CAF 1.x")
 
@@ -43,7 +44,9 @@ add_subdirectory(base)
 add_subdirectory(metrics)
 add_subdirectory(memreg)
 add_subdirectory(transport)
+add_subdirectory(runtime)
 add_subdirectory(actors)
+add_subdirectory(api)
 
 include(WeftLibraries)
 

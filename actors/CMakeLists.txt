@@ -1,64 +1,16 @@
 weft_layer(actors
   acceptor_actor.cpp
-  api.cpp
-  caf_host.cpp
-  directory.cpp
-  domain_connections.cpp
-  domain_list.cpp
-  domain_ports.cpp
-  domain_state.cpp
-  event_loop.cpp
-  gateway.cpp
-  listener_set.cpp
-  logger.cpp
-  node_context.cpp
-  options_check.cpp
-  region.cpp
-  roster.cpp
-  runtime.cpp
-  runtime_core.cpp
-  status.cpp
-  status_client.cpp
-  admission/dial_window.cpp
-  admission/key_exchange_pacer.cpp
-  config/keys.cpp
-  config/sources.cpp
+  actor_tree.cpp
+  core/caf_system.cpp
   endpoint/accept_attempt.cpp
   endpoint/attempt.cpp
   endpoint/connector.cpp
-  endpoint/delivery.cpp
   endpoint/dial_attempt.cpp
-  endpoint/endpoint.cpp
   endpoint/endpoint_actor.cpp
-  endpoint/endpoint_ending.cpp
-  endpoint/endpoint_meter.cpp
-  endpoint/endpoint_reporting.cpp
-  endpoint/endpoint_state.cpp
-  endpoint/events.cpp
-  endpoint/link_driver.cpp
-  endpoint/message.cpp
-  endpoint/send_backlog.cpp
-  endpoint/submission_queue.cpp
-  nic/device_events.cpp
-  nic/nic_actor.cpp
-  nic/nic_pool.cpp
-  nic/port_set.cpp
-  operations/binding.cpp
-  operations/call_desk.cpp
-  operations/matcher.cpp
-  operations/orders.cpp
-  operations/region_access.cpp
-  operations/start.cpp
-  operations/submit.cpp
-  operations/target.cpp
-  queues/completion_queue.cpp
-  queues/counter_and_wait_set.cpp
-  queues/event_backlog.cpp
-  queues/inbox.cpp
-  queues/notifier_queues.cpp
-  queues/queue_actor.cpp
-  queues/waitable.cpp
+  gateway.cpp
+  monitor_actor.cpp
+  nic_actor.cpp
   supervision/supervisor.cpp
   supervision/tree.cpp)
-set_source_files_properties(caf_host.cpp gateway.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-target_link_libraries(weft_actors PUBLIC weft_transport PRIVATE CAF::core tomlplusplus::tomlplusplus)
+set_source_files_properties(core/caf_system.cpp gateway.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+target_link_libraries(weft_actors PUBLIC weft_runtime PRIVATE CAF::core)

@@ -3,9 +3,11 @@
 #include <array>
 #include <list>
 
-#include "actors/domain_state.hpp"
-#include "actors/status.hpp"
+#include "actors/supervision/tree.hpp"
+#include "runtime/connections/connections.hpp"
+#include "runtime/domain/domain_state.hpp"
 #include "transport/control_channel.hpp"
+#include "transport/protocol/status_pages.hpp"
 
 namespace weft::detail {
 namespace {
@@ -23,22 +25,22 @@ constexpr std::size_t max_inquiries = 8;
 
 class acceptor_actor final : public behaviour<acceptor_interface> {
 public:
-  acceptor_actor(actor_ref<acceptor_interface> self, node_context& node)
-      : self_{std::move(self)}, node_{&node}, counters_{node.shards.front().counters} {
-    node_->listeners.acceptor.hold(self_);
-    self_->send(listeners_changed{});
+  acceptor_actor(actor_ref<acceptor_interface> self, node_context& node,
+                 const supervision_tree& tree)
+      : self_{std::move(self)},
+        node_{&node},
+        tree_{&tree},
+        counters_{node.shards.front().counters} {
+    self_->send(listeners_changed{}); // This life has yet to watch any.
   }
 
-  ~acceptor_actor() override {
-    node_->listeners.acceptor.hold(nullptr);
-    counters_->handshakes.set(0);
-  }
+  ~acceptor_actor() override { counters_->handshakes.set(0); }
 
   void handle(listeners_changed& /*unused*/) override { watch_listeners(); }
 
 private:
-  struct door final : io_watcher {
-    door(acceptor_actor& parent, listener_set::entry listening)
+  struct watched_listener final : io_watcher {
+    watched_listener(acceptor_actor& parent, listener_set::entry listening)
         : owner{&parent},
           source{std::move(listening)},
           watch{parent.self_->loop().events(), source.socket->handle(), *this} {}
@@ -65,7 +67,7 @@ private:
              std::shared_ptr<domain_state> listening)
         : owner{&parent},
           target{std::move(listening)},
-          channel{std::move(connection), role::acceptor, target->proof().current()},
+          channel{std::move(connection), role::acceptor, target->credentials().current()},
           watch{parent.self_->loop().events(), channel.connection().handle(), *this},
           stepped_at{parent.self_->loop().now()},
           deadline{parent.self_->make_timer([this] {
@@ -101,13 +103,13 @@ private:
   }
 
   void watch_listeners() {
-    doors_.clear();
+    listeners_.clear();
     for (auto& listening : node_->listeners.entries()) {
-      doors_.emplace_back(*this, std::move(listening));
+      listeners_.emplace_back(*this, std::move(listening));
     }
   }
 
-  void accept_from(door& ready) {
+  void accept_from(watched_listener& ready) {
     // The first time only: after that, nobody may be waiting.
     const auto make_room = [&](int count) {
       return count == 0 && (drop_stalled(standing::silent, silent_grace_divisor) ||
@@ -227,14 +229,14 @@ private:
       return;
     }
     auto* hello = std::get_if<handshake::hello>(&**received);
-    const auto* wish = std::get_if<handshake::request>(&**received);
+    const auto* request = std::get_if<handshake::request>(&**received);
     auto step = result<>{};
     if (hello != nullptr && !arrival.peer) {
       // Answered even if the two do not match, so that the dialler can tell its user why.
       arrival.peer = std::move(*hello);
       step = arrival.channel.send(arrival.target->hello());
-    } else if (wish != nullptr && arrival.peer) {
-      return hand_over(arrival, *wish);
+    } else if (request != nullptr && arrival.peer) {
+      return hand_over(arrival, *request);
     } else if (std::holds_alternative<handshake::inquiry>(**received) && arrival.peer) {
       return send_status(arrival);
     } else {
@@ -245,13 +247,13 @@ private:
     }
   }
 
-  void hand_over(greeting& arrival, const handshake::request& wish) {
+  void hand_over(greeting& arrival, const handshake::request& request) {
     if (const auto match = check_compatible(arrival.target->hello(), *arrival.peer); !match) {
       return drop(arrival, match.error());
     }
     arrival.watch = {};
-    auto incoming = incoming_connection{std::move(arrival.channel), *arrival.peer, wish};
-    if (const auto admitted = arrival.target->admit(incoming); !admitted) {
+    auto incoming = incoming_connection{std::move(arrival.channel), *arrival.peer, request};
+    if (const auto admitted = admit(*arrival.target, incoming); !admitted) {
       node_->note_dropped(*counters_, incoming.channel.connection(), admitted.error());
     }
     forget(arrival);
@@ -267,7 +269,7 @@ private:
         arrival.channel.refuse(handshake::reason::full, max_inquiries);
         return drop(arrival, {errc::limit_reached, "eight others are asking for the status"});
       }
-      arrival.status = packed_status(*arrival.target);
+      arrival.status = pack_status(tree_->report(), arrival.target->peers());
       inquiries_ += arrival.status.empty() ? 0U : 1U;
     }
     auto page = handshake::page{
@@ -298,18 +300,21 @@ private:
 
   actor_ref<acceptor_interface> self_;
   node_context* node_;
+  const supervision_tree* tree_;
   shard_counters* counters_;
-  std::list<door> doors_;
+  std::list<watched_listener> listeners_;
   std::array<std::list<greeting>, 3> greetings_; ///< By standing, and then by stepped_at.
   std::size_t inquiries_ = 0;
   timer reopen_ = self_->make_timer([this] { watch_listeners(); });
+  mailbox_reader<mailbox<listeners_changed>> reader_{node_->listeners.acceptor, self_};
 };
 
 } // namespace
 
-behaviour_factory<acceptor_interface> acceptor_behaviour(node_context& node) {
-  return [&node](actor_ref<acceptor_interface> self) {
-    return std::make_unique<acceptor_actor>(std::move(self), node);
+behaviour_factory<acceptor_interface> acceptor_behaviour(node_context& node,
+                                                         const supervision_tree& tree) {
+  return [&node, &tree](actor_ref<acceptor_interface> self) {
+    return std::make_unique<acceptor_actor>(std::move(self), node, tree);
   };
 }
 

@@ -22,6 +22,12 @@ private:
   sigset_t before_{};
 };
 
+/// Names the calling thread in one instruction, where std::this_thread::get_id() is a call into
+/// libc. A later thread can get the same address.
+[[nodiscard]] inline const void* this_thread() noexcept {
+  return __builtin_thread_pointer();
+}
+
 /// Whether `count` more threads could start now. It is for libraries that hang or abort if one of
 /// theirs does not.
 [[nodiscard]] result<> check_room_for_threads(std::size_t count);

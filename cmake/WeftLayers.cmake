@@ -29,7 +29,7 @@ function(weft_layer name)
     # A message crosses a dozen files, and this lets the compiler inline across them.
     set_target_properties(weft_${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
     target_compile_options(weft_${name} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
-    if(name MATCHES "^(transport|actors)$")
+    if(name MATCHES "^(transport|runtime|api)$")
       target_compile_options(weft_${name} PRIVATE
         $<$<AND:$<CXX_COMPILER_ID:GNU>,$<CONFIG:Release>>:--param=max-inline-insns-auto=80>)
     endif()

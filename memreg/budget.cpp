@@ -31,15 +31,32 @@ std::shared_ptr<std::byte> memory_budget::allocate(std::size_t size, std::size_t
   const auto may_fail = fallible_section{};
   auto* memory = static_cast<std::byte*>(::operator new(size));
   const auto charge = size + kept_beside + overhead_bytes;
-  used_bytes_ += charge;
-  if (total_) {
-    total_->charge(charge);
+  take(charge);
+  return std::shared_ptr<std::byte>{memory, refund{shared_from_this(), charge}};
+}
+
+budget_charge memory_budget::charge(std::size_t size) {
+  auto made = budget_charge{};
+  made.budget_ = shared_from_this();
+  made.bytes_ = size + overhead_bytes;
+  take(made.bytes_);
+  return made;
+}
+
+budget_charge::~budget_charge() {
+  if (budget_) {
+    budget_->release(bytes_);
   }
-  auto owner = std::shared_ptr<std::byte>{memory, refund{shared_from_this(), charge}};
+}
+
+void memory_budget::take(std::size_t size) {
+  used_bytes_ += size;
+  if (total_) {
+    total_->charge(size);
+  }
   if (!waiting_) {
     stop_waiting(); // It has had its turn.
   }
-  return owner;
 }
 
 bool memory_budget::allocated(const std::shared_ptr<void>& memory) noexcept {
@@ -76,14 +93,14 @@ void memory_budget::stop_waiting() {
 }
 
 bool memory_budget::fits_own_limit_or_wait(std::size_t size, const std::function<void()>& wake) {
-  const auto fits = [&] { return size <= limit_bytes_ && used_bytes_ <= limit_bytes_ - size; };
-  if (fits()) {
+  if (fits_own_limit(size)) {
     return true;
   }
+
   const auto lock = std::scoped_lock{mutex_};
   wake_ = wake;
   awaited_ = true;
-  return fits();
+  return fits_own_limit(size);
 }
 
 void memory_budget::wake_when_empty(const std::function<void()>& wake) {

@@ -5,10 +5,34 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <new>
+#include <utility>
 
 #include "memreg/shared_budget.hpp"
 
 namespace weft::detail {
+
+class memory_budget;
+
+/// Bytes that count against a budget until this is destroyed, which any thread may do.
+class budget_charge {
+public:
+  budget_charge() noexcept = default;
+  budget_charge(budget_charge&& other) noexcept = default;
+  budget_charge& operator=(budget_charge&& other) noexcept {
+    auto taken = std::move(other);
+    budget_.swap(taken.budget_);
+    std::swap(bytes_, taken.bytes_);
+    return *this;
+  }
+  ~budget_charge();
+
+private:
+  friend class memory_budget;
+
+  std::shared_ptr<memory_budget> budget_;
+  std::size_t bytes_ = 0;
+};
 
 /// Counts the bytes that one receiver holds, and charges them to the runtime's `total` too, if it
 /// has one. Any thread may free them; all else is for the receiver's own thread.
@@ -22,6 +46,9 @@ public:
   /// what the caller keeps elsewhere. It does not check the limit. Throws std::bad_alloc.
   [[nodiscard]] std::shared_ptr<std::byte> allocate(std::size_t size, std::size_t kept_beside = 0);
 
+  /// The same for memory that the caller has already.
+  [[nodiscard]] budget_charge charge(std::size_t size);
+
   /// Whether `memory` came from allocate().
   [[nodiscard]] static bool allocated(const std::shared_ptr<void>& memory) noexcept;
 
@@ -32,6 +59,11 @@ public:
 
   /// Whether `size` could ever fit.
   [[nodiscard]] bool admits(std::size_t size) const noexcept;
+
+  /// Whether `size` may be allocated now, for one that will not wait.
+  [[nodiscard]] bool fits(std::size_t size) const noexcept {
+    return fits_own_limit(size) && (!total_ || total_->is_free_for(size));
+  }
 
   /// Whether `size` may be allocated now. If not, `wake` is called once when it is worth asking
   /// again, in the thread that makes the room. A later call replaces it.
@@ -57,9 +89,15 @@ public:
   void stop_waiting();
 
 private:
+  friend class budget_charge;
   struct refund;
 
+  [[nodiscard]] bool fits_own_limit(std::size_t size) const noexcept {
+    return size <= limit_bytes_ && used_bytes_ <= limit_bytes_ - size;
+  }
+
   [[nodiscard]] bool fits_own_limit_or_wait(std::size_t size, const std::function<void()>& wake);
+  void take(std::size_t size);
   void release(std::size_t size);
 
   std::size_t limit_bytes_;

@@ -72,11 +72,13 @@ private:
 
   /// Nobody watches from `low` to `high`. Unregisters that much of the stretch that holds `page`.
   void release(std::uintptr_t page, std::uintptr_t low, std::uintptr_t high) {
-    const auto home = registered_.find(page);
-    if (home == registered_.end() || (full() && home->lower() < low && high < home->upper())) {
+    const auto covering = registered_.find(page);
+    if (covering == registered_.end() ||
+        (full() && covering->lower() < low && high < covering->upper())) {
       return; // Cutting it in two would be one stretch too many. It goes with a neighbour.
     }
-    const auto idle = address_range{std::max(low, home->lower()), std::min(high, home->upper())};
+    const auto idle =
+        address_range{std::max(low, covering->lower()), std::min(high, covering->upper())};
     registered_ -= stretch{idle.begin, idle.end};
     kernel_->remove(idle);
     released_unsettled_ = kernel_->settled()

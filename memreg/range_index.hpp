@@ -29,9 +29,9 @@ public:
   }
 
   void erase(Node& node) noexcept {
-    auto& home = trees_[tree_of(node)];
-    home.erase(home.iterator_to(node));
-    occupied_ &= ~(std::uint64_t{home.empty()} << tree_of(node));
+    auto& tree = trees_[tree_of(node)];
+    tree.erase(tree.iterator_to(node));
+    occupied_ &= ~(std::uint64_t{tree.empty()} << tree_of(node));
   }
 
   /// Calls `visit` for each node that overlaps `query`, until it says true, and gives that node.

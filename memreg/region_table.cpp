@@ -137,11 +137,11 @@ bool region_table::does_atomics(std::uint64_t region, const pinner& device) {
 }
 
 result<> region_table::check_room() const {
-  if (permits_.size() >= setting_.limit) {
+  if (entries_.size() >= setting_.limit) {
     return fail(
         errc::limit_reached,
         fmt::format("the domain has {} regions and grants; close some, or raise max_regions",
-                    permits_.size()));
+                    entries_.size()));
   }
   return {};
 }
@@ -180,7 +180,7 @@ result<region_descriptor> region_table::add(std::shared_ptr<const region_memory>
         auto& placed = *(by_generation_[generation] = std::move(added));
         by_range_.insert(placed);
         ++setting_.counters->regions;
-        permits_[generation] = placed.whole;
+        entries_[generation] = placed.whole;
         return whole.named;
       });
 }
@@ -192,48 +192,51 @@ result<region_descriptor> region_table::add_grant(std::uint64_t region, mutable_
   if (found == by_generation_.end()) {
     return fail(errc::closed, "the region is closed");
   }
-  auto& home = *found->second;
+  auto& parent = *found->second;
   if (const auto allowed =
-          check_rights(access, home.whole->named.access).and_then([&] { return check_room(); });
+          check_rights(access, parent.whole->named.access).and_then([&] { return check_room(); });
       !allowed) {
     return failure{allowed.error()};
   }
-  if (may_write(access) && !home.is_writable()) {
+  if (may_write(access) && !parent.is_writable()) {
     return fail(errc::read_only_memory);
   }
-  const auto added = std::make_shared<permit>();
+  const auto added = std::make_shared<region_entry>();
   const bool basic = setting_.keys->mode() == key_mode::basic;
-  added->named = {setting_.incarnation, *home.key,
+  added->named = {setting_.incarnation, *parent.key,
                   ++last_generation_,   basic ? address_range::of(part).begin : 0,
                   part.size(),          access};
   added->bytes = part;
-  added->memory = home.whole->memory;
+  added->memory = parent.whole->memory;
   added->holder = holder;
   added->region = region;
-  home.grants.insert(added->named.generation);
-  permits_[added->named.generation] = added;
+  parent.grants.insert(added->named.generation);
+  entries_[added->named.generation] = added;
   return added->named;
 }
 
-void region_table::remove(std::uint64_t generation) {
+std::vector<std::uint64_t> region_table::remove(std::uint64_t generation) {
   // Unpinned, and given back to the host, outside the lock.
   auto removed = decltype(by_generation_)::node_type{};
   const auto lock = std::scoped_lock{mutex_};
-  const auto ended = permits_.extract(generation);
+  const auto ended = entries_.extract(generation);
   if (!ended) {
-    return;
+    return {};
   }
+  auto generations = std::vector{generation};
   ended.mapped()->revoked = true;
   if (ended.mapped()->region != generation) {
     by_generation_.at(ended.mapped()->region)->grants.erase(generation);
-    return;
+    return generations;
   }
   removed = by_generation_.extract(generation);
   for (const auto grant : removed.mapped()->grants) {
-    permits_.extract(grant).mapped()->revoked = true;
+    entries_.extract(grant).mapped()->revoked = true;
+    generations.push_back(grant);
   }
   by_range_.erase(*removed.mapped());
   --setting_.counters->regions;
+  return generations;
 }
 
 void region_table::close() {
@@ -250,26 +253,21 @@ void region_table::close() {
   }
 }
 
-result<permitted_range> region_table::resolve(const remote_range& named, rights needed,
-                                              const std::function<bool(std::uint64_t)>& is_peer) {
+std::shared_ptr<const region_entry> region_table::find(std::uint64_t generation) {
   const auto lock = std::scoped_lock{mutex_};
-  const auto found = permits_.find(named.generation);
-  if (named.incarnation != setting_.incarnation || found == permits_.end() ||
-      found->second->named.key != named.key) {
-    return fail(errc::invalid_key);
-  }
-  if (const auto& only = found->second->holder; only && !is_peer(*only)) {
+  const auto found = entries_.find(generation);
+  return found != entries_.end() ? found->second : nullptr;
+}
+
+result<mutable_bytes> region_entry::resolve(const remote_range& range, rights needed) const {
+  if (!includes(named.access, needed)) {
     return fail(errc::access_denied);
   }
-  const auto& held = found->second->named;
-  if (!includes(held.access, needed)) {
-    return fail(errc::access_denied);
-  }
-  const auto offset = named.address - held.address; // Huge if it is below the start.
-  if (offset > held.length || named.length > held.length - offset) {
+  const auto offset = range.address - named.address; // Huge if it is below the start.
+  if (offset > named.length || range.length > named.length - offset) {
     return fail(errc::out_of_bounds);
   }
-  return permitted_range{found->second->bytes.subspan(offset, named.length), found->second};
+  return bytes.subspan(offset, range.length);
 }
 
 lease region_table::find_pin(const pinner& device, const_bytes bytes, bool to_receive) {
@@ -288,7 +286,7 @@ lease region_table::find_pin(const pinner& device, const_bytes bytes, bool to_re
   return pinned == found->pins.end() ? nullptr : pinned->second;
 }
 
-std::shared_ptr<const permit> region_table::find_mappable(const_bytes bytes) {
+std::shared_ptr<const region_entry> region_table::find_mappable(const_bytes bytes) {
   const auto wanted = address_range::of(bytes);
   const auto lock = std::scoped_lock{mutex_};
   const auto* found = by_range_.find({wanted.begin, wanted.begin + 1}, [&](const entry& each) {

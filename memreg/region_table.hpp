@@ -27,18 +27,20 @@ struct region_memory {
 };
 
 /// A region or a grant, as peers may use it.
-struct permit {
+struct region_entry {
+  /// The bytes that a peer means by `range`, if it has the `needed` rights to them.
+  [[nodiscard]] result<mutable_bytes> resolve(const remote_range& range, rights needed) const;
+
+  /// Whether `range` names this one, and it is still in force.
+  [[nodiscard]] bool is_named_by(const remote_range& range) const noexcept {
+    return range.incarnation == named.incarnation && range.key == named.key && !revoked;
+  }
   region_descriptor named{};
   mutable_bytes bytes{};
   std::shared_ptr<const region_memory> memory{};
   std::optional<std::uint64_t> holder{}; ///< Of a grant: its endpoint's serial.
   std::uint64_t region = 0;              ///< The generation of its region.
   std::atomic<bool> revoked{false};
-};
-
-struct permitted_range {
-  mutable_bytes bytes;
-  std::shared_ptr<const permit> basis;
 };
 
 /// A domain's regions: by descriptor for peers, and by address for transfers. Any thread.
@@ -73,23 +75,21 @@ public:
   /// about is, for as long as it is there.
   [[nodiscard]] bool does_atomics(std::uint64_t region, const pinner& device);
 
-  /// Removes a grant, or a region with its grants.
-  void remove(std::uint64_t generation);
+  /// Removes a grant, or a region with its grants. Gives the generations of those.
+  std::vector<std::uint64_t> remove(std::uint64_t generation);
 
   /// Removes every region, lets go of the devices and refuses more.
   void close();
 
-  /// The bytes that a peer means, if it has the `needed` rights to them. `is_peer` is asked about
-  /// the holder of a grant.
-  [[nodiscard]] result<permitted_range> resolve(const remote_range& named, rights needed,
-                                                const std::function<bool(std::uint64_t)>& is_peer);
+  /// Null if there is none. Shards ask through a region_cache.
+  [[nodiscard]] std::shared_ptr<const region_entry> find(std::uint64_t generation);
 
   /// The pin of a region that holds `bytes`, or null. Only that of writable memory counts, since
   /// the kernel allows no window on any other.
   [[nodiscard]] lease find_pin(const pinner& device, const_bytes bytes, bool to_receive);
 
   /// A region that holds `bytes` and that a peer may map, or null.
-  [[nodiscard]] std::shared_ptr<const permit> find_mappable(const_bytes bytes);
+  [[nodiscard]] std::shared_ptr<const region_entry> find_mappable(const_bytes bytes);
 
 private:
   using device_pin = std::pair<const pinner*, lease>;
@@ -98,7 +98,7 @@ private:
     /// Asked only when it matters, since finding out may dirty the pages.
     [[nodiscard]] bool is_writable();
 
-    std::shared_ptr<permit> whole = std::make_shared<permit>();
+    std::shared_ptr<region_entry> whole = std::make_shared<region_entry>();
     std::set<std::uint64_t> grants;
     std::shared_ptr<void> domain_use;
     std::optional<bool> writable; ///< The mapping is, and so its pins are. Known if it has any.
@@ -119,7 +119,7 @@ private:
   std::uint64_t last_generation_ = setting_.first_generation;
   bool closed_ = false;
   std::unordered_map<std::uint64_t, std::unique_ptr<entry>> by_generation_;
-  std::unordered_map<std::uint64_t, std::shared_ptr<permit>> permits_; ///< By generation.
+  std::unordered_map<std::uint64_t, std::shared_ptr<region_entry>> entries_; ///< By generation.
   range_index<entry> by_range_;
 };
 

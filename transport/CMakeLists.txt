@@ -4,24 +4,30 @@ weft_layer(transport
   datagram_link.cpp
   epoll_reactor.cpp
   stream_codec.cpp
-  system_environment.cpp
+  protocol/accept_handshake.cpp
   protocol/bulk_in.cpp
   protocol/bulk_out.cpp
   protocol/connection_table.cpp
   protocol/datagram_stream.cpp
+  protocol/deferred_in.cpp
+  protocol/dial_handshake.cpp
   protocol/frame_log.cpp
   protocol/handshake.cpp
   protocol/inbound.cpp
   protocol/outbound.cpp
   protocol/requests.cpp
   protocol/session.cpp
+  protocol/session_lifecycle.cpp
+  protocol/shared_connection_table.cpp
+  protocol/status_pages.cpp
   protocol/stream_decoder.cpp
   protocol/stream_encoder.cpp
-  shm/borrower.cpp
-  shm/lender.cpp
+  shm/bulk_receiver.cpp
+  shm/bulk_sender.cpp
   shm/rendezvous.cpp
   shm/shm_link.cpp
   shm/shm_port.cpp
+  system/system_environment.cpp
   tcp/resolver.cpp
   tcp/socket_network.cpp
   tcp/stream_port.cpp
@@ -33,17 +39,17 @@ weft_layer(transport
   verbs/completions.cpp
   verbs/device.cpp
   verbs/device_set.cpp
-  verbs/direct_access.cpp
+  verbs/rma_offload.cpp
   verbs/key_lender.cpp
   verbs/packet_lane.cpp
-  verbs/piece_exposer.cpp
-  verbs/piece_reader.cpp
+  verbs/rendezvous_source.cpp
+  verbs/rendezvous_reader.cpp
   verbs/queue_group.cpp
   verbs/queue_pair.cpp
   verbs/rdma_address.cpp
   verbs/route.cpp
-  verbs/sealed_link.cpp
-  verbs/ud_mailbox.cpp
+  verbs/encrypted_link.cpp
+  verbs/ud_channel.cpp
   verbs/ud_nic.cpp
   verbs/ud_queue.cpp
   verbs/verbs_link.cpp

@@ -62,20 +62,20 @@ result<> control_channel::write_records() {
 }
 
 result<> control_channel::begin_tls() {
-  return tls_ ? result<>{} : tls_session::begin(proof_, side_, resuming_).map([&](auto made) {
+  return tls_ ? result<>{} : tls_session::begin(credentials_, side_, resuming_).map([&](auto made) {
     tls_ = std::move(made);
   });
 }
 
 result<> control_channel::send(const handshake::message& value) {
   auto bytes = handshake::encode(value);
-  if (!proof_) {
+  if (!credentials_) {
     return write(bytes_in(bytes));
   }
   return begin_tls()
       .and_then([&] {
         if (tls_->established()) {
-          return tls_->seal(bytes_in(bytes));
+          return tls_->encrypt(bytes_in(bytes));
         }
         held_ = std::move(bytes);
         return result<>{};
@@ -90,7 +90,7 @@ void control_channel::refuse(handshake::reason why, std::uint64_t hint) {
 result<bool> control_channel::read_unit() {
   while (true) {
     const auto wanted =
-        proof_ ? expected_record_bytes(partial_) : handshake::expected_bytes(partial_);
+        credentials_ ? expected_record_bytes(partial_) : handshake::expected_bytes(partial_);
     if (!wanted) {
       if (wanted.error().code() == errc::authentication_failed && side_ == role::acceptor) {
         // One side speaks TLS and the other does not. Either kind of dialler understands this.
@@ -121,7 +121,7 @@ result<std::string> control_channel::open_record(const std::string& record) {
       tls_->open(input, std::as_writable_bytes(std::span{plain})).and_then([&](std::size_t size) {
         plain.resize(size);
         return tls_->established() && !held_.empty()
-                   ? tls_->seal(bytes_in(std::exchange(held_, {})))
+                   ? tls_->encrypt(bytes_in(std::exchange(held_, {})))
                    : result<>{};
       });
   auto answered = write_records(); // After a failure too: the alert tells the peer why.
@@ -135,7 +135,7 @@ result<std::optional<handshake::message>> control_channel::receive() {
   }
   ++units_taken_;
   auto unit = result<std::string>{std::exchange(partial_, {})};
-  if (proof_) {
+  if (credentials_) {
     unit = begin_tls().and_then([&] { return open_record(*unit); });
   }
   if (!unit || unit->empty()) { // One record a call. The connection stays readable for the next.

@@ -6,7 +6,7 @@
 
 #include "transport/network.hpp"
 #include "transport/protocol/handshake.hpp"
-#include "transport/role.hpp"
+#include "transport/protocol/role.hpp"
 
 namespace weft::detail {
 
@@ -18,10 +18,10 @@ class tls_session;
 /// on as a link.
 class control_channel {
 public:
-  /// `proof` is null in a domain that does not authenticate.
+  /// `own_credentials` is null in a domain that does not authenticate.
   control_channel(std::unique_ptr<stream> connection, role side,
-                  std::shared_ptr<const credentials> proof) noexcept
-      : connection_{std::move(connection)}, side_{side}, proof_{std::move(proof)} {}
+                  std::shared_ptr<const credentials> own_credentials) noexcept
+      : connection_{std::move(connection)}, side_{side}, credentials_{std::move(own_credentials)} {}
 
   [[nodiscard]] stream& connection() const noexcept { return *connection_; }
   [[nodiscard]] std::unique_ptr<stream> release() noexcept { return std::move(connection_); }
@@ -29,7 +29,7 @@ public:
   [[nodiscard]] const std::shared_ptr<tls_session>& security() const noexcept { return tls_; }
 
   /// Whether its next step is the key exchange, which takes milliseconds of the processor.
-  [[nodiscard]] bool needs_key_exchange() const noexcept { return proof_ && !tls_; }
+  [[nodiscard]] bool needs_key_exchange() const noexcept { return credentials_ && !tls_; }
 
   [[nodiscard]] bool is_authenticated() const noexcept;
 
@@ -63,7 +63,7 @@ private:
 
   std::unique_ptr<stream> connection_;
   role side_;
-  std::shared_ptr<const credentials> proof_;
+  std::shared_ptr<const credentials> credentials_;
   std::shared_ptr<tls_session> tls_; ///< Made late, so that a silent stranger costs none.
   std::string partial_;
   std::string held_; ///< The dialler's first message, until TLS is established.

@@ -1,6 +1,6 @@
 #include "transport/datagram_link.hpp"
 
-#include "transport/lifeline.hpp"
+#include "transport/liveness_socket.hpp"
 #include "transport/protocol/wire.hpp"
 #include "transport/stream_codec.hpp"
 
@@ -16,37 +16,40 @@ constexpr auto probe_interval = std::chrono::milliseconds{50};
 /// Frames, chunks included, as a reliable stream of datagrams. Its NIC's actor polls for it.
 class datagram_link final : public link {
 public:
-  datagram_link(std::unique_ptr<mailbox> box, datagram_stream begun, std::vector<std::byte> early,
-                std::unique_ptr<stream> connection, const link_context& context)
+  datagram_link(std::unique_ptr<datagram_channel> channel, datagram_stream begun,
+                std::vector<std::byte> early, std::unique_ptr<stream> connection,
+                const link_context& context)
       : session_{&context.carried},
         clock_{&context.watcher},
-        box_{std::move(box)},
-        lifeline_{std::move(connection), context},
+        channel_{std::move(channel)},
+        liveness_socket_{std::move(connection), context},
         stream_{std::move(begun)},
         early_{std::move(early)},
-        codec_{context.carried, datagram_chunk_bytes, context.sealing} {
-    box_->report_to(clock_);
+        codec_{context.carried, datagram_chunk_bytes, context.tls} {
+    channel_->report_to(clock_);
     clock_->wake_by(clock_->now());
   }
 
-  [[nodiscard]] std::size_t batch_bytes() const noexcept override { return 4 * box_->max_bytes(); }
+  [[nodiscard]] std::size_t batch_bytes() const noexcept override {
+    return 4 * channel_->max_bytes();
+  }
   [[nodiscard]] bool drained() const noexcept override {
     return stream_.idle() && !codec_.backed_up();
   }
 
   void on_ready() override {
     auto alive = early_.empty() || deliver(std::exchange(early_, {}));
-    for (auto next = box_->receive(); alive && next; next = box_->receive()) {
+    for (auto next = channel_->receive(); alive && next; next = channel_->receive()) {
       alive = take(load<datagram_header>(next->data()), next->subspan(sizeof(datagram_header)));
     }
     stream_.handle_time(clock_->now());
-    if (lifeline_.fault()) {
-      session_->break_link(lifeline_.fault());
+    if (liveness_socket_.fault()) {
+      session_->break_link(liveness_socket_.fault());
     }
   }
 
   void flush() override {
-    while (box_->can_send()) {
+    while (channel_->can_send()) {
       auto next = stream_.poll_segment(clock_->now());
       if (!next && write_segment()) {
         continue;
@@ -56,17 +59,17 @@ public:
         break;
       }
       session_->counters().retransmitted_datagrams.add(next->again ? 1 : 0);
-      box_->send(next->header, next->payload);
+      channel_->send(next->header, next->payload);
     }
     clock_->wake_by(stream_.deadline());
-    if (const auto posted = box_->post(); !posted) {
+    if (const auto posted = channel_->post(); !posted) {
       session_->break_link(posted.error());
     }
   }
 
   void halt() noexcept override {
-    lifeline_.halt();
-    box_->report_to(nullptr);
+    liveness_socket_.halt();
+    channel_->report_to(nullptr);
   }
 
   void trim() override {
@@ -88,7 +91,7 @@ private:
     if (header.what == datagram_type::probe) {
       return true; // A repeat.
     }
-    if (header.size != payload.size() || (header.size % 8 != 0 && !codec_.is_sealed()) ||
+    if (header.size != payload.size() || (header.size % 8 != 0 && !codec_.is_encrypted()) ||
         !stream_.handle_acknowledgement(header, clock_->now())) {
       return session_->violation("a datagram of the wrong size, or about one that was never sent");
     }
@@ -106,8 +109,8 @@ private:
 
   session* session_;
   waker* clock_;
-  std::unique_ptr<mailbox> box_;
-  lifeline lifeline_;
+  std::unique_ptr<datagram_channel> channel_;
+  liveness_socket liveness_socket_;
   datagram_stream stream_;
   std::vector<std::byte> early_; ///< The first segment, if it came before the commit.
   stream_codec codec_;
@@ -115,9 +118,9 @@ private:
 
 struct datagram_description {
   secret token{};
-  std::string mailbox{};
+  std::string channel{};
 
-  void fields(auto& archive) { archive(token, mailbox); }
+  void fields(auto& archive) { archive(token, channel); }
 };
 
 /// An oversize datagram vanishes without an error, so the link is ready when a full one has gone to
@@ -125,56 +128,61 @@ struct datagram_description {
 /// only with its receiver's token.
 class datagram_setup final : public link_setup {
 public:
-  datagram_setup(std::unique_ptr<mailbox> box, const link_request& request) noexcept
-      : box_{std::move(box)}, side_{request.side}, token_{request.token}, sealed_{request.sealed} {}
+  datagram_setup(std::unique_ptr<datagram_channel> channel, const link_request& request) noexcept
+      : channel_{std::move(channel)},
+        side_{request.side},
+        token_{request.token},
+        encrypted_{request.encrypted} {}
 
   [[nodiscard]] std::string describe() const override {
-    return pack(datagram_description{token_, box_->describe()});
+    return pack(datagram_description{token_, channel_->describe()});
   }
 
   result<> join(std::string_view description) override {
     const auto peer = unpack<datagram_description>(description);
     if (!peer) {
-      return fail(errc::protocol_error, "the peer's description of its mailbox is cut short");
+      return fail(errc::protocol_error, "the peer's description of its channel is cut short");
     }
     peer_token_ = peer->token;
-    return box_->join(peer->mailbox).map([&] {
-      stream_.emplace(box_->max_bytes() - sizeof(datagram_header));
+    return channel_->join(peer->channel).map([&] {
+      stream_.emplace(channel_->max_bytes() - sizeof(datagram_header));
     });
   }
 
   void attend(waker& owner) override {
     clock_ = &owner;
-    box_->report_to(clock_);
+    channel_->report_to(clock_);
   }
 
   result<bool> advance() override {
     auto echo_due = false;
-    while (const auto next = box_->receive()) {
+    while (const auto next = channel_->receive()) {
       const auto header = load<datagram_header>(next->data());
       const auto payload = next->subspan(sizeof header);
-      if (header.what == datagram_type::probe && next->size() == box_->max_bytes() &&
+      if (header.what == datagram_type::probe && next->size() == channel_->max_bytes() &&
           same_secret(load<secret>(payload.data()), token_)) {
         probed_ = echo_due = true;
       } else if (header.what == datagram_type::segment && probed_ && early_.empty() &&
-                 (sealed_ || payload.size() % 8 == 0) && stream_->handle_segment(header, payload)) {
+                 (encrypted_ || payload.size() % 8 == 0) &&
+                 stream_->handle_segment(header, payload)) {
         early_.assign(payload.begin(), payload.end());
       }
     }
     if (side_ == role::dialler && probed_) {
       return true;
     }
-    if ((side_ == role::dialler ? clock_->now() >= probe_due_ : echo_due) && box_->can_send()) {
-      auto filler = std::vector<std::byte>(box_->max_bytes() - sizeof(datagram_header));
+    if ((side_ == role::dialler ? clock_->now() >= probe_due_ : echo_due) && channel_->can_send()) {
+      auto filler = std::vector<std::byte>(channel_->max_bytes() - sizeof(datagram_header));
       store(filler.data(), peer_token_);
-      box_->send({.what = datagram_type::probe, .size = static_cast<std::uint32_t>(filler.size())},
-                 filler);
+      channel_->send(
+          {.what = datagram_type::probe, .size = static_cast<std::uint32_t>(filler.size())},
+          filler);
       probe_due_ = clock_->now() + probe_interval;
     }
     if (side_ == role::dialler && probe_due_ > clock_->now()) {
       clock_->wake_by(probe_due_);
     }
-    return box_->post().map([] { return false; });
+    return channel_->post().map([] { return false; });
   }
 
   result<mapping> commit(std::string_view /*chosen*/) override {
@@ -185,16 +193,16 @@ public:
 
   std::unique_ptr<link> start(std::unique_ptr<stream> connection,
                               const link_context& context) override {
-    return std::make_unique<datagram_link>(std::move(box_), std::move(*stream_), std::move(early_),
-                                           std::move(connection), context);
+    return std::make_unique<datagram_link>(std::move(channel_), std::move(*stream_),
+                                           std::move(early_), std::move(connection), context);
   }
 
 private:
-  std::unique_ptr<mailbox> box_;
+  std::unique_ptr<datagram_channel> channel_;
   role side_;
   secret token_;
   secret peer_token_{};
-  bool sealed_;
+  bool encrypted_;
   waker* clock_ = nullptr;
   time_point probe_due_{};
   bool probed_ = false;
@@ -204,9 +212,9 @@ private:
 
 } // namespace
 
-std::unique_ptr<link_setup> make_datagram_setup(std::unique_ptr<mailbox> box,
+std::unique_ptr<link_setup> make_datagram_setup(std::unique_ptr<datagram_channel> channel,
                                                 const link_request& request) {
-  return std::make_unique<datagram_setup>(std::move(box), request);
+  return std::make_unique<datagram_setup>(std::move(channel), request);
 }
 
 } // namespace weft::detail

@@ -6,7 +6,7 @@
 namespace weft::detail {
 
 /// One link's share of a NIC that sends datagrams to many peers. Shard thread only.
-class mailbox : public interface {
+class datagram_channel : public interface {
 public:
   [[nodiscard]] virtual std::string describe() const = 0;
   [[nodiscard]] virtual result<> join(std::string_view description) = 0;
@@ -19,7 +19,7 @@ public:
 
   [[nodiscard]] virtual bool can_send() = 0;
 
-  /// Fills in the peer's mailbox. The datagram may be held until post().
+  /// Fills in the peer's channel. The datagram may be held until post().
   virtual void send(datagram_header header, const_bytes payload) = 0;
   [[nodiscard]] virtual result<> post() = 0;
 
@@ -27,8 +27,8 @@ public:
   [[nodiscard]] virtual std::optional<const_bytes> receive() = 0;
 };
 
-/// The set-up of a link that makes a reliable stream of a mailbox's datagrams.
-[[nodiscard]] std::unique_ptr<link_setup> make_datagram_setup(std::unique_ptr<mailbox> box,
-                                                              const link_request& request);
+/// The set-up of a link that makes a reliable stream of a channel's datagrams.
+[[nodiscard]] std::unique_ptr<link_setup> make_datagram_setup(
+    std::unique_ptr<datagram_channel> channel, const link_request& request);
 
 } // namespace weft::detail

@@ -10,7 +10,7 @@
 #include "base/secret.hpp"
 #include "memreg/mapping.hpp"
 #include "transport/network.hpp"
-#include "transport/role.hpp"
+#include "transport/protocol/role.hpp"
 
 namespace weft::detail {
 
@@ -55,6 +55,10 @@ public:
   /// Input is likely. True if the shard should poll() from now until arm(), and need not be woken.
   [[nodiscard]] virtual bool begin_polling() { return false; }
 
+  /// After a begin_polling() that said true. Another thread sleeps in the reactor, and input should
+  /// not wake it until arm().
+  virtual void leave_reactor() {}
+
   /// Whether what was flushed would still reach the peer if the link were destroyed now.
   [[nodiscard]] virtual bool drained() const noexcept = 0;
 
@@ -81,7 +85,7 @@ struct link_context {
   reactor& events;
   waker& watcher;
   duration link_timeout;
-  std::shared_ptr<tls_session> sealing{}; ///< Set if the link is to be encrypted.
+  std::shared_ptr<tls_session> tls{}; ///< Set if the link is to be encrypted.
 };
 
 /// One side's half of a link that is being agreed on. Destroying it undoes all that it did.
@@ -127,8 +131,8 @@ struct link_request {
   role side = role::dialler;
   address local{}; ///< The source address of the route to the peer.
   std::size_t window_bytes = 0;
-  secret token{};      ///< Told to the peer in the handshake, which shows it to attach this link.
-  bool sealed = false; ///< The link will have link_context::sealing.
+  secret token{}; ///< Told to the peer in the handshake, which shows it to attach this link.
+  bool encrypted = false;       ///< The link will have link_context::tls.
   std::shared_ptr<void> loan{}; ///< A rail holds it for as long as it is part of its link.
 };
 

@@ -7,11 +7,11 @@ constexpr std::size_t record_bytes = tls_session::max_record_bytes;
 
 } // namespace
 
-std::span<const const_bytes> stream_codec::sealed_pending() {
+std::span<const const_bytes> stream_codec::encrypted_pending() {
   // A batch is a round, or of a long one what a chunk would be.
-  for (auto more = sealing_->output().empty(); more;) {
+  for (auto more = tls_->output().empty(); more;) {
     const auto parts = encoder_.pending();
-    const auto taken = parts.empty() ? 0 : seal_start_of(parts);
+    const auto taken = parts.empty() ? 0 : encrypt_start_of(parts);
     if (!taken) {
       session_->break_link(taken.error());
       return {};
@@ -19,14 +19,13 @@ std::span<const const_bytes> stream_codec::sealed_pending() {
     if (*taken != 0) {
       consume_plain(*taken);
     }
-    more =
-        encoder_.backed_up() && sealing_->output().size() < max_sealed_chunk_bytes + record_bytes;
+    more = encoder_.backed_up() && tls_->output().size() < max_encrypted_chunk_bytes + record_bytes;
   }
-  sealed_ = sealing_->output();
-  return {&sealed_, sealed_.empty() ? 0U : 1U};
+  encrypted_ = tls_->output();
+  return {&encrypted_, encrypted_.empty() ? 0U : 1U};
 }
 
-result<std::size_t> stream_codec::seal_start_of(std::span<const const_bytes> parts) {
+result<std::size_t> stream_codec::encrypt_start_of(std::span<const const_bytes> parts) {
   std::array<std::byte, record_bytes>
       gathered; // NOLINT(*-member-init): only what is filled is read.
   auto plain = parts.front().first(std::min(parts.front().size(), record_bytes));
@@ -39,15 +38,15 @@ result<std::size_t> stream_codec::seal_start_of(std::span<const const_bytes> par
     }
     plain = std::span{gathered}.first(size);
   }
-  return sealing_->seal(plain).map([&] { return plain.size(); });
+  return tls_->encrypt(plain).map([&] { return plain.size(); });
 }
 
-bool stream_codec::feed_sealed(const_bytes input) {
+bool stream_codec::feed_encrypted(const_bytes input) {
   alignas(8) std::array<std::byte, record_bytes + 8> opened; // NOLINT(*-member-init): as above.
   for (auto first = true; session_->linked(); first = false) {
     const auto direct = decoder_.direct_target();
     const auto target = direct.empty() ? std::span{opened}.subspan(decoder_.alignment()) : direct;
-    const auto size = sealing_->open(input, target);
+    const auto size = tls_->open(input, target);
     if (!size) {
       return session_->break_link(size.error());
     }
@@ -66,8 +65,8 @@ bool stream_codec::feed_sealed(const_bytes input) {
 
 void stream_codec::trim() {
   decoder_.trim();
-  if (sealing_) {
-    sealing_->trim();
+  if (tls_) {
+    tls_->trim();
   }
 }
 

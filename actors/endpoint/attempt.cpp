@@ -1,12 +1,9 @@
 #include "actors/endpoint/attempt.hpp"
 
-#include "actors/endpoint/endpoint_state.hpp"
-
 namespace weft::detail {
 
-attempt::attempt(attempt_context context)
-    : context_{std::move(context)}, id_{state().next_attempt()} {
-  allow(state().node().options.handshake_timeout);
+attempt::attempt(attempt_context context) : context_{std::move(context)}, id_{++state().attempts} {
+  allow(options().handshake_timeout);
 }
 
 attempt::~attempt() {
@@ -14,36 +11,40 @@ attempt::~attempt() {
   drop_setup();
 }
 
-void attempt::note_wishes(const handshake::hello& peer) {
-  encrypted_ = peer.encrypted | state().home().hello().encrypted;
+void attempt::note_encryption(const handshake::hello& peer) {
+  encrypted_ = peer.encrypted | endpoint().domain().hello().encrypted;
 }
 
-bool attempt::is_sealed() const noexcept {
+bool attempt::is_encrypted() const noexcept {
   return channel_->security() && kind_ != transport::shm &&
          (encrypted_ & handshake::bit_of(kind_)) != 0;
 }
 
 void attempt::allow(duration time) {
-  context_.deadline.set(after(state().loop().now(), time));
+  context_.deadline.set(after(endpoint().loop().now(), time));
 }
 
-void attempt::give_up(error why, setback::action next) {
-  if (!over()) {
-    outcome_ = setback{std::move(why), next};
+void attempt::give_up(handshake_failure failure) {
+  if (over()) {
+    return;
   }
+  if (failure.tell_peer) {
+    channel_->refuse(*failure.tell_peer);
+  }
+  outcome_ = std::move(failure);
 }
 
 void attempt::on_deadline() {
-  give_up({errc::timed_out, "the handshake did not finish in time"});
+  give_up({{errc::timed_out, "the handshake did not finish in time"}});
 }
 
 void attempt::watch_channel() {
-  channel_watch_ = {state().loop().events(), channel_->connection().handle(), context_.watcher};
+  channel_watch_ = {endpoint().loop().events(), channel_->connection().handle(), context_.watcher};
 }
 
 bool attempt::send(const handshake::message& message) {
   if (const auto sent = channel_->send(message); !sent) {
-    give_up(is_exhaustion(sent.error()) ? sent.error() : because(errc::link_lost, sent.error()));
+    give_up({is_exhaustion(sent.error()) ? sent.error() : because(errc::link_lost, sent.error())});
   }
   return !over();
 }
@@ -58,28 +59,32 @@ void attempt::on_ready() {
   // One message a call, so that a peer cannot keep the shard here.
   auto received = channel_->receive();
   if (!received) {
-    give_up(received.error());
+    give_up({received.error()});
   } else if (auto& message = *received) {
     handle(*message);
   }
 }
 
-void attempt::order_link(transport kind, role side) {
+void attempt::request_link(transport kind, role side) {
   drop_setup();
   kind_ = kind;
   const auto local = channel_->connection().local();
-  const auto found = state().nics().find(state().home(), state().shard(), kind, local);
+  const auto found = state().nics.find(endpoint().domain(), endpoint().shard().index, kind, local);
   if (!found) {
     handle_opened(failure{found.error()});
     return;
   }
   rdma_tried_ = rdma_tried_ || kind == transport::verbs || kind == transport::ud;
-  const auto request = link_request{side, local, state().node().options.window_bytes,
-                                    state().node().world->new_secret(), is_sealed()};
-  orders_open_ = found->size();
+  const auto request = link_request{side, local, options().window_bytes,
+                                    endpoint().node().environment->new_secret(), is_encrypted()};
+  requests_open_ = found->size();
   striped_ = found->front()->source->is_striped();
-  for (auto* source : *found) {
-    source->place(std::make_shared<link_order>(request, context_.self, id_));
+  const auto respond = [self = context_.self, id = id_](result<lent_setup> opened) {
+    self->send(link_opened{id, std::make_shared<result<lent_setup>>(std::move(opened))});
+  };
+  const auto on_revoked = [self = context_.self, id = id_] { self->send(link_revoked{id}); };
+  for (auto* nic : *found) {
+    nic->actor.send(open_link{request, respond, on_revoked});
   }
 }
 
@@ -90,7 +95,7 @@ void attempt::on_opened(result<lent_setup>& opened) {
     // Rails hold their own loans, so that the NIC of one that is left out cannot revoke the link.
     lent_ = {std::move(opened->setup), striped_ ? nullptr : std::move(opened->loan)};
   }
-  if (--orders_open_ == 0) {
+  if (--requests_open_ == 0) {
     handle_opened(lent_.setup ? result<>{} : failure{opened.error()});
   }
 }
@@ -99,7 +104,7 @@ void attempt::await_setup() {
   awaiting_setup_ = true;
   lent_.setup->attend(context_.watcher);
   if (const auto handle = lent_.setup->handle()) {
-    setup_watch_ = {state().loop().events(), *handle, context_.watcher};
+    setup_watch_ = {endpoint().loop().events(), *handle, context_.watcher};
   }
   advance_setup();
 }
@@ -119,7 +124,7 @@ void attempt::advance_setup() {
 
 void attempt::drop_setup() {
   if (lent_.setup) {
-    state().node().metrics->count_rollback(rollback_step::link);
+    endpoint().node().metrics->count_rollback(rollback_step::link);
   }
   awaiting_setup_ = false;
   setup_watch_ = {};
@@ -130,21 +135,19 @@ void attempt::agree(const std::string& choice, bool announce, bool better_later)
   const auto rails = lent_.setup->rails();
   auto memory = lent_.setup->commit(choice);
   if (!memory) {
-    give_up(memory.error());
+    give_up({memory.error()});
   } else if (!announce || send(handshake::commit{choice})) {
     channel_watch_ = {};
     setup_watch_ = {};
-    outcome_ = agreement{.kind = kind_,
-                         .epoch = epoch_,
-                         .attempt = id_,
-                         .lent = std::move(lent_),
-                         .log_memory = std::move(*memory),
-                         .connection = channel_->release(),
-                         .better_later = better_later,
-                         .rails = rails,
-                         .sealing = is_sealed() ? channel_->security() : nullptr,
-                         .rdma_failed = rdma_tried_ && kind_ == transport::tcp,
-                         .probes_first = announce};
+    outcome_ = negotiated_link{.facts = {kind_, state().record().epoch, rails, is_encrypted(),
+                                         rdma_tried_ && kind_ == transport::tcp},
+                               .attempt = id_,
+                               .lent = std::move(lent_),
+                               .log_memory = std::move(*memory),
+                               .connection = channel_->release(),
+                               .tls = is_encrypted() ? channel_->security() : nullptr,
+                               .better_later = better_later,
+                               .probes_first = announce};
   }
 }
 

@@ -5,7 +5,7 @@
 
 #include "actors/endpoint/accept_attempt.hpp"
 #include "actors/endpoint/dial_attempt.hpp"
-#include "actors/endpoint/endpoint_state.hpp"
+#include "transport/protocol/accept_handshake.hpp"
 
 namespace weft::detail {
 namespace {
@@ -22,7 +22,7 @@ constexpr auto stalled_look_up = std::chrono::seconds{1};
 
 // How long a transport is passed over after one of its links ran out of local resources. Such a
 // link sets up well and then fails, so without this the session would never try another.
-constexpr auto shun_time = 10s;
+constexpr auto exclusion_time = 10s;
 // An endpoint that has never had a link gives up after this many refusals in a row. One is not
 // enough, since a handshake that is damaged on its way looks the same as a wrong key.
 constexpr std::size_t max_refusals = 3;
@@ -38,8 +38,9 @@ error explained(handshake::reason why) {
 
 } // namespace
 
-connector::connector(endpoint_state& state, actor_ref<endpoint_interface> self, client& owner)
+connector::connector(session_state& state, actor_ref<endpoint_interface> self, client& owner)
     : state_{&state},
+      endpoint_{&state.endpoint()},
       self_{std::move(self)},
       owner_{&owner},
       deadline_{self_->make_timer([this] { drive([](attempt& it) { it.on_deadline(); }); })},
@@ -58,8 +59,8 @@ bool connector::is_current(attempt_id id) const noexcept {
   return attempt_ && attempt_->id() == id;
 }
 
-transport connector::shunned() const noexcept {
-  return self_->loop().now() < shunned_until_ ? shunned_ : transport::none;
+transport connector::excluded() const noexcept {
+  return self_->loop().now() < excluded_until_ ? excluded_ : transport::none;
 }
 
 template <class Step>
@@ -70,7 +71,7 @@ void connector::drive(const Step& step) {
   try {
     step(*attempt_);
   } catch (const std::exception&) { // An attempt has not touched the session.
-    attempt_->give_up(current_exception_error(errc::system_error));
+    attempt_->give_up({current_exception_error(errc::system_error)});
   }
   const bool over = attempt_->outcome().index() != 0;
   if (place_ && (over || attempt_->was_welcomed())) {
@@ -82,27 +83,33 @@ void connector::drive(const Step& step) {
   }
   auto outcome = std::move(attempt_->outcome());
   attempt_.reset();
-  if (auto* agreed = std::get_if<agreement>(&outcome)) {
+  if (auto* agreed = std::get_if<negotiated_link>(&outcome)) {
     succeed(std::move(*agreed));
-  } else if (const auto& what = std::get<setback>(outcome); what.next <= setback::action::settle) {
-    retry(what);
+  } else if (const auto* joined = std::get_if<dial_handshake::join_session>(&outcome)) {
+    owner_->on_session_joined(*std::static_pointer_cast<endpoint_state>(joined->owner));
+  } else if (const auto& failure = std::get<handshake_failure>(outcome);
+             failure.next <= handshake_failure::action::settle) {
+    retry(failure);
   } else {
-    owner_->on_setback(what);
+    owner_->on_session_lost(failure);
   }
 }
 
 void connector::on_ready() {
+  if (self_->loop().is_borrowed()) {
+    return wake_by(now()); // A new link is an event, and only weft's thread may tell the host.
+  }
   self_->activate([this] { drive([](attempt& it) { it.on_ready(); }); });
 }
 
 void connector::handle(address_resolved& message) {
   const auto began = std::exchange(looking_up_since_, std::nullopt).value_or(now());
   look_up_stalled_ = !message.addresses && now() - began >= stalled_look_up;
-  auto target = *state_->target();
+  auto target = *endpoint_->target();
   if (message.addresses) {
     target.known.numeric = std::move(*message.addresses);
     target.known.found_at = now();
-    state_->remember(target.known);
+    endpoint_->remember(target.known);
   }
   if (!plan_ || place_) {
     return;
@@ -124,23 +131,24 @@ void connector::handle(link_opened& message) {
 
 void connector::handle(link_revoked& message) {
   if (is_current(message.attempt)) {
-    drive([](attempt& it) { it.give_up({errc::actor_failed, "the link's NIC actor exited"}); });
+    drive([](attempt& it) { it.give_up({{errc::actor_failed, "the link's NIC actor exited"}}); });
   }
 }
 
 void connector::seek_link() {
+  const auto& place = state_->place_in_line;
   if (!attempt_ && !plan_ && current_ == transport::none && next_dial_.at() == never &&
-      state_->target() && state_->may_dial()) {
-    next_dial_.set(self_->loop().now() + redial_delay_.next(state_->node().world->random()));
+      endpoint_->target() && (!place || place->is_first())) {
+    next_dial_.set(self_->loop().now() +
+                   redial_delay_.next(endpoint_->node().environment->random()));
   }
 }
 
 time_point connector::spared_until() const {
-  auto& node = state_->node();
-  const auto target = state_->target();
+  auto& node = endpoint_->node();
+  const auto target = endpoint_->target();
   const auto moved_at =
-      target ? node.shards[state_->shard()].dials->line_moved_at(to_string(target->where))
-             : std::nullopt;
+      target ? endpoint_->shard().dials->line_moved_at(to_string(target->where)) : std::nullopt;
   return std::max(node.storm.spares_until(),
                   moved_at ? after(*moved_at, node.options.session_timeout) : time_point{});
 }
@@ -157,19 +165,19 @@ void connector::try_for_better() {
 void connector::schedule_upgrade() {
   if (upgrade_wanted_ || port_gained_) {
     next_dial_.set(self_->loop().now() + min_upgrade_delay +
-                   upgrade_delay_.next(state_->node().world->random()));
+                   upgrade_delay_.next(endpoint_->node().environment->random()));
   }
 }
 
 void connector::plan_dial() {
-  const auto target = state_->target();
+  const auto target = endpoint_->target();
   if (!target) {
     return;
   }
   upgrading_ = current_ != transport::none;
   port_gained_ = false;
   auto plan =
-      dial_plan{state_->node().options.transports, upgrading_, failed_dials_, current_, rails_};
+      dial_plan{endpoint_->node().options.transports, upgrading_, failed_dials_, current_, rails_};
   auto& kinds = plan.candidates;
   kinds.erase(std::ranges::find(kinds, current_) + (upgrading_ && rails_ != 0 ? 1 : 0),
               kinds.end());
@@ -178,10 +186,10 @@ void connector::plan_dial() {
     return;
   }
   // Last, and not left out: it may be the only one that the peer has.
-  std::ranges::stable_partition(kinds, [&](transport kind) { return kind != shunned(); });
-  if (upgrading_ && kinds.back() == shunned()) {
+  std::ranges::stable_partition(kinds, [&](transport kind) { return kind != excluded(); });
+  if (upgrading_ && kinds.back() == excluded()) {
     upgrade_wanted_ = true;
-    next_dial_.set(shunned_until_);
+    next_dial_.set(excluded_until_);
     return;
   }
   plan_ = std::move(plan);
@@ -191,10 +199,10 @@ void connector::plan_dial() {
 void connector::look_up(const dial_target& target) {
   if (!looking_up_since_) {
     looking_up_since_ = now();
-    state_->node().world->net().resolve_later(target.where, look_up_stalled_,
-                                              [self = self_](resolution addresses) {
-                                                self->send(address_resolved{std::move(addresses)});
-                                              });
+    endpoint_->node().environment->net().resolve_later(
+        target.where, look_up_stalled_, [self = self_](resolution addresses) {
+          self->send(address_resolved{std::move(addresses)});
+        });
   }
   if (can_do_without_look_up(target)) {
     look_up_wait_.set(*looking_up_since_ + look_up_patience);
@@ -206,12 +214,12 @@ void connector::look_up(const dial_target& target) {
 bool connector::can_do_without_look_up(const dial_target& target) const {
   return !target.known.numeric.empty() &&
          (state_->record().established ||
-          now() < after(target.known.found_at, state_->node().options.handshake_timeout));
+          now() < after(target.known.found_at, endpoint_->node().options.handshake_timeout));
 }
 
 void connector::enter_window() {
   look_up_wait_.cancel();
-  place_.emplace(*state_->node().shards[state_->shard()].dials, to_string(state_->target()->where),
+  place_.emplace(*endpoint_->shard().dials, to_string(endpoint_->target()->where),
                  state_->record().established && !upgrading_, [this] { admitted_.set(now()); });
   if (place_->is_admitted()) {
     begin_dial();
@@ -220,7 +228,7 @@ void connector::enter_window() {
 
 void connector::begin_dial() {
   auto plan = *std::exchange(plan_, std::nullopt);
-  const auto target = *state_->target();
+  const auto target = *endpoint_->target();
   if (target.known.numeric.empty() || !renew_memory_reserve()) {
     place_.reset();
     return retry({target.known.numeric.empty() ? error{errc::unreachable} : out_of_memory()});
@@ -239,36 +247,38 @@ void connector::cancel_attempt() {
   upgrading_ = false;
 }
 
-void connector::succeed(agreement agreed) {
-  current_ = agreed.kind;
-  rails_ = agreed.rails;
+void connector::succeed(negotiated_link agreed) {
+  current_ = agreed.facts.kind;
+  rails_ = agreed.facts.rails;
   failed_dials_ = 0;
   upgrading_ = false;
-  upgrade_wanted_ = agreed.better_later || (shunned() != transport::none && shunned() != current_);
+  upgrade_wanted_ =
+      agreed.better_later || (excluded() != transport::none && excluded() != current_);
   next_dial_.cancel();
   schedule_upgrade();
-  owner_->on_agreement(std::move(agreed));
+  owner_->on_link(std::move(agreed));
 }
 
-void connector::retry(const setback& what) {
+void connector::retry(const handshake_failure& failure) {
   ++failed_dials_;
-  const bool refused =
-      what.why.code() == errc::authentication_failed || what.why.code() == errc::limit_reached;
+  const bool refused = failure.why.code() == errc::authentication_failed ||
+                       failure.why.code() == errc::limit_reached;
   refusals_ = refused ? refusals_ + 1 : 0;
-  if (refusals_ == max_refusals && state_->info().link == transport::none) {
-    return owner_->on_setback({what.why, setback::action::close});
+  if (refusals_ == max_refusals && endpoint_->info().link == transport::none) {
+    return owner_->on_session_lost({failure.why, handshake_failure::action::close});
   }
   const bool was_upgrading = std::exchange(upgrading_, false);
-  upgrade_wanted_ = (upgrade_wanted_ || was_upgrading) && what.next != setback::action::settle;
+  upgrade_wanted_ =
+      (upgrade_wanted_ || was_upgrading) && failure.next != handshake_failure::action::settle;
   if (current_ == transport::none) {
-    state_->note_failed_dial(what.why);
+    state_->reporter().note_failed_dial(failure.why);
     seek_link();
   } else {
     schedule_upgrade();
   }
 }
 
-void connector::link_lost(const link_driver::loss& lost) {
+void connector::handle(const link_failed& lost) {
   current_ = transport::none;
   next_dial_.cancel();
   if (upgrading_) {
@@ -279,8 +289,8 @@ void connector::link_lost(const link_driver::loss& lost) {
     upgrade_delay_.reset();
   }
   if (lost.for_want_of_resources()) {
-    shunned_ = lost.kind;
-    shunned_until_ = self_->loop().now() + shun_time;
+    excluded_ = lost.kind;
+    excluded_until_ = self_->loop().now() + exclusion_time;
   }
   seek_link();
 }
@@ -298,36 +308,24 @@ void connector::abandon(bool worked) {
 }
 
 std::optional<handshake::refusal> connector::objection(const incoming_connection& incoming) {
-  const auto& record = state_->record();
-  if (!record.place || record.place->peer.incarnation != incoming.peer.incarnation ||
-      record.place->peer.name != incoming.peer.name ||
-      record.place->connection != incoming.wish.connection) {
-    // It was meant for a session that ended while it was on its way here.
-    return handshake::refusal{handshake::reason::unknown_session, 0};
+  const bool own_dial_wins = attempt_ && attempt_->has_requested() &&
+                             endpoint_->node().incarnation > incoming.peer.incarnation;
+  if (const auto refusal = accept_handshake::check(state_->record(), incoming.peer,
+                                                   incoming.request, own_dial_wins)) {
+    return refusal;
   }
-  if (!record.admits(incoming.wish.proof)) {
-    return handshake::refusal{handshake::reason::unproven, 0};
-  }
-  if (incoming.wish.epoch <= record.epoch) {
-    return handshake::refusal{handshake::reason::stale_epoch, record.epoch};
-  }
-  if (attempt_ && attempt_->has_requested() &&
-      state_->node().incarnation > incoming.peer.incarnation) {
-    return handshake::refusal{handshake::reason::crossed, 0};
-  }
-  if (!state_->approved()) {
-    return handshake::refusal{handshake::reason::by_host, 0};
-  }
-  return std::nullopt;
+  state_->approved = state_->approved || state_->host().approve();
+  return state_->approved ? std::nullopt
+                          : std::optional{handshake::refusal{handshake::reason::by_host, 0}};
 }
 
 void connector::handle(incoming_connection incoming) {
   if (const auto refusal = objection(incoming)) {
     incoming.channel.refuse(refusal->why, refusal->hint);
-    state_->node().note_dropped(state_->counters(), incoming.channel.connection(),
-                                explained(refusal->why));
+    endpoint_->node().note_dropped(*endpoint_->shard().counters, incoming.channel.connection(),
+                                   explained(refusal->why));
     if (refusal->why == handshake::reason::by_host) {
-      owner_->on_setback({error{errc::closed}, setback::action::close});
+      owner_->on_session_lost({error{errc::closed}, handshake_failure::action::close});
     }
     return;
   }
@@ -336,7 +334,7 @@ void connector::handle(incoming_connection incoming) {
   try {
     attempt_ = make_accept_attempt(
         context(), std::move(incoming),
-        std::has_single_bit(state_->home().ports().usable()) ? transport::none : shunned());
+        std::has_single_bit(endpoint_->domain().ports().usable()) ? transport::none : excluded());
   } catch (const std::exception&) {
     return retry({current_exception_error(errc::system_error)});
   }

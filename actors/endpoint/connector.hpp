@@ -2,14 +2,11 @@
 
 #include <memory>
 
-#include "actors/admission/dial_window.hpp"
 #include "actors/endpoint/dial_attempt.hpp"
-#include "actors/endpoint/link_driver.hpp"
+#include "runtime/admission/dial_window.hpp"
 #include "transport/protocol/backoff.hpp"
 
 namespace weft::detail {
-
-struct incoming_connection;
 
 /// Gets an endpoint its links. It decides when to dial, which of two crossing dials goes on, and
 /// when to try for a better transport. It runs one attempt at a time.
@@ -22,18 +19,19 @@ public:
   /// Called last of all, with the attempt gone, so they may call back.
   class client : public interface {
   public:
-    virtual void on_agreement(agreement agreed) = 0;
+    virtual void on_link(negotiated_link agreed) = 0;
 
-    /// Only for a setback that ends the session: `reset`, `close` or `merge`.
-    virtual void on_setback(const setback& what) = 0;
+    /// The peer has opened this session already, and `survivor` is its endpoint.
+    virtual void on_session_joined(endpoint_state& survivor) = 0;
+
+    /// Only for a failure that ends the session: `reset` or `close`.
+    virtual void on_session_lost(const handshake_failure& failure) = 0;
   };
 
-  connector(endpoint_state& state, actor_ref<endpoint_interface> self, client& owner);
+  connector(session_state& state, actor_ref<endpoint_interface> self, client& owner);
 
   /// Dials, after the back-off, unless the session has a link, or no address, or one is under way.
   void seek_link();
-
-  void link_lost(const link_driver::loss& lost);
 
   /// A port has come up, here or at the peer, so a better link may be had.
   void try_for_better();
@@ -49,6 +47,7 @@ public:
   void handle(address_resolved& message);
   void handle(link_opened& message);
   void handle(link_revoked& message);
+  void handle(const link_failed& lost);
 
 private:
   void on_ready() override;
@@ -61,7 +60,7 @@ private:
 
   [[nodiscard]] attempt_context context();
   [[nodiscard]] std::optional<handshake::refusal> objection(const incoming_connection& incoming);
-  [[nodiscard]] transport shunned() const noexcept;
+  [[nodiscard]] transport excluded() const noexcept;
   [[nodiscard]] bool is_current(attempt_id id) const noexcept;
 
   void plan_dial();
@@ -72,11 +71,12 @@ private:
   /// Ends a dial at whichever step it is, or the attempt that the peer began.
   void cancel_attempt();
 
-  void succeed(agreement agreed);
-  void retry(const setback& what);
+  void succeed(negotiated_link agreed);
+  void retry(const handshake_failure& failure);
   void schedule_upgrade();
 
-  endpoint_state* state_;
+  session_state* state_;
+  endpoint_state* endpoint_;
   actor_ref<endpoint_interface> self_;
   client* owner_;
   timer deadline_;
@@ -93,8 +93,8 @@ private:
   backoff redial_delay_;
   backoff upgrade_delay_;
   transport current_ = transport::none;
-  transport shunned_ = transport::none;
-  time_point shunned_until_;
+  transport excluded_ = transport::none;
+  time_point excluded_until_;
   std::size_t failed_dials_ = 0; ///< In a row.
   std::size_t refusals_ = 0;     ///< In a row.
   std::size_t rails_ = 0;        ///< Of the present link; 0 if it is not of a striped transport.

@@ -7,8 +7,6 @@
 
 namespace weft::detail {
 
-struct dial_target;
-
 struct dial_plan {
   std::vector<transport> candidates;   ///< To propose, best first.
   bool upgrade = false;                ///< The session has a link, and these are the better ones.

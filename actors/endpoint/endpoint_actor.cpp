@@ -1,19 +1,22 @@
 #include "actors/endpoint/endpoint_actor.hpp"
 
-#include <fmt/core.h>
-
 #include "actors/endpoint/connector.hpp"
-#include "actors/endpoint/endpoint_state.hpp"
+#include "runtime/session/link_driver.hpp"
+#include "runtime/session/session_state.hpp"
+
+#include <fmt/format.h>
+
+#include <chrono>
+#include <exception>
+#include <memory>
+#include <utility>
 
 namespace weft::detail {
-namespace {
 
-/// Drives one endpoint's session over the links that NIC actors lend it, and decides when the
-/// session is over. It owns the link, the handshake and the timers: all that can be had again.
 class endpoint_actor final : public behaviour<endpoint_interface>, connector::client {
 public:
-  endpoint_actor(actor_ref<endpoint_interface> self, std::shared_ptr<endpoint_state> state)
-      : self_{std::move(self)}, state_{std::move(state)}, lease_{*this} {
+  endpoint_actor(actor_ref<endpoint_interface> self, std::shared_ptr<endpoint_state> endpoint)
+      : self_{std::move(self)}, endpoint_{std::move(endpoint)} {
     if (state_->ended()) {
       self_->quit();
       return;
@@ -24,109 +27,137 @@ public:
       state_->note_link_lost({errc::actor_failed, "the endpoint's actor was restarted"}, true);
     }
     if (!state_->ended()) {
-      // Whatever was announced to an earlier life, or to none, is still there to be found.
-      self_->send(connection_offered{});
-      self_->send(work_submitted{});
-      self_->send(operation_cancelled{});
-      self_->send(delivery_changed{});
-      self_->send(close_requested{});
-      closing_ = state_->closing(); // Or the peer's answer to a close would pass for its own close.
-      state_->take_back();
-      state_->measure();
-      await_link();
+      take_over();
     }
   }
 
-  void handle(work_submitted& /*unused*/) override {
+  // From the host.
+
+  void handle(work_submitted& /*doorbell*/) override {
     state_->take_submissions();
     serve();
   }
 
-  void handle(operation_cancelled& /*unused*/) override { expire_operations(); }
+  void handle(operation_cancelled& cancelled) override {
+    state_->take_submissions();
+    state_->backlog().note_cancelled(cancelled.queued_at);
+    state_->protocol().out().note_cancelled(cancelled.deferred_as);
+    state_->expect_deadline(now()); // One look for all that are cancelled in this turn.
+  }
 
-  void handle(delivery_changed& /*unused*/) override {
+  void handle(message_matched& matched) override {
+    if (matched.session != endpoint_->session_key()) {
+      return;
+    }
+    state_->in_session([&] {
+      auto& deferred = state_->protocol().in().deferred();
+      matched.target ? deferred.fetch(matched.message, std::move(*matched.target))
+                     : deferred.resolve(matched.message, matched.outcome);
+    });
+    serve();
+  }
+
+  void handle(receive_cancelled& cancelled) override {
+    if (cancelled.session == endpoint_->session_key()) {
+      state_->in_session([&] { state_->protocol().in().deferred().take_back(cancelled.message); });
+    }
+    state_->take_back();
+  }
+
+  void handle(delivery_changed& /*doorbell*/) override {
     state_->update_delivery();
     serve();
   }
 
-  void handle(close_requested& /*unused*/) override {
-    if (const auto request = state_->closing()) {
-      closing_ = request;
-      close_deadline_.set(std::min(close_deadline_.at(), request->deadline));
-      driver_.watch_closely();
-    }
+  void handle(close_requested& close) override {
+    note_close(close.request);
     connector_.seek_link();
     state_->take_submissions();
     serve();
   }
 
-  void handle(turn_came& /*unused*/) override { connector_.seek_link(); }
-
-  void handle(connection_offered& /*unused*/) override {
-    for (auto& incoming : state_->take_connections()) {
-      if (!state_->ended()) {
-        connector_.handle(std::move(incoming));
-      }
-    }
-  }
-
-  void handle(address_resolved& message) override { connector_.handle(message); }
-  void handle(link_opened& message) override { connector_.handle(message); }
-
-  void handle(link_revoked& message) override {
-    if (driver_.came_from(message.attempt)) {
-      driver_.drop({errc::actor_failed, "the link's NIC actor exited"});
-    }
-    connector_.handle(message);
-  }
-
-  void handle(link_drop_requested& /*unused*/) override {
+  void handle(link_drop_requested& /*doorbell*/) override {
     driver_.drop({errc::link_lost, "the host dropped the link"});
   }
 
-  void handle(link_down& /*unused*/) override {
-    review(); // The last thing that came over it may have ended the session.
-    if (const auto lost = driver_.reap()) {
-      state_->note_link_lost(lost->why, lost->worked());
-      connector_.link_lost(*lost);
+  // About links.
+
+  void handle(dial_allowed& /*doorbell*/) override { connector_.seek_link(); }
+  void handle(connection_offered& offer) override {
+    connector_.handle(std::move(*offer.connection));
+  }
+  void handle(address_resolved& resolved) override { connector_.handle(resolved); }
+  void handle(link_opened& opened) override { connector_.handle(opened); }
+
+  void handle(link_revoked& revoked) override {
+    if (driver_.came_from(revoked.attempt)) {
+      driver_.drop({errc::actor_failed, "the link's NIC actor exited"});
+    }
+    connector_.handle(revoked);
+  }
+
+  void handle(link_failed& lost) override {
+    review(); // The last thing that came over the link may have ended the session.
+    if (driver_.came_from(lost.attempt) && driver_.reap()) {
+      state_->note_link_lost(lost.why, lost.worked());
+      connector_.handle(lost);
       await_link();
     }
   }
 
-  void handle(session_changed& /*unused*/) override { review(); }
+  void handle(session_changed& /*doorbell*/) override { review(); }
 
-  void handle(port_gained& /*unused*/) override {
-    if (state_->target()) {
+  void handle(port_gained& /*doorbell*/) override {
+    if (endpoint_->target()) {
       connector_.try_for_better();
     } else {
-      state_->conversation().announce_new_port();
+      state_->protocol().announce_new_port();
       driver_.flush();
     }
   }
 
 private:
-  /// Lends the state to this life for as long as its members exist.
-  struct lease {
-    explicit lease(endpoint_actor& actor) : state{actor.state_.get()} {
-      actor.self_->on_exception([lent = state](const error& why) { lent->distrust_session(why); });
-      state->lend_to(actor.self_, &actor.driver_, &actor.deadlines_);
-    }
-    lease(const lease&) = delete;
-    lease& operator=(const lease&) = delete;
-    ~lease() { state->lend_to(nullptr, nullptr, nullptr); }
+  using action = session_lifecycle::action;
 
-    endpoint_state* state;
+  /// Lends this life's parts to the session for as long as they exist.
+  class loan {
+  public:
+    loan(session_state& state, const session_state::actor_parts& parts) : state_{&state} {
+      parts.actor->on_exception([&state](const error& why) { state.distrust(why); });
+      state.lend_to(parts);
+    }
+
+    loan(const loan&) = delete;
+    loan& operator=(const loan&) = delete;
+    ~loan() { state_->lend_to({}); }
+
+  private:
+    session_state* state_;
   };
 
-  void on_agreement(agreement agreed) override {
+  [[nodiscard]] time_point now() const noexcept { return self_->loop().now(); }
+
+  /// Picks up what an earlier life had been told and had not finished.
+  void take_over() {
+    self_->send(work_submitted{});
+    self_->send(delivery_changed{});
+    if (const auto request = endpoint_->closing()) {
+      note_close(*request); // Or the peer's answer to this close would pass for a close of its own.
+    }
+    state_->expect_deadline(now());
+    state_->take_back();
+    state_->measure();
+    await_link();
+  }
+
+  void on_link(negotiated_link agreed) override {
     if (const auto lost = driver_.reap()) {
       state_->note_link_lost(lost->why, lost->worked());
     }
-    const auto facts = link_facts{agreed.kind, agreed.epoch, agreed.rails,
-                                  agreed.sealing != nullptr, agreed.rdma_failed};
+    const auto facts = agreed.facts;
     try {
       driver_.start(std::move(agreed));
-    } catch (const std::exception&) { // It has left the session as it was, but for its old link.
+    } catch (const std::exception&) { // The session is as it was, but for its old link.
       return fail_to_start(facts.kind, current_exception_error(errc::link_lost));
     }
     session_deadline_.cancel();
@@ -138,27 +169,33 @@ private:
     if (state_->record().linked) {
       state_->note_link_lost(why, true);
     }
-    state_->note_failed_dial(why);
-    connector_.link_lost({why, kind, false, false});
+    state_->reporter().note_failed_dial(why);
+    connector_.handle(link_failed{why, kind});
     await_link();
   }
 
-  void on_setback(const setback& what) override {
-    if (what.next == setback::action::merge) {
-      // One that is closing is skipped, as it would be a moment later.
-      state_->merge_into(what.heir) ? self_->quit() : connector_.seek_link();
-    } else if (what.next == setback::action::close) {
-      stop_links();
-      state_->end(what.why);
-      self_->quit();
-    } else {
-      abort(what.why);
-    }
+  void on_session_joined(endpoint_state& survivor) override {
+    // One that is closing is skipped, as it would be a moment later.
+    state_->merge_into(survivor) ? self_->quit() : connector_.seek_link();
+  }
+
+  void on_session_lost(const handshake_failure& failure) override {
+    failure.next == handshake_failure::action::close ? close(failure.why) : give_up(failure.why);
   }
 
   void await_link() {
     session_deadline_.set(state_->record().expires_at);
     connector_.seek_link();
+  }
+
+  void on_session_timeout() {
+    if (const auto until = connector_.spared_until(); until > now()) {
+      return session_deadline_.set(until);
+    }
+    const auto limit = std::chrono::duration<double>{endpoint_->node().options.session_timeout};
+    const auto last = endpoint_->info().last_error;
+    give_up({errc::timed_out, fmt::format("no link to the peer for {:g} s{}", limit.count(),
+                                          last ? ": " + last.message() : "")});
   }
 
   void serve() {
@@ -169,146 +206,96 @@ private:
 
   void expire_operations() {
     state_->take_submissions();
-    if (const auto gap = state_->expire_operations()) {
-      abort(gap);
-    } else {
-      serve();
-    }
+    const auto gap = state_->expire_operations();
+    gap ? give_up(gap) : serve();
   }
 
-  /// Takes an orderly close as far as it can go now.
+  // The session's life cycle.
+
+  void note_close(const close_request& request) {
+    lifecycle_.handle_close(request);
+    lifecycle_deadline_.set(lifecycle_.next_deadline());
+    driver_.watch_closely();
+  }
+
+  /// Takes an orderly close as far as it can go now. A distrusted session is left to the next life.
   void review() {
-    if (state_->record().distrust) {
-      return; // This life is over, and the next resets the session.
-    }
-    auto& talk = state_->conversation();
-    if (talk.peer_aborted()) {
-      return abort(talk.peer_leaving()
-                       ? error{errc::peer_shutdown, "the peer left without finishing the session"}
-                       : error{errc::session_reset, "the peer gave the session up"});
-    }
-    if (!closing_ && !talk.in().finished()) {
-      return;
-    }
-    if (!farewell_) {
-      begin_close();
-    }
-    if (!talk.out().finished() && state_->backlog().is_drained()) {
-      if (!state_->record().established) {
-        return conclude();
-      }
-      talk.out().finish(closing_ && closing_->leaving);
-      driver_.flush();
-    }
-    if (talk.settled() && talk.peer_settled() && driver_.drained()) {
-      conclude();
-    } else if (talk.settled() && linger_.at() == never) {
-      // Every result is known here. It stays only in case the peer has yet to learn its own,
-      // for long enough that the peer can find its link silent and dial again.
-      const auto silence = state_->node().options.link_timeout;
-      linger_.set(after(after(self_->loop().now(), silence), silence));
+    for (auto goes_on = true; goes_on && !state_->record().distrust;) {
+      const auto facts = session_lifecycle::facts{
+          state_->record().established, state_->backlog().is_drained(), driver_.drained()};
+      const auto next = lifecycle_.poll(state_->protocol(), facts, now());
+      goes_on = next.what == action::refuse_work || next.what == action::send_finish;
+      take(next);
     }
   }
 
-  void begin_close() {
-    if (closing_) {
-      farewell_ = error{errc::closed};
-      return;
+  void give_up(const error& cause) { take(lifecycle_.give_up(state_->protocol(), cause)); }
+
+  void take(const session_lifecycle::step& next) {
+    switch (next.what) {
+      case action::wait: return lifecycle_deadline_.set(lifecycle_.next_deadline());
+      case action::refuse_work: return refuse_work(next.cause);
+      case action::send_finish:
+        state_->protocol().out().finish(lifecycle_.is_leaving());
+        return driver_.flush();
+      case action::close: return close(next.cause);
+      case action::abort:
+        state_->protocol().announce_abort(lifecycle_.is_leaving());
+        driver_.flush();
+        return reset(next.cause);
+      case action::reset: return reset(next.cause);
     }
-    const bool leaving = state_->conversation().peer_leaving();
-    farewell_ = error{leaving ? errc::peer_shutdown : errc::peer_closed};
-    const auto target = state_->target();
-    const bool carries_on = leaving && target && target->options.continue_after_reset;
-    state_->queue().shut(carries_on ? error{errc::would_block} : farewell_);
+  }
+
+  void refuse_work(const error& cause) {
+    const auto target = endpoint_->target();
+    const bool carries_on =
+        cause.code() == errc::peer_shutdown && target && target->options.continue_after_reset;
+    endpoint_->queue().shut(carries_on ? error{errc::would_block} : cause);
     state_->take_submissions();
     state_->serve_queue();
   }
 
-  /// Ends a session that both sides have finished.
-  void conclude() {
-    const auto cause = farewell_;
-    if (cause.code() == errc::peer_shutdown) {
-      return reset(cause);
-    }
+  void close(const error& cause) {
     stop_links();
     state_->end(cause);
     self_->quit();
-  }
-
-  /// Ends a session without the peer, though it is told if that takes no waiting.
-  void abort(const error& cause) {
-    auto& talk = state_->conversation();
-    if (talk.settled() && farewell_) {
-      return conclude();
-    }
-    talk.announce_abort(closing_ && closing_->leaving);
-    driver_.flush();
-    reset(cause);
   }
 
   void reset(const error& cause) {
     stop_links();
     state_->reset(cause);
     if (state_->ended()) {
-      self_->quit();
-      return;
+      return self_->quit();
     }
-    farewell_ = {};
-    linger_.cancel();
+    lifecycle_.restart();
+    lifecycle_deadline_.set(lifecycle_.next_deadline());
     await_link();
   }
 
   void stop_links() {
-    connector_.abandon(state_->record().established && state_->conversation().progress() != 0);
+    connector_.abandon(state_->record().established && state_->protocol().progress() != 0);
     driver_.end_session();
   }
 
-  void on_session_timeout() {
-    if (const auto until = connector_.spared_until(); until > self_->loop().now()) {
-      return session_deadline_.set(until);
-    }
-    const auto limit = std::chrono::duration<double>{state_->node().options.session_timeout};
-    const auto last = state_->info().last_error;
-    abort({errc::timed_out, fmt::format("no link to the peer for {:g} s{}", limit.count(),
-                                        last ? ": " + last.message() : "")});
-  }
-
   actor_ref<endpoint_interface> self_;
-  std::shared_ptr<endpoint_state> state_;
-  link_driver driver_{*state_, self_};
+  std::shared_ptr<endpoint_state> endpoint_;
+  session_state* state_ = &endpoint_->owned();
+  link_driver driver_{*state_, *self_};
   connector connector_{*state_, self_, *this};
-  timer deadlines_ = self_->make_timer([this] { expire_operations(); });
+  session_lifecycle lifecycle_{endpoint_->node().options.link_timeout};
+  timer operation_deadline_ = self_->make_timer([this] { expire_operations(); });
   timer session_deadline_ = self_->make_timer([this] { on_session_timeout(); });
-  timer linger_ = self_->make_timer([this] { conclude(); });
-  timer close_deadline_ = self_->make_timer([this] {
-    abort({errc::timed_out, "the peer did not finish closing in time"});
-  });
-  std::optional<close_request> closing_;
-  error farewell_; ///< Set once an orderly close has begun: how it will have ended.
-  lease lease_;
+  timer lifecycle_deadline_ =
+      self_->make_timer([this] { take(lifecycle_.handle_deadline(state_->protocol(), now())); });
+  loan loan_{*state_, {self_.get(), &driver_, &operation_deadline_}};
+  mailbox_reader<endpoint_mailbox> reader_{endpoint_->actor(), self_};
 };
 
-} // namespace
-
-result<> start_endpoint(const std::shared_ptr<endpoint_state>& state) {
-  auto& node = state->node();
-  const auto& shard = node.shards[state->shard()];
-  const auto enrol = [&] {
-    auto spec = worker_spec<endpoint_interface>(
-        fmt::format("endpoint-{}", state->serial()), *node.actors, shard.loop,
-        [state](actor_ref<endpoint_interface> self) {
-          return std::make_unique<endpoint_actor>(std::move(self), state);
-        });
-    spec.restart = restart_kind::transient;
-    spec.orphaned = [state] {
-      state->distrust_session({errc::actor_failed, "the session was lost with a failed actor"});
-    };
-    spec.given_up = [state](const error& why) { state->end(why); };
-    node.tree.add(shard.endpoint_supervisor, std::move(spec));
+behaviour_factory<endpoint_interface> endpoint_behaviour(std::shared_ptr<endpoint_state> endpoint) {
+  return [endpoint = std::move(endpoint)](actor_ref<endpoint_interface> self) {
+    return std::make_unique<endpoint_actor>(std::move(self), endpoint);
   };
-  return state->nics().begin(state->home()).and_then([&] {
-    return node.endpoints.admit(state, enrol);
-  });
 }
 
 } // namespace weft::detail

@@ -1,15 +1,16 @@
 #pragma once
 
-#include <memory>
+#include "actors/core/messages.hpp"
 
-#include <weft/error.hpp>
+#include <memory>
 
 namespace weft::detail {
 
 class endpoint_state;
 
-/// Puts the endpoint on the roster, and has its shard's endpoint supervisor run an actor for it.
-/// Fails if the runtime is shutting down. Any thread.
-[[nodiscard]] result<> start_endpoint(const std::shared_ptr<endpoint_state>& state);
+/// The endpoint actor drives one session over the links that NIC actors lend it. It owns the link,
+/// the handshake and the session's life cycle: all that can be had again after a restart.
+[[nodiscard]] behaviour_factory<endpoint_interface> endpoint_behaviour(
+    std::shared_ptr<endpoint_state> endpoint);
 
 } // namespace weft::detail

@@ -205,7 +205,7 @@ private:
 
 } // namespace
 
-child_spec supervisor_spec(std::string name, caf_host& host, std::shared_ptr<event_loop> loop,
+child_spec supervisor_spec(std::string name, caf_system& host, std::shared_ptr<event_loop> loop,
                            const supervisor_policy& policy, counter& restarts) {
   auto spawn = [&host, loop = std::move(loop), policy, &restarts](supervision_tree& tree,
                                                                   const node_ptr& node) {

@@ -11,8 +11,8 @@
 
 #include <weft/runtime.hpp>
 
-#include "actors/caf_host.hpp"
-#include "actors/messages.hpp"
+#include "actors/core/caf_system.hpp"
+#include "actors/core/messages.hpp"
 #include "actors/supervision/policy.hpp"
 #include "metrics/counters.hpp"
 
@@ -108,7 +108,7 @@ private:
 
 /// A child that has started once its behaviour is made.
 template <class Interface>
-[[nodiscard]] child_spec worker_spec(std::string name, caf_host& host,
+[[nodiscard]] child_spec worker_spec(std::string name, caf_system& host,
                                      std::shared_ptr<event_loop> loop,
                                      behaviour_factory<Interface> make) {
   auto spawn = [&host, loop = std::move(loop), make = std::move(make)](supervision_tree& tree,
@@ -128,7 +128,7 @@ template <class Interface>
 }
 
 /// A child that is a supervisor. It has started once all of its own children have.
-[[nodiscard]] child_spec supervisor_spec(std::string name, caf_host& host,
+[[nodiscard]] child_spec supervisor_spec(std::string name, caf_system& host,
                                          std::shared_ptr<event_loop> loop,
                                          const supervisor_policy& policy, counter& restarts);
 

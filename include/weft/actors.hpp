@@ -216,6 +216,7 @@ WEFT_MESSAGE_TYPE(weft::batch<weft::endpoint_event>)
 WEFT_MESSAGE_TYPE(weft::batch<weft::full_entry>)
 WEFT_MESSAGE_TYPE(weft::batch<weft::unmap_event>)
 WEFT_MESSAGE_TYPE(weft::detail::gateway_step)
+WEFT_MESSAGE_TYPE(weft::batch<weft::incoming>)
 
 #undef WEFT_MESSAGE_TYPE
 #if CAF_MAJOR_VERSION >= 1

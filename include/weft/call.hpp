@@ -15,7 +15,7 @@
 namespace weft {
 
 namespace detail {
-class call_desk;
+class call_table;
 } // namespace detail
 
 /// The bytes of a request or a reply. It owns them, and copies may share them. Beyond a few dozen
@@ -68,7 +68,7 @@ public:
   void fail(const error& why);
 
 private:
-  friend class detail::call_desk;
+  friend class detail::call_table;
 
   request() noexcept = default;
 

@@ -4,9 +4,11 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 #include <weft/address.hpp>
+#include <weft/claimed_message.hpp>
 #include <weft/completion_queue.hpp>
 #include <weft/endpoint.hpp>
 #include <weft/event.hpp>
@@ -27,6 +29,24 @@ struct delivered_message {
   endpoint source;
   message_id id{};
   payload body;
+};
+
+/// What one subscription takes. An id belongs to the subscription or handler that named it last.
+struct topics {
+  std::vector<message_id> messages{};
+  std::vector<message_id> calls{};
+  bool events = false;
+};
+
+/// An item of domain::subscribe.
+using incoming = std::variant<delivered_message, request, endpoint_event>;
+
+/// What becomes of a large message that is posted or tagged, and finds no receive.
+enum class large_unexpected : std::uint8_t {
+  /// It is copied here and its send succeeds, if the receive budget has room. Otherwise as below.
+  buffer_if_it_fits = 0,
+  /// It stays at its sender until a receive matches it. Later messages go on.
+  leave_at_sender = 1,
 };
 
 /// Handlers, listeners, endpoints and regions that are kept apart from the rest of a runtime, with
@@ -53,6 +73,9 @@ public:
                                             subscriber<delivered_message> target) const;
   [[nodiscard]] result<> subscribe_calls(message_id id, subscriber<request> target) const;
   [[nodiscard]] result<> subscribe_events(subscriber<endpoint_event> target) const;
+  /// The same for several ids, calls and events together, in each endpoint's order. Subscribing to
+  /// the same topics again replaces the subscriber, which then gets what the last one left.
+  [[nodiscard]] result<> subscribe(const topics& wanted, subscriber<incoming> target) const;
 
   /// Takes the next message that any peer posts, or has posted. Each peer's messages are matched in
   /// order, with the oldest receive that fits them. One that is too small fails with `truncated`.
@@ -64,6 +87,11 @@ public:
 
   /// The message that such a receive would get now, which stays. Empty `wanted` means a plain one.
   [[nodiscard]] std::optional<receipt> probe(std::optional<tag_pattern> wanted) const;
+  /// As probe(), and takes the message out of matching, so that no other receive can get it.
+  [[nodiscard]] std::optional<claimed_message> claim(std::optional<tag_pattern> wanted) const;
+  /// For messages that arrive from now on. A peer of release 0.1 cannot keep a message back, so its
+  /// messages are buffered if they fit, and otherwise hold up its later ones.
+  void set_large_unexpected(large_unexpected policy) const noexcept;
 
   /// For the domain's own receives, and for each endpoint that is made from now on.
   [[nodiscard]] result<> bind(const bindings& wanted) const;

@@ -21,14 +21,15 @@
 namespace weft {
 
 namespace detail {
-class call_desk;
+class call_table;
 class endpoint_state;
 } // namespace detail
 
-class parcel;         // In weft/call.hpp.
-struct receipt;       // In weft/pending.hpp.
-struct bindings;      // In weft/completion_queue.hpp.
-struct credit_levels; // There too.
+class claimed_message; // In weft/claimed_message.hpp.
+class parcel;          // In weft/call.hpp.
+struct receipt;        // In weft/pending.hpp.
+struct bindings;       // In weft/completion_queue.hpp.
+struct credit_levels;  // There too.
 
 /// Matches the tags that equal `tag` in all the bits that are not set in `ignore`.
 struct tag_pattern {
@@ -77,13 +78,13 @@ struct endpoint_info {
   bool stalled = false; ///< For a second or more, this side's host has taken nothing of what waits.
 };
 
-/// One end of a conversation with a peer. Messages arrive once and in order, whatever happens to
-/// the links under it.
+/// One end of a session with a peer. Messages arrive once and in order, whatever happens to the
+/// links under it.
 ///
-/// Copies name the same endpoint, and any thread may call any function. Sends from one thread keep
-/// their order; those from the endpoint's shard take the fast path. Destroying the last handle of
-/// a dialled endpoint closes it in the background. Handles may outlive the runtime, and then say
-/// `closed`, as an empty handle does.
+/// Copies name the same endpoint, and any thread may call any function. Operations from one thread
+/// keep their order, in whichever style they are started. Destroying the last handle of a dialled
+/// endpoint closes it in the background. Handles may outlive the runtime, and then say `closed`, as
+/// an empty handle does.
 class endpoint {
 public:
   endpoint() noexcept = default;
@@ -169,6 +170,7 @@ public:
   [[nodiscard]] pending<receipt> receive_tagged(tag_pattern wanted, buffer<std::byte> target,
                                                 const operation_options& options = {}) const;
   [[nodiscard]] std::optional<receipt> probe(std::optional<tag_pattern> wanted) const;
+  [[nodiscard]] std::optional<claimed_message> claim(std::optional<tag_pattern> wanted) const;
 
   /// A request for the peer's domain::on_call handler.
   [[nodiscard]] pending<parcel> call(message_id id, buffer<const std::byte> source,
@@ -250,7 +252,7 @@ public:
   friend bool operator==(const endpoint& left, const endpoint& right) noexcept;
 
 private:
-  friend class detail::call_desk;
+  friend class detail::call_table;
   friend class detail::endpoint_state;
 
   std::shared_ptr<detail::endpoint_state> state_;

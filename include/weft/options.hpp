@@ -22,7 +22,10 @@ using duration = std::chrono::nanoseconds;
 /// Who turns the shards' event loops.
 enum class threading : std::uint8_t {
   own_threads = 0, ///< weft starts a thread for each shard.
-  host_turned = 1, ///< The host calls shard::poll or shard::wait.
+  host_turned = 1, ///< The host calls shard::poll or shard::wait, from any of its threads.
+  /// As `host_turned`, and a thread of weft's takes over whenever the host has not turned the shard
+  /// for a millisecond or two. Handlers and callbacks run in whichever has it.
+  host_first = 2,
 };
 
 /// Who picks region keys, and what peers call a byte of a region.

@@ -55,6 +55,7 @@ struct order {
     receive,
     receive_tagged,
     revoke,
+    receive_claimed,
   };
 
   verb what = verb::message;
@@ -63,8 +64,10 @@ struct order {
   std::shared_ptr<endpoint_state> peer{};
   operation_options options{};
   buffer<const std::byte> local{};
-  std::uint64_t first = 0;  ///< A tag, an operand or a generation.
-  std::uint64_t second = 0; ///< An ignore mask, or what a compare-and-swap expects.
+  std::uint64_t first = 0; ///< A tag, an operand or a generation.
+  /// An ignore mask, or what a compare-and-swap expects. For a send or a put, 1 if it is to end
+  /// when its buffer is free.
+  std::uint64_t second = 0;
   region_descriptor region{};
   std::uint64_t offset = 0;
   std::optional<std::span<const put_part>> put_parts{};
@@ -72,7 +75,11 @@ struct order {
   std::shared_ptr<domain_state> home{}; ///< If there is no peer.
 };
 
-/// The one mechanism. `done` is moved from only if the operation is accepted.
+// The field's words for them. The released names are in the library's symbols.
+using operation_request = order;
+using opcode = order::verb;
+
+/// The one way in. `done` is moved from only if the operation is accepted.
 [[nodiscard]] result<> start(const order& wanted, any_callback& done);
 
 /// The same, but waits for room in place of `would_block`.
@@ -115,6 +122,16 @@ public:
   template <class Make>
   pending(std::in_place_t /*unused*/, const Make& make) : order_{make()} {}
 
+  /// For a send or a put: its success then means only that its buffer may be used again. A small
+  /// one ends without a round trip, and if the peer turns it down, that is a `send_failed` event. A
+  /// large one ends as usual, since the peer reads it in place. Other operations are unchanged.
+  [[nodiscard]] pending until_buffer_free() &&
+        requires std::is_void_v<T>
+  {
+    order_.second = order_.what <= detail::opcode::put ? 1 : order_.second;
+    return std::move(*this);
+  }
+
   /// Says `would_block` if there is no room now. After an error `done` never runs.
   [[nodiscard]] result<> then(callback<T> done) const {
     auto any = done ? erase(std::move(done)) : detail::any_callback{};
@@ -125,7 +142,8 @@ public:
   /// is an endpoint event, and a flush tells when it is over; a receive is refused.
   [[nodiscard]] result<> submit() const { return then({}); }
 
-  /// Blocks for room and then for the result. On a shard's own thread it says `would_deadlock`.
+  /// Blocks for room and then for the result, and meanwhile does the shard's I/O if no other thread
+  /// does. In a handler, or on the thread of a `host_turned` shard, it says `would_deadlock`.
   [[nodiscard]] result<T> wait() const {
     auto outcome = std::optional<result<T>>{};
     auto ended = detail::completion_signal{};

@@ -14,10 +14,10 @@ struct shard_context;
 
 /// One of a runtime's event loops. Copies name the same shard.
 ///
-/// All but post() are for `threading::host_turned`, and throw std::logic_error on a shard that has
-/// its own thread or from inside a handler. The thread that last turned a shard is that shard's
-/// thread; another may take over only while the first is not calling weft. Once the runtime is
-/// gone they do nothing.
+/// All but post() are for `threading::host_turned` and `threading::host_first`. They throw
+/// std::logic_error with `own_threads`, or from inside a handler. Any thread may call them: one has
+/// the shard at a time, and while it does, another's poll() and arm() give false and its wait()
+/// waits. Once the runtime is gone they do nothing.
 class shard {
 public:
   /// Takes one turn without blocking. True if there was work.

@@ -7,6 +7,7 @@
 #include <weft/batch.hpp>
 #include <weft/buffer.hpp>
 #include <weft/call.hpp>
+#include <weft/claimed_message.hpp>
 #include <weft/collector.hpp>
 #include <weft/completion_queue.hpp>
 #include <weft/config.hpp>

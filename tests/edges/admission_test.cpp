@@ -2,11 +2,11 @@
 
 #include <boost/test/unit_test.hpp>
 
-#include "actors/admission/dial_window.hpp"
-#include "actors/admission/key_exchange_pacer.hpp"
-#include "actors/admission/storm_detector.hpp"
 #include "edges/serving.hpp"
 #include "edges/sockets.hpp"
+#include "runtime/admission/dial_window.hpp"
+#include "runtime/admission/key_exchange_pacer.hpp"
+#include "runtime/admission/storm_detector.hpp"
 #include "security/raw_peer.hpp"
 
 using namespace weft;
@@ -20,7 +20,10 @@ using detail::key_exchange_pacer;
 
 /// A pacer whose key exchanges each take a whole turn.
 struct paced_shard {
-  explicit paced_shard(duration handshake_timeout) : pacer{loop, handshake_timeout} { loop.turn(); }
+  explicit paced_shard(duration handshake_timeout) : pacer{loop, handshake_timeout} {
+    loop.owner().take();
+    loop.turn();
+  }
 
   void enqueue(char name, bool resuming) {
     pacer.enqueue(tickets.emplace_back([this, name] {
@@ -30,7 +33,7 @@ struct paced_shard {
                   resuming);
   }
 
-  detail::event_loop loop{must(detail::make_epoll_reactor()), 0s, threading::host_turned};
+  detail::event_loop loop{must(detail::make_epoll_reactor()), 0s, 1h};
   key_exchange_pacer pacer;
   std::deque<key_exchange_pacer::ticket> tickets;
   std::string begun;

@@ -5,11 +5,11 @@
 
 #include <boost/test/unit_test.hpp>
 
-#include "actors/operations/call_window.hpp"
-#include "actors/queues/event_backlog.hpp"
 #include "edges/serving.hpp"
 #include "memreg/budget.hpp"
 #include "operations/rig.hpp"
+#include "runtime/session/call_window.hpp"
+#include "runtime/subscriptions/event_backlog.hpp"
 
 using namespace weft;
 using namespace weft::test;
@@ -314,8 +314,8 @@ BOOST_FIXTURE_TEST_CASE(in_a_long_backlog_one_reset_stands_for_many, connected_p
   for (std::size_t count = 0; count < sessions; ++count) {
     for (const auto kind : {event_kind::connected, event_kind::degraded, event_kind::reset}) {
       const auto unconfirmed = kind == event_kind::reset ? 1U : 0U;
-      std::ignore = backlog.add({.kind = kind, .endpoint = to_server, .unconfirmed = unconfirmed},
-                                false, true);
+      std::ignore = backlog.add(
+          {count, {.kind = kind, .endpoint = to_server, .unconfirmed = unconfirmed}}, false, true);
     }
   }
   std::size_t waiting = 0;

@@ -4,9 +4,9 @@
 
 #include <boost/test/unit_test.hpp>
 
-#include "actors/endpoint/endpoint_state.hpp"
 #include "edges/serving.hpp"
 #include "edges/sockets.hpp"
+#include "runtime/endpoint/endpoint_state.hpp"
 #include "transport/address_race.hpp"
 
 using namespace weft;

@@ -3,7 +3,7 @@
 
 #include <boost/test/unit_test.hpp>
 
-#include "actors/runtime_core.hpp"
+#include "api/runtime_core.hpp"
 #include "edges/serving.hpp"
 #include "operations/rig.hpp"
 
@@ -56,7 +56,7 @@ struct early_grant {
 
 void kill_actor_of(const node& owner, std::size_t serial) {
   const auto path = "runtime/shard-0/endpoints/endpoint-" + std::to_string(serial);
-  eventually([&] { return detail::runtime_core::of(*owner).node().tree.kill(path); });
+  eventually([&] { return detail::runtime_core::of(*owner).actors().supervision().kill(path); });
 }
 
 } // namespace

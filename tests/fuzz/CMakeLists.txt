@@ -52,8 +52,8 @@ set(reached
   transport/protocol/session.cpp
   transport/protocol/stream_decoder.cpp
   transport/protocol/stream_encoder.cpp
-  transport/shm/borrower.cpp
-  transport/shm/lender.cpp
+  transport/shm/bulk_receiver.cpp
+  transport/shm/bulk_sender.cpp
   transport/shm/rendezvous.cpp
   transport/shm/shm_link.cpp
   transport/tls/cluster_key.cpp

@@ -18,9 +18,10 @@ constexpr std::size_t max_datagram_bytes = 4096;
 constexpr auto probe_token = secret{0x0123456789abcdef, 0x1122334455667788};
 
 /// Holds the datagrams that have come, and checks those that go against them.
-class checked_mailbox final : public mailbox {
+class checked_channel final : public datagram_channel {
 public:
-  checked_mailbox(bool sealed, corpus* output) noexcept : sealed_{sealed}, output_{output} {}
+  checked_channel(bool encrypted, corpus* output) noexcept
+      : encrypted_{encrypted}, output_{output} {}
 
   void add(const_bytes datagram) {
     waiting_.push(std::string{text_of_bytes(datagram)}); // Too long to lie inside the string.
@@ -53,7 +54,7 @@ public:
   void send(datagram_header header, const_bytes payload) override {
     require(room-- != 0, "a datagram is sent only when there is room");
     require(header.size == payload.size() && sizeof header + payload.size() <= max_bytes() &&
-                (sealed_ || payload.size() % 8 == 0),
+                (encrypted_ || payload.size() % 8 == 0),
             "a datagram has a size that its receiver accepts");
     touch(payload);
     if (header.what != datagram_header::type::probe) {
@@ -86,7 +87,7 @@ private:
     }
   }
 
-  bool sealed_;
+  bool encrypted_;
   corpus* output_;
   fifo<std::string> waiting_;
   std::string current_;
@@ -106,7 +107,7 @@ public:
     commit,
     room, ///< u8 datagrams that may be sent, or 255 for any number.
     trim,
-    seal,     ///< The next link is encrypted.
+    encrypt,  ///< The next link is encrypted.
     lifeline, ///< Bytes on the handshake's connection, or with none its end.
     break_nic,
     last = break_nic,
@@ -121,10 +122,10 @@ public:
     } else if (what == verb::open) {
       const auto side = next.take_flag() ? role::acceptor : role::dialler;
       open(side, text_of_bytes(next.rest()));
-    } else if (what == verb::seal) {
-      seal_next_ = !peer_; // Once, since a handshake takes longer than all the rest.
+    } else if (what == verb::encrypt) {
+      encrypt_next_ = !peer_; // Once, since a handshake takes longer than all the rest.
     } else if (setup_ || tested.linked()) {
-      use_mailbox(what, next);
+      use_channel(what, next);
     }
     tested.check();
   }
@@ -139,13 +140,12 @@ private:
     tested.detach();
     link_.reset();
     connection_ = {};
-    sealing_ = std::exchange(seal_next_, false)
-                   ? peer_.emplace(right_key(), role::dialler).connect()
-                   : nullptr;
-    auto box = std::make_unique<checked_mailbox>(sealing_ != nullptr, output);
+    tls_ = std::exchange(encrypt_next_, false) ? peer_.emplace(right_key(), role::dialler).connect()
+                                               : nullptr;
+    auto box = std::make_unique<checked_channel>(tls_ != nullptr, output);
     box_ = box.get();
     setup_ = make_datagram_setup(
-        std::move(box), {.side = side, .token = probe_token, .sealed = sealing_ != nullptr});
+        std::move(box), {.side = side, .token = probe_token, .encrypted = tls_ != nullptr});
     if (setup_->join(description)) {
       setup_->attend(clock_);
     } else {
@@ -153,7 +153,7 @@ private:
     }
   }
 
-  void use_mailbox(verb what, step& next) {
+  void use_channel(verb what, step& next) {
     switch (what) {
       case verb::datagram: add_datagram(next); break;
       case verb::turn:
@@ -183,7 +183,7 @@ private:
   void add_datagram(step& next) {
     auto header = next.take<datagram_header>();
     auto payload = std::string{text_of_bytes(next.rest())};
-    if (sealing_ && header.what == datagram_header::type::segment) {
+    if (tls_ && header.what == datagram_header::type::segment) {
       payload = peer_->say(next.rest());
       header.size += static_cast<std::uint32_t>(payload.size() - next.rest().size());
     }
@@ -212,7 +212,7 @@ private:
     if (committed) {
       tested.attach(nullptr, [this] { link_->halt(); });
       link_ = setup_->start(std::make_unique<memory_stream>(connection_),
-                            {tested.talk(), events_, clock_, {}, sealing_});
+                            {tested.talk(), events_, clock_, {}, tls_});
     }
     setup_.reset();
   }
@@ -221,11 +221,11 @@ private:
   manual_clock clock_;
   connection_state connection_;
   std::optional<tls_peer> peer_;
-  std::shared_ptr<tls_session> sealing_;
+  std::shared_ptr<tls_session> tls_;
   std::unique_ptr<link_setup> setup_;
   std::unique_ptr<link> link_;
-  checked_mailbox* box_ = nullptr; ///< The set-up's, and then the link's.
-  bool seal_next_ = false;
+  checked_channel* box_ = nullptr; ///< The set-up's, and then the link's.
+  bool encrypt_next_ = false;
 };
 
 class datagrams_stage final : public stage {
@@ -243,7 +243,7 @@ public:
   void far(const host_order& order) override { far_notes_.add(verb::host, order); }
 
   void relink() override {
-    const auto description = make_datagram_setup(std::make_unique<checked_mailbox>(false, nullptr),
+    const auto description = make_datagram_setup(std::make_unique<checked_channel>(false, nullptr),
                                                  {.token = probe_token})
                                  ->describe();
     inward_.clear();
@@ -303,8 +303,8 @@ public:
 
 corpus datagrams_seeds() {
   auto seeds = corpus{};
-  auto sealing = recorder{};
-  sealing.add(datagrams_rig::verb::seal);
+  auto tls = recorder{};
+  tls.add(datagrams_rig::verb::encrypt);
   // The later stories are about sessions, and take many datagrams.
   for (std::size_t index = 0; index < 4; ++index) {
     for (const auto loss_period : {0U, 7U}) {
@@ -313,7 +313,7 @@ corpus datagrams_seeds() {
       seeds.push_back(where.notes.script());
     }
   }
-  seeds.push_back(sealing.script() + seeds.front());
+  seeds.push_back(tls.script() + seeds.front());
   return seeds;
 }
 

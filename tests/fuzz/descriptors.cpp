@@ -1,13 +1,13 @@
 // A packed region descriptor, and then a range of it as a peer would name one to a region table.
 
 #include "fuzz/script.hpp"
-#include "memreg/region_table.hpp"
+#include "memreg/region_cache.hpp"
 
 namespace weft::detail::fuzz {
 namespace {
 
 /// What precedes the packed descriptor in an input.
-struct range_wish {
+struct range_request {
   std::uint64_t offset = 0;
   std::uint64_t length = 0;
   std::uint32_t needed = 0;
@@ -41,8 +41,9 @@ public:
   [[nodiscard]] const std::vector<entry>& entries() const noexcept { return entries_; }
 
   void check(const remote_range& named, rights needed, bool from_holder) {
-    const auto found = table_.resolve(
-        named, needed, [&](std::uint64_t holder) { return from_holder && holder == holder_; });
+    const auto found = cache_.resolve(table_, named, needed, [&](std::uint64_t holder) {
+      return from_holder && holder == holder_;
+    });
     const auto meant = std::ranges::find_if(entries_, [&](const entry& each) {
       return each.named.incarnation == named.incarnation && each.named.key == named.key &&
              each.named.generation == named.generation;
@@ -98,19 +99,20 @@ private:
 
   key_mode mode_;
   region_table table_;
+  region_cache cache_;
   std::uint64_t holder_ = 3;
   std::vector<entry> entries_;
 };
 
-known_regions& regions_for(const range_wish& wish) {
+known_regions& regions_for(const range_request& asked) {
   static auto basic = known_regions{key_mode::basic};
   static auto scalable = known_regions{key_mode::scalable};
-  return wish.basic % 2 == 1 ? basic : scalable;
+  return asked.basic % 2 == 1 ? basic : scalable;
 }
 
 void run_descriptors(std::string_view input) {
   auto operands = step{bytes_of_text(input)};
-  const auto wish = operands.take<range_wish>();
+  const auto asked = operands.take<range_request>();
   const auto packed = operands.rest();
   auto unpacked = region_descriptor::unpack(packed);
   if (!unpacked) {
@@ -121,23 +123,24 @@ void run_descriptors(std::string_view input) {
   require(unpacked->address + unpacked->length >= unpacked->address, "a region does not wrap");
 
   // Virtual addresses differ from run to run, so those in an input count from the region's start.
-  auto& regions = regions_for(wish);
+  auto& regions = regions_for(asked);
   for (const auto& each : regions.entries()) {
     unpacked->address += each.named.generation == unpacked->generation ? each.named.address : 0;
   }
-  const auto needed = static_cast<rights>(wish.needed % 32);
-  const bool from_holder = wish.from_holder % 2 == 1;
-  regions.check(remote_range::of(*unpacked, wish.offset, wish.length), needed, from_holder);
+  const auto needed = static_cast<rights>(asked.needed % 32);
+  const bool from_holder = asked.from_holder % 2 == 1;
+  regions.check(remote_range::of(*unpacked, asked.offset, asked.length), needed, from_holder);
   regions.check(remote_range::of(*unpacked, 0, unpacked->length), unpacked->access, from_holder);
 }
 
 corpus descriptors_seeds() {
   auto seeds = corpus{};
   for (const auto basic : {std::uint16_t{0}, std::uint16_t{1}}) {
-    const auto wish = range_wish{4, 4, static_cast<std::uint32_t>(rights::remote_read), basic, 1};
-    for (auto each : regions_for(wish).entries()) {
+    const auto asked =
+        range_request{4, 4, static_cast<std::uint32_t>(rights::remote_read), basic, 1};
+    for (auto each : regions_for(asked).entries()) {
       each.named.address = 0;
-      seeds.emplace_back(text_of_bytes(bytes_of(wish))) += text_of_bytes(each.named.pack());
+      seeds.emplace_back(text_of_bytes(bytes_of(asked))) += text_of_bytes(each.named.pack());
     }
   }
   return seeds;

@@ -19,8 +19,8 @@ public:
     drain,         ///< u32 most bytes to take of the session's output.
     host,          ///< host_order.
     relink,
-    seal,   ///< The next link is encrypted.
-    damage, ///< Bytes that are not sealed, whether the link is or not.
+    encrypt, ///< The next link is encrypted.
+    damage,  ///< Bytes that are not encrypted, whether the link is or not.
     last = damage,
   };
 
@@ -32,8 +32,8 @@ public:
       tested.carry_out(next.take<host_order>());
     } else if (what == verb::relink) {
       relink();
-    } else if (what == verb::seal) {
-      seal_next_ = !peer_; // Once, since a handshake takes longer than all the rest.
+    } else if (what == verb::encrypt) {
+      encrypt_next_ = !peer_; // Once, since a handshake takes longer than all the rest.
     } else if (tested.linked()) {
       use_link(what, next);
     }
@@ -51,7 +51,7 @@ private:
     tested.detach();
     tested.attach(nullptr, [] {});
     codec_.emplace(tested.talk(), chunk_bytes,
-                   std::exchange(seal_next_, false)
+                   std::exchange(encrypt_next_, false)
                        ? peer_.emplace(right_key(), role::dialler).connect()
                        : nullptr);
   }
@@ -73,7 +73,7 @@ private:
         break;
       case verb::feed_gap:
         // A verbs link leaves out whole words only.
-        if (!codec_->is_sealed() && codec_->plain_input().alignment() == 0) {
+        if (!codec_->is_encrypted() && codec_->plain_input().alignment() == 0) {
           note(codec_->plain_input().feed_gap(next.take<std::uint16_t>() & ~7U));
         }
         break;
@@ -83,7 +83,7 @@ private:
   }
 
   void say(const_bytes plain, std::size_t read_bytes) {
-    if (codec_->is_sealed()) {
+    if (codec_->is_encrypted()) {
       feed(bytes_of_text(peer_->say(plain)), read_bytes);
     } else {
       feed(plain, read_bytes);
@@ -94,7 +94,7 @@ private:
     auto& decoder = codec_->plain_input();
     while (!bytes.empty() && tested.linked()) {
       auto part = bytes.first(std::min(bytes.size(), read_bytes));
-      if (const auto direct = decoder.direct_target(); !direct.empty() && !codec_->is_sealed()) {
+      if (const auto direct = decoder.direct_target(); !direct.empty() && !codec_->is_encrypted()) {
         part = part.first(std::min(part.size(), direct.size()));
         copy_bytes(direct.data(), part);
         note(decoder.fed_directly(part.size()));
@@ -123,8 +123,8 @@ private:
       require(!parts.front().empty(), "no part of the output is empty");
       const auto part = parts.front().first(std::min(limit, parts.front().size()));
       touch(part);
-      require(!codec_->is_sealed() || peer_->hear(part) || tested.offence(),
-              "the peer can open what is sealed");
+      require(!codec_->is_encrypted() || peer_->hear(part) || tested.offence(),
+              "the peer can open what is encrypted");
       if (output != nullptr) {
         *output += text_of_bytes(part);
       }
@@ -136,7 +136,7 @@ private:
   std::optional<tls_peer> peer_;
   std::optional<stream_codec> codec_;
   std::size_t repeats_left_ = 512;
-  bool seal_next_ = false;
+  bool encrypt_next_ = false;
 };
 
 class frames_stage final : public stage {
@@ -198,27 +198,29 @@ public:
 /// What only a verbs link sends, and more offers than may be open.
 std::string frames_beyond_the_stories() {
   using verb = frames_rig::verb;
-  const auto notice = frame_header{frame_type::notice, flags_of(operation_kind::put), {}, 64};
+  const auto notice =
+      frame_header{frame_type::rma_notification, flags_of(operation_kind::put), {}, 64};
   auto notes = recorder{};
   notes.add(verb::relink);
   notes.add(verb::feed, control_frame::of(frame_type::start, start_body{1, 0}).whole());
   notes.add(verb::feed, notice);
   notes.add(verb::feed_gap, std::uint16_t{64});
-  notes.add(verb::feed_often, std::uint8_t{max_open_offers + 1},
-            control_frame::of(frame_type::offer, offer_body{large_message_bytes}).whole());
+  notes.add(verb::feed_often, std::uint8_t{max_open_rendezvous + 1},
+            control_frame::of(frame_type::rendezvous_request, rendezvous_body{large_message_bytes})
+                .whole());
   return notes.script();
 }
 
 corpus frames_seeds() {
   auto seeds = corpus{frames_beyond_the_stories()};
-  auto sealing = recorder{};
-  sealing.add(frames_rig::verb::seal);
+  auto tls = recorder{};
+  tls.add(frames_rig::verb::encrypt);
   for (std::size_t index = 0; index < story_count(); ++index) {
     auto where = frames_stage{};
     tell_story(index, where);
     seeds.push_back(where.notes.script());
     if (index == 2) {
-      seeds.push_back(sealing.script() + where.notes.script());
+      seeds.push_back(tls.script() + where.notes.script());
     }
   }
   return seeds;

@@ -137,7 +137,7 @@ private:
     if (setting_.has_key) {
       require(peer_ && !setting_.peer_has_wrong_key && channel_->security()->established(),
               "nothing is taken from a peer without the key");
-      require(std::ranges::any_of(said_, is_it), "a message is one that the peer has sealed");
+      require(std::ranges::any_of(said_, is_it), "a message is one that the peer has encrypted");
     } else {
       const auto start = std::exchange(message_end_, connection_.read_bytes);
       require(is_it(std::string_view{connection_.incoming}.substr(start, message_end_ - start)),
@@ -161,7 +161,7 @@ corpus one_message_of_each_type() {
           handshake::encode(handshake::welcome{.transports = handshake::bit_of(transport::tcp)}),
           handshake::encode(handshake::refusal{handshake::reason::stale_epoch, 2}),
           handshake::encode(handshake::proposal{transport::shm, "details"}),
-          handshake::encode(handshake::answer{true, false, "details"}),
+          handshake::encode(handshake::proposal_reply{true, false, "details"}),
           handshake::encode(handshake::commit{"1"}),
           handshake::encode(handshake::inquiry{}),
           handshake::encode(handshake::page{true, "status"})};

@@ -23,7 +23,7 @@ segment fenced(const mapping& memory) {
       segment::log_offset + frame_log::memory_bytes(subject::window_bytes);
   const auto mark = [start = memory.get()](auto* change) {
     change(start + side_end, segment::log_offset - side_end);
-    change(start + log_end, segment_bytes - segment::stage_bytes - log_end);
+    change(start + log_end, segment_bytes - segment::bounce_buffer_bytes - log_end);
   };
   mark(__asan_poison_memory_region);
   const auto unfence = [memory, mark](std::byte* /*start*/) {
@@ -35,7 +35,7 @@ segment fenced(const mapping& memory) {
 /// A region in a memfd. The host sends from it, and the peer shares it too.
 struct shared_region {
   shared_region() {
-    auto made = create_sealed(shared_region_bytes).value();
+    auto made = create_encrypted(shared_region_bytes).value();
     std::memset(made.memory.get(), static_cast<int>(filler), shared_region_bytes);
     memory = std::make_shared<region_memory>(
         region_memory{{made.memory.get(), shared_region_bytes}, made.memory, std::move(made.file)});
@@ -115,8 +115,8 @@ public:
     token,
     token_address,
     reads_process,
-    shuns_stage,
-    last = shuns_stage,
+    avoids_bounce_buffer,
+    last = avoids_bounce_buffer,
   };
 
   ring_rig() {
@@ -154,12 +154,12 @@ private:
       return; // Mapping takes longer than all the rest.
     }
     // As between two processes, the link's view of the peer's segment is not writable.
-    const auto made = create_sealed(segment_bytes).value();
+    const auto made = create_encrypted(segment_bytes).value();
     theirs_ = {made.memory, subject::window_bytes};
     theirs_.token() = 1;
     ours_ = fenced(map_private(segment_bytes));
     appended_ = {};
-    end_.start(ours_, fenced(map_sealed(made.file, segment_bytes).value()));
+    end_.start(ours_, fenced(map_encrypted(made.file, segment_bytes).value()));
   }
 
   void use_link(verb what, step& next) {
@@ -192,9 +192,9 @@ private:
 
   void write(verb what, step& next) {
     if (what == verb::counter) {
-      const auto words =
-          std::array{theirs_.side_consumed(), theirs_.sleep_count(),   theirs_.token(),
-                     theirs_.token_address(), theirs_.reads_process(), theirs_.shuns_stage()};
+      const auto words = std::array{theirs_.side_consumed(), theirs_.sleep_count(),
+                                    theirs_.token(),         theirs_.token_address(),
+                                    theirs_.reads_process(), theirs_.avoids_bounce_buffer()};
       const auto name = next.take_choice<counter_name>();
       words.at(static_cast<std::size_t>(name)) = next.take<std::uint64_t>();
       return;
@@ -285,8 +285,8 @@ private:
       }
       position += frame_bytes(header.size);
       if (header.type == reference_frame && by_reference_) {
-        const auto staged = load<reference_body>(frame + header_bytes);
-        const auto body = reference_body{staged.place, 64, staged.size, 0};
+        const auto bounced = load<reference_body>(frame + header_bytes);
+        const auto body = reference_body{bounced.place, 64, bounced.size, 0};
         notes.add(verb::append, false, control_frame::of(reference_frame, body).whole());
       } else {
         notes.add(verb::append, in_log, const_bytes{frame, frame_bytes(header.size)});
@@ -320,7 +320,7 @@ std::string ring_beyond_the_stories() {
     notes.add(verb::use_region, number == 0);
     notes.add(verb::host, host_order{.size = large_message_bytes});
     notes.add(verb::append, false,
-              control_frame::of(frame_type::pull, bulk_place{number, 0}).whole());
+              control_frame::of(frame_type::clear_to_send, bulk_place{number, 0}).whole());
     notes.add(verb::turn);
   }
   notes.add(verb::counter, side_consumed, std::uint64_t{4096});

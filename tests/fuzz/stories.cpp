@@ -39,7 +39,8 @@ void small_messages(stage& where) {
 
 void small_operations(stage& where) {
   for (const auto kind : {posted, tagged, put, get, atomic, call}) {
-    both(where, starting(kind, 8, reaction::accept, frame_flag::confirm | frame_flag::has_word));
+    both(where,
+         starting(kind, 8, reaction::accept, frame_flag::confirm | frame_flag::has_immediate));
   }
   both(where, starting(call, 3, reaction::put_off));
   both(where, starting(call, 3, reaction::no_handler));
@@ -67,6 +68,18 @@ void short_of_memory(stage& where) {
   settle(where);
   where.far({.what = deed::answer, .size = large_bytes});
   settle(where);
+  where.near({deed::resume});
+}
+
+void deferred_messages(stage& where) {
+  where.near({deed::run_short});
+  where.far(starting(tagged, large_bytes));
+  where.far(starting(tagged, large_bytes));
+  where.far(starting(tagged, large_bytes, reaction::accept, host_order::has_deadline));
+  settle(where);
+  where.near({.what = deed::answer, .size = 0});
+  where.near({.what = deed::answer, .size = 1});
+  where.far({deed::expire});
   where.near({deed::resume});
 }
 
@@ -134,9 +147,10 @@ void around_the_side_ring(stage& where) {
 }
 
 constexpr auto stories =
-    std::array{small_messages,       small_operations, large_messages, large_requests,
-               short_of_memory,      failed_puts,      given_up,       cut_short,
-               lost_acknowledgement, landed_too_soon,  around_the_log, around_the_side_ring};
+    std::array{small_messages,      small_operations,     large_messages,  large_requests,
+               short_of_memory,     deferred_messages,    failed_puts,     given_up,
+               cut_short,           lost_acknowledgement, landed_too_soon, around_the_log,
+               around_the_side_ring};
 
 } // namespace
 

@@ -8,12 +8,12 @@ namespace {
 /// The one key that the host has a region for.
 constexpr std::uint64_t known_key = 1;
 
-class revocable final : public claim {
+class revocable final : public in_flight_reference {
 public:
   explicit revocable(const std::uint64_t& revocations) noexcept
       : revocations_{&revocations}, made_at_{revocations} {}
 
-  [[nodiscard]] bool withdrawn() const noexcept override { return *revocations_ != made_at_; }
+  [[nodiscard]] bool is_recalled() const noexcept override { return *revocations_ != made_at_; }
 
 private:
   const std::uint64_t* revocations_;
@@ -32,8 +32,8 @@ scattered<Span> in_two_parts(Span bytes) {
   return parts;
 }
 
-/// The total length of an envelope's ranges, if the host has them.
-result<std::size_t> length_of_ranges(const envelope& opened) {
+/// The total length of an operation header's ranges, if the host has them.
+result<std::size_t> length_of_ranges(const operation_header& opened) {
   std::size_t total = 0;
   for (std::size_t index = 0; index < opened.range_count(); ++index) {
     const auto range = opened.range(index);
@@ -45,11 +45,12 @@ result<std::size_t> length_of_ranges(const envelope& opened) {
   return total;
 }
 
-/// Fills in the id field and the envelope. An order with the id `fail` names an unknown region.
-envelope_bytes envelope_for(const host_order& order, frame_header& header) {
+/// Fills in the id field and the operation header. An order with the id `fail` names an unknown
+/// region.
+operation_header_bytes operation_header_for(const host_order& order, frame_header& header) {
   const auto kind = header.kind();
-  auto written = envelope_bytes{};
-  if ((header.flags & frame_flag::has_word) != 0) {
+  auto written = operation_header_bytes{};
+  if ((header.flags & frame_flag::has_immediate) != 0) {
     written.add(std::uint64_t{7});
   }
   if (kind == operation_kind::tagged) {
@@ -111,7 +112,7 @@ void subject::carry_out(host_order order) {
   auto& in = talk_.in();
   auto& out = talk_.out();
   order.size %= max_payload_bytes;
-  absolve();
+  acknowledge_put_error();
   switch (step{bytes_of(order.what)}.take_choice<deed>()) {
     case deed::start: start(order); break;
     case deed::flush:
@@ -126,6 +127,7 @@ void subject::carry_out(host_order order) {
         calls_.erase(calls_.begin());
         send_answer(call, order.size, nullptr);
       }
+      match_deferred(order.size % 2 == 0);
       break;
     case deed::hold:
       held_ = true;
@@ -176,11 +178,11 @@ void subject::start(const host_order& order) {
   auto& out = talk_.out();
   const auto kind = static_cast<operation_kind>(static_cast<unsigned>(order.kind) % 7);
   const auto allowed = frame_flag::confirm | frame_flag::fenced |
-                       (kind == operation_kind::message ? 0 : frame_flag::has_word);
+                       (kind == operation_kind::message ? 0 : frame_flag::has_immediate);
   auto header = frame_header{frame_type::message,
                              static_cast<std::uint8_t>(flags_of(kind) | (order.flags & allowed)),
                              static_cast<message_id>(order.id)};
-  const auto front = envelope_for(order, header);
+  const auto front = operation_header_for(order, header);
   const std::size_t size =
       kind == operation_kind::get || kind == operation_kind::atomic ? 0 : order.size;
   const bool large = front.bytes().size() + size >= large_message_bytes;
@@ -192,7 +194,7 @@ void subject::start(const host_order& order) {
   auto source =
       large_source{kind == operation_kind::put ? in_two_parts(payload) : scattered{payload}};
   const auto fill = [&](mutable_bytes body) { copy_bytes(body.data(), payload); };
-  const auto place = large ? out.write_offer(header, front.bytes(), true, source)
+  const auto place = large ? out.write_rendezvous_request(header, front.bytes(), true, source)
                            : out.write(header, front.bytes(), true, size, fill);
   if (!place) {
     return;
@@ -213,16 +215,16 @@ void subject::start(const host_order& order) {
   out.track(*place, std::move(waiting));
 }
 
-void subject::absolve() {
+void subject::acknowledge_put_error() {
   auto& out = talk_.out();
-  const auto header = frame_header{frame_type::message, flags_of(operation_kind::absolution)};
+  const auto header = frame_header{frame_type::message, flags_of(operation_kind::put_error_ack)};
   for (; !failed_puts_.empty(); failed_puts_.pop_back()) {
     const auto put = failed_puts_.back();
     const auto place = out.write(header, bytes_of(put), false, 0, [](mutable_bytes /*none*/) {});
     if (!place) {
       return;
     }
-    out.note_absolution(put, place->number);
+    out.note_put_error_ack(put, place->number);
   }
 }
 
@@ -250,7 +252,7 @@ void subject::answered(operation& ended, const answer& given) {
   close_operation(ended.report.context);
 }
 
-void subject::replied(const callback<parcel>& done, const_bytes reply) {
+void subject::replied(callback<parcel>& done, bool /*wakes_caller*/, const_bytes reply) {
   read(reply);
   done(parcel{});
 }
@@ -289,7 +291,7 @@ result<receive_buffer> subject::allocate(std::size_t size) {
   return receive_buffer{{static_cast<std::byte*>(memory.get()), size}, memory};
 }
 
-std::shared_ptr<claim> subject::make_claim() {
+std::shared_ptr<in_flight_reference> subject::make_reference() {
   return std::make_shared<revocable>(revocations_);
 }
 
@@ -328,7 +330,8 @@ void subject::rejected(message_id /*id*/, errc why) {
   require(why != errc::none && why != errc::would_block, "a rejection is final");
 }
 
-void subject::send_answer(message_number request, std::size_t size, std::shared_ptr<claim> guard) {
+void subject::send_answer(message_number request, std::size_t size,
+                          std::shared_ptr<in_flight_reference> guard) {
   auto& out = talk_.out();
   const auto memory = allocate(size);
   if (!memory) {
@@ -337,8 +340,8 @@ void subject::send_answer(message_number request, std::size_t size, std::shared_
     out.give_answer(request, errc::none, size,
                     [&](std::byte* body) { copy_bytes(body, memory->bytes); });
   } else {
-    out.offer_answer(request,
-                     {in_two_parts(const_bytes{memory->bytes}), memory->owner, std::move(guard)});
+    out.give_large_answer(
+        request, {in_two_parts(const_bytes{memory->bytes}), memory->owner, std::move(guard)});
   }
 }
 
@@ -357,7 +360,7 @@ errc subject::serve(const arrival& small) {
     return errc::would_block;
   }
   note_turn();
-  const auto opened = envelope::read(small);
+  const auto opened = operation_header::read(small);
   if (!opened) {
     return errc::protocol_error;
   }
@@ -367,17 +370,18 @@ errc subject::serve(const arrival& small) {
     return length.error().code();
   }
   if (kind == operation_kind::get) {
-    send_answer(small.number, *length, make_claim());
+    send_answer(small.number, *length, make_reference());
   } else if (kind == operation_kind::atomic) {
     send_answer(small.number, sizeof(std::uint64_t), nullptr);
   }
   return kind == operation_kind::call ? serve_call(small, opened->payload.size()) : errc::none;
 }
 
-result<landing> subject::find_landing(const arrival& large, std::size_t size) {
+result<target_buffer> subject::find_target_buffer(const arrival& large, std::size_t size,
+                                                  bool peer_can_defer) {
   const auto kind = large.header.kind();
   touch(large.body);
-  const auto opened = envelope::read(large);
+  const auto opened = operation_header::read(large);
   if (!opened || (kind > operation_kind::put && kind != operation_kind::call)) {
     return fail(errc::protocol_error);
   }
@@ -385,28 +389,54 @@ result<landing> subject::find_landing(const arrival& large, std::size_t size) {
     return failure{length.error()};
   }
   const auto memory = allocate_reply(size);
+  if (!memory && peer_can_defer && kind == operation_kind::tagged) {
+    return target_buffer{.plan = transfer_plan::defer};
+  }
   if (!memory) {
     return failure{memory.error()};
   }
   return kind == operation_kind::put
-             ? landing{in_two_parts(memory->bytes), memory->owner, make_claim()}
-             : landing{scattered{memory->bytes}, memory->owner, nullptr,
-                       kind == operation_kind::tagged};
+             ? target_buffer{in_two_parts(memory->bytes), memory->owner, make_reference()}
+             : target_buffer{scattered{memory->bytes}, memory->owner, nullptr,
+                             kind == operation_kind::tagged};
 }
 
-errc subject::serve_landed(const arrival& large, landing& landed) {
+errc subject::serve_landed(const arrival& large, target_buffer& landed) {
   if (short_of_memory_ && large.header.kind() == operation_kind::put) {
     return errc::would_block;
   }
   note_turn();
   note_landed(landed.bytes.size());
-  require(!landed.guard || !landed.guard->withdrawn(), "nothing lands in revoked memory");
+  require(!landed.guard || !landed.guard->is_recalled(), "nothing lands in revoked memory");
   read(landed.bytes.from(0));
   return large.header.kind() == operation_kind::call ? serve_call(large, landed.bytes.size())
                                                      : errc::none;
 }
 
-errc subject::take_notice(const arrival& done) {
+bool subject::defer(const arrival& large, std::size_t size) {
+  require(deferred_.emplace(large.number, size).second, "a message is deferred once");
+  return true;
+}
+
+void subject::match_deferred(bool wants_data) {
+  if (deferred_.empty()) {
+    return;
+  }
+  const auto oldest = deferred_.extract(deferred_.begin());
+  auto& deferred = talk_.in().deferred();
+  if (const auto memory = allocate(oldest.mapped()); memory && wants_data) {
+    deferred.fetch(oldest.key(), {scattered{memory->bytes}, memory->owner, make_reference()});
+  } else {
+    deferred.resolve(oldest.key(), errc::truncated);
+  }
+}
+
+void subject::serve_fetched(target_buffer& landed) {
+  note_landed(landed.bytes.size());
+  read(landed.bytes.from(0));
+}
+
+errc subject::take_rma_notification(const arrival& done) {
   if (short_of_memory_) {
     return errc::would_block;
   }

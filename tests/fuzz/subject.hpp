@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 
 #include "fuzz/script.hpp"
 #include "transport/protocol/session.hpp"
@@ -11,7 +12,7 @@ namespace weft::detail::fuzz {
 enum class deed : std::uint8_t {
   start, ///< An operation, of `kind` and `size`.
   flush,
-  answer, ///< The oldest call that was put off, with `size` bytes.
+  answer, ///< The oldest call that was put off, with `size` bytes, and the oldest deferred message.
   hold,
   run_short, ///< Until resume, whatever needs memory has to wait.
   resume,
@@ -44,7 +45,7 @@ public:
   static constexpr std::size_t window_bytes = min_window_bytes;
   static constexpr std::size_t max_payload_bytes = std::size_t{512} << 10U;
 
-  subject() = default;
+  subject() { talk_.speak(negotiate(handshake::hello{}, handshake::hello{})); }
 
   /// Ends the session, after which every operation must have had its result.
   ~subject() override;
@@ -78,27 +79,33 @@ private:
   void rejected(message_id /*id*/, errc why) override;
   void complete(operation ended, const result<>& outcome) override;
   void answered(operation& ended, const answer& given) override;
-  void replied(const callback<parcel>& done, const_bytes reply) override;
+  void replied(callback<parcel>& done, bool /*wakes_caller*/, const_bytes reply) override;
   void put_failed(message_number put) override;
   void drop_link(const error& why) override;
 
   errc serve(const arrival& small) override;
-  result<landing> find_landing(const arrival& large, std::size_t size) override;
-  errc serve_landed(const arrival& large, landing& landed) override;
-  errc take_notice(const arrival& done) override;
+  result<target_buffer> find_target_buffer(const arrival& large, std::size_t size,
+                                           bool peer_can_defer) override;
+  errc serve_landed(const arrival& large, target_buffer& landed) override;
+  errc take_rma_notification(const arrival& done) override;
   result<lent_region> lend(const remote_range& named) override;
-  void forget_waiting() override {}
+  bool defer(const arrival& large, std::size_t size) override;
+  void serve_fetched(target_buffer& landed) override;
+  void forget(message_number message) override { deferred_.erase(message); }
+  void start_over_from(message_number /*message*/) override {}
   void abandon(message_number request) override { std::erase(calls_, request); }
   bool owes_replies() override { return !calls_.empty(); }
 
   void start(const host_order& order);
-  void absolve();
+  void acknowledge_put_error();
   [[nodiscard]] operation open_operation(const host_order& order);
   void close_operation(std::uint64_t index);
-  void send_answer(message_number request, std::size_t size, std::shared_ptr<claim> guard);
+  void send_answer(message_number request, std::size_t size,
+                   std::shared_ptr<in_flight_reference> guard);
   [[nodiscard]] errc serve_call(const arrival& call, std::size_t size);
   [[nodiscard]] result<receive_buffer> allocate(std::size_t size);
-  [[nodiscard]] std::shared_ptr<claim> make_claim();
+  [[nodiscard]] std::shared_ptr<in_flight_reference> make_reference();
+  void match_deferred(bool wants_data);
   void note_turn();
   void note_landed(std::size_t size);
   void read(const_bytes bytes) const;
@@ -108,6 +115,7 @@ private:
   error offence_;
   std::vector<bool> ended_; ///< For each operation that was started.
   std::vector<message_number> calls_;
+  std::map<message_number, std::size_t> deferred_; ///< Their sizes, until they are matched.
   std::vector<message_number> failed_puts_;
   std::size_t memory_left_ = std::size_t{4} << 20U; ///< It keeps every input quick.
   std::uint64_t revocations_ = 0;

@@ -53,7 +53,7 @@ bool tls_peer::hear(const_bytes records) {
 
 std::string tls_peer::say(const_bytes plain) {
   if (session_->established() && !plain.empty()) {
-    std::ignore = session_->seal(plain); // It fails after an alert, and then says nothing.
+    std::ignore = session_->encrypt(plain); // It fails after an alert, and then says nothing.
   }
   auto records = std::string{text_of_bytes(session_->output())};
   session_->consume(records.size());

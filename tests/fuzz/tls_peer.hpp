@@ -12,8 +12,8 @@ namespace weft::detail::fuzz {
 [[nodiscard]] const std::shared_ptr<const credentials>& right_key();
 [[nodiscard]] const std::shared_ptr<const credentials>& wrong_key();
 
-/// The other end of a TLS connection. No input can forge a record, so this seals the input's bytes:
-/// it stands for a peer that has the key and sends nonsense.
+/// The other end of a TLS connection. No input can forge a record, so this encrypts the input's
+/// bytes: it stands for a peer that has the key and sends nonsense.
 class tls_peer {
 public:
   tls_peer(std::shared_ptr<const credentials> proof, role side);

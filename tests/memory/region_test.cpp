@@ -2,7 +2,7 @@
 
 #include <boost/test/unit_test.hpp>
 
-#include "actors/runtime_core.hpp"
+#include "api/runtime_core.hpp"
 #include "memory/pages.hpp"
 #include "memory/transfers.hpp"
 #include "support/footprint.hpp"
@@ -19,8 +19,9 @@ runtime_options scalable_options() {
 /// What the target would say to a peer that reads one byte through `named`.
 errc lookup(const node& target, const region_descriptor& named) {
   auto& table = detail::runtime_core::of(*target).domains().first()->regions();
-  return code_of(table.resolve({named.incarnation, named.key, named.generation, named.address, 1},
-                               rights::remote_read, {}));
+  return code_of(detail::region_cache{}.resolve(
+      table, {named.incarnation, named.key, named.generation, named.address, 1},
+      rights::remote_read, [](std::uint64_t /*holder*/) { return false; }));
 }
 
 struct two_modes {

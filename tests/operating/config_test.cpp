@@ -1,6 +1,6 @@
 #include <boost/test/unit_test.hpp>
 
-#include "actors/config/keys.hpp"
+#include "api/config/keys.hpp"
 #include "base/small_file.hpp"
 #include "support/node.hpp"
 #include "support/scratch.hpp"

@@ -1,6 +1,6 @@
 #include <boost/test/unit_test.hpp>
 
-#include "actors/logger.hpp"
+#include "runtime/node/logger.hpp"
 #include "support/node.hpp"
 
 namespace weft::test {

@@ -7,7 +7,7 @@
 #include <prometheus/metric_family.h>
 #include <boost/test/unit_test.hpp>
 
-#include "actors/runtime_core.hpp"
+#include "api/runtime_core.hpp"
 #include "support/node.hpp"
 
 namespace weft::test {
@@ -98,8 +98,8 @@ BOOST_AUTO_TEST_CASE(a_failover_is_counted_and_counts_survive_their_actor) {
   const auto client = node{options};
   const auto peer = must(client->connect(server.listen()));
   start_stream(peer, {.count = 5}).must_succeed();
-  BOOST_TEST(
-      detail::runtime_core::of(*client).node().tree.kill("runtime/shard-0/endpoints/endpoint-0"));
+  BOOST_TEST(detail::runtime_core::of(*client).actors().supervision().kill(
+      "runtime/shard-0/endpoints/endpoint-0"));
   client.await(event_kind::resumed);
   BOOST_TEST(client.metric("weft_actor_restarts_total", {{"supervisor", "endpoints"}}) == 1U);
   BOOST_TEST(client.metric("weft_messages_sent_total") == 5U);

@@ -8,7 +8,7 @@ weft_test_program(operations
     order_test.cpp
     receive_test.cpp
     remote_memory_test.cpp
-  LIBRARIES weft_actors weft_strict_verbs CAF::core)
+  LIBRARIES weft_api weft_strict_verbs CAF::core)
 set_source_files_properties(gateway_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 set(each_transport TRANSPORTS shm tcp verbs ud)

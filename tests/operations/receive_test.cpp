@@ -4,9 +4,9 @@
 #include <boost/test/data/test_case.hpp>
 #include <boost/test/unit_test.hpp>
 
-#include "actors/operations/posted_table.hpp"
-#include "actors/operations/unexpected_table.hpp"
 #include "operations/rig.hpp"
+#include "runtime/matching/posted_table.hpp"
+#include "runtime/matching/unexpected_table.hpp"
 
 namespace weft::test {
 namespace {
@@ -41,38 +41,44 @@ BOOST_DATA_TEST_CASE(a_message_arrives_whether_its_receive_comes_before_or_after
 
 BOOST_AUTO_TEST_CASE(the_tables_match_as_two_plain_lists_do) {
   using namespace detail;
+  struct item {
+    match_key key;
+    std::uint64_t ignore = 0;
+    std::uint64_t order = 0;
+    std::array<match_links<item>, max_unexpected_views + 1> links{};
+  };
+
   auto random = seeded_random();
-  auto posted = posted_table<std::uint64_t>{};
-  auto unexpected = unexpected_table<std::uint64_t>{};
-  auto plain_posted = std::list<std::pair<match_pattern, std::uint64_t>>{};
-  auto plain_unexpected = std::list<std::pair<match_key, std::uint64_t>>{};
-  const auto take_first = [](auto& from, const auto& fits) -> std::optional<std::uint64_t> {
-    const auto found = std::ranges::find_if(from, [&](auto& each) { return fits(each.first); });
-    return found == from.end() ? std::nullopt : std::optional{std::exchange(found->second, 0)};
+  auto receives = std::list<item>{};
+  auto messages = std::list<item>{};
+  auto posted = posted_table<item>{};
+  auto unexpected = unexpected_table<item>{};
+  // Pairs `added` with the first of `others` that fits, which the table has to have found too.
+  const auto pair = [](item added, const item* found, auto& others, auto& their_table, auto& own,
+                       auto& own_table, const auto& fits) {
+    const auto expected = std::ranges::find_if(others, fits);
+    BOOST_TEST_REQUIRE(found == (expected == others.end() ? nullptr : &*expected));
+    if (found == nullptr) {
+      own_table.add(own.emplace_back(added));
+    } else {
+      their_table.remove(*expected);
+      others.erase(expected);
+    }
   };
   for (std::uint64_t number = 1; number <= 5000; ++number) {
     const auto key = match_key{pick(random, 0, 2), pick(random, 0, 3) != 0, pick(random, 0, 7)};
     if (pick(random, 0, 1) == 0) {
       const auto wanted = match_pattern{pick(random, 0, 1) == 0 ? key : match_view{0, true}.of(key),
                                         pick(random, 0, 1) * pick(random, 0, 7)};
-      const auto expected =
-          take_first(plain_unexpected, [&](auto sent) { return wanted.accepts(sent); });
-      BOOST_TEST_REQUIRE((unexpected.take_match(wanted) == expected));
-      if (!expected) {
-        posted.add(number, wanted, number);
-        plain_posted.emplace_back(wanted, number);
-      }
+      pair({wanted.key, wanted.ignore, number}, unexpected.oldest_match(wanted), messages,
+           unexpected, receives, posted,
+           [&](const item& sent) { return wanted.accepts(sent.key); });
     } else {
-      const auto expected =
-          take_first(plain_posted, [&](auto wanted) { return wanted.accepts(key); });
-      BOOST_TEST_REQUIRE((posted.take_match(key) == expected));
-      if (!expected) {
-        unexpected.add(key, number);
-        plain_unexpected.emplace_back(key, number);
-      }
+      pair({key, 0, number}, posted.oldest_match(key), receives, posted, messages, unexpected,
+           [&](const item& each) {
+             return match_pattern{each.key, each.ignore}.accepts(key);
+           });
     }
-    plain_posted.remove_if([](const auto& each) { return each.second == 0; });
-    plain_unexpected.remove_if([](const auto& each) { return each.second == 0; });
   }
 }
 

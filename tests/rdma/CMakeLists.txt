@@ -1,6 +1,6 @@
 weft_test_program(rdma
   SOURCES accounting_test.cpp one_sided_test.cpp queue_pair_test.cpp
-  LIBRARIES weft_actors weft_strict_verbs)
+  LIBRARIES weft_api weft_strict_verbs)
 
 weft_suite(rdma queue_pairs LABELS rdma connection-table TRANSPORTS verbs)
 weft_suite(rdma accounting LABELS rdma TRANSPORTS verbs)

@@ -160,8 +160,9 @@ BOOST_AUTO_TEST_CASE(the_checking_layer_objects_to_what_a_card_would_refuse) {
 
 BOOST_AUTO_TEST_CASE(each_domain_has_a_protection_domain_of_its_own) {
   const auto secret = test::pattern({}, 64);
-  const auto read_through = [&](const device& exposer) {
-    return read(secret, must(exposer.register_memory(secret, IBV_ACCESS_REMOTE_READ))->rkey);
+  const auto read_through = [&](const device& rendezvous_source) {
+    return read(secret,
+                must(rendezvous_source.register_memory(secret, IBV_ACCESS_REMOTE_READ))->rkey);
   };
   BOOST_TEST(read_through(*owner) == errc::none);
   BOOST_TEST((target == secret));

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "actors/runtime_core.hpp"
+#include "api/runtime_core.hpp"
 #include "sim/awaiting.hpp"
 #include "sim/sim_environment.hpp"
 #include "support/pattern.hpp"

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <thread>
 
-#include "actors/runtime_core.hpp"
+#include "api/runtime_core.hpp"
 #include "sim/host.hpp"
 #include "sim/sim_environment.hpp"
 
@@ -235,7 +235,7 @@ private:
     const auto kind = name.substr(0, name.find('-'));
     const bool holds_sessions = kind == "shard" || kind == "endpoints";
     if ((!holds_sessions || !model_.lossless()) &&
-        detail::runtime_core::of(service.node()).node().tree.kill(path)) {
+        detail::runtime_core::of(service.node()).actors().supervision().kill(path)) {
       world_.count("killed " + kind);
       if (holds_sessions) {
         sessions_.supervisor_killed(service.life());

@@ -5,7 +5,7 @@
 #include <stdexcept>
 
 #include "base/failure.hpp"
-#include "sim/sim_mailbox.hpp"
+#include "sim/sim_channel.hpp"
 #include "transport/protocol/frame_log.hpp"
 #include "transport/tcp/stream_port.hpp"
 
@@ -125,7 +125,7 @@ public:
       return injected();
     }
     if (kind_ == transport::ud) {
-      return make_datagram_setup(make_mailbox(*world_, node_, request.side, *events_), request);
+      return make_datagram_setup(make_channel(*world_, node_, request.side, *events_), request);
     }
     return std::make_unique<fabric_setup>(*world_, node_, request, input_);
   }

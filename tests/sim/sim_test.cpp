@@ -4,7 +4,7 @@
 
 #include <boost/test/unit_test.hpp>
 
-#include "actors/caf_host.hpp"
+#include "actors/core/caf_system.hpp"
 #include "sim/scenario.hpp"
 #include "support/environment.hpp"
 
@@ -64,7 +64,7 @@ std::vector<std::string> required_happenings() {
 }
 
 struct shared_system {
-  detail::caf_host actors{nullptr};
+  detail::caf_system actors{nullptr};
 };
 
 BOOST_FIXTURE_TEST_CASE(the_promises_hold_through_every_storm, shared_system) {

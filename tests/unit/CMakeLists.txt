@@ -6,14 +6,14 @@ weft_test_program(unit
     datagram_stream_test.cpp
     frame_log_test.cpp
     handshake_test.cpp
-    lender_test.cpp
+    bulk_sender_test.cpp
     rollback_test.cpp
     session_test.cpp
     spin_policy_test.cpp
     supervisor_test.cpp
     timing_test.cpp
     tls_session_test.cpp
-  LIBRARIES weft_actors)
+  LIBRARIES weft_api)
 
 foreach(suite IN ITEMS copies datagram_streams frame_logs handshakes lenders sessions
     spinning supervisors timing tls_sessions)

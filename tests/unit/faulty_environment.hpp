@@ -4,7 +4,7 @@
 #include <memory>
 #include <utility>
 
-#include "actors/runtime_core.hpp"
+#include "api/runtime_core.hpp"
 #include "support/environment.hpp"
 #include "transport/environment.hpp"
 

@@ -33,23 +33,29 @@ struct session_end final : session_host, operation_target {
 
   // It serves plain messages only.
   errc serve(const arrival& /*small*/) override { return errc::no_handler; }
-  result<landing> find_landing(const arrival& /*large*/, std::size_t /*size*/) override {
+  result<target_buffer> find_target_buffer(const arrival& /*large*/, std::size_t /*size*/,
+                                           bool /*peer_can_defer*/) override {
     return tl::unexpected{error{errc::no_handler}};
   }
-  errc serve_landed(const arrival& /*large*/, landing& /*landed*/) override {
+  errc serve_landed(const arrival& /*large*/, target_buffer& /*landed*/) override {
     return errc::no_handler;
   }
-  errc take_notice(const arrival& /*done*/) override { return errc::none; }
+  errc take_rma_notification(const arrival& /*done*/) override { return errc::none; }
   result<lent_region> lend(const remote_range& /*named*/) override {
     return fail(errc::invalid_key);
   }
-  void forget_waiting() override {}
+  bool defer(const arrival& /*large*/, std::size_t /*size*/) override { return false; }
+  void serve_fetched(target_buffer& /*landed*/) override {}
+  void forget(message_number /*message*/) override {}
+  void start_over_from(message_number /*message*/) override {}
   void abandon(message_number /*request*/) override {}
   bool owes_replies() override { return false; }
   void answered(operation& /*ended*/, const answer& given) override {
     outcomes.push_back(given.status);
   }
-  void replied(const callback<parcel>& done, const_bytes /*reply*/) override { done(parcel{}); }
+  void replied(callback<parcel>& done, bool /*wakes_caller*/, const_bytes /*reply*/) override {
+    done(parcel{});
+  }
   void put_failed(message_number /*put*/) override {}
   void rejected(message_id /*id*/, errc /*why*/) override {}
 
@@ -77,8 +83,9 @@ struct session_end final : session_host, operation_target {
     const auto header = frame_header{frame_type::message, frame_flag::confirm, id};
     auto source = large_source{scattered{const_bytes{*bytes}}, bytes};
     const auto fill = [&](mutable_bytes body) { copy_bytes(body.data(), *bytes); };
-    const auto place = size >= large_message_bytes ? out.write_offer(header, {}, true, source)
-                                                   : out.write(header, {}, true, size, fill);
+    const auto place = size >= large_message_bytes
+                           ? out.write_rendezvous_request(header, {}, true, source)
+                           : out.write(header, {}, true, size, fill);
     if (!place) {
       return false;
     }

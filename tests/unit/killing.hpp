@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "actors/runtime_core.hpp"
+#include "api/runtime_core.hpp"
 #include "support/waiting.hpp"
 
 namespace weft::test {
@@ -20,7 +20,7 @@ inline std::string kill_actor(const runtime& owner, std::string_view part,
           return actor.path.find(part) != std::string::npos;
         });
         path = found != actors.end() && found->status == actor_status::running ? found->path : "";
-        return !path.empty() && detail::runtime_core::of(owner).node().tree.kill(path);
+        return !path.empty() && detail::runtime_core::of(owner).actors().supervision().kill(path);
       },
       where);
   return path;

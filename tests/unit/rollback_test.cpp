@@ -1,6 +1,6 @@
 #include <boost/test/unit_test.hpp>
 
-#include "actors/runtime_core.hpp"
+#include "api/runtime_core.hpp"
 #include "support/footprint.hpp"
 #include "support/node.hpp"
 #include "unit/faulty_environment.hpp"

@@ -124,12 +124,12 @@ BOOST_AUTO_TEST_CASE(a_frame_that_the_protocol_forbids_costs_the_link_and_not_th
       status({.received = 1 << 20, .credit = initial_credit}),
       status({.delivered = 99, .credit = initial_credit}),
       status({.credit = 0}),
-      control_frame::of(frame_type::offer, offer_body{1}),
-      control_frame::of(frame_type::rejection, notice_body{99, 0}),
-      control_frame::of(frame_type::withdrawal, notice_body{99, 0}),
+      control_frame::of(frame_type::rendezvous_request, rendezvous_body{1}),
+      control_frame::of(frame_type::rejection, outcome_body{99, 0}),
+      control_frame::of(frame_type::cancel, outcome_body{99, 0}),
       control_frame::of(frame_type::answer, message_number{99}),
-      control_frame::of(frame_type::answer_offer, notice_body{99, 1}),
-      control_frame::of(frame_type::pull, bulk_place{99, 0}),
+      control_frame::of(frame_type::answer_rendezvous, outcome_body{99, 1}),
+      control_frame::of(frame_type::clear_to_send, bulk_place{99, 0}),
       control_frame::of(frame_type::chunk, std::array<std::uint64_t, 3>{99, 0, 0}),
   };
   for (const auto& frame : forbidden) {

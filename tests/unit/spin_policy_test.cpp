@@ -1,6 +1,6 @@
 #include <boost/test/unit_test.hpp>
 
-#include "actors/spin_policy.hpp"
+#include "runtime/shard/spin_policy.hpp"
 
 using namespace std::chrono_literals;
 

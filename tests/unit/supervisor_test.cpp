@@ -29,7 +29,7 @@ private:
 
 /// A tree of real actors on a loop that the test turns.
 struct small_tree {
-  small_tree() = default;
+  small_tree() { loop->owner().take(); }
   small_tree(const small_tree&) = delete;
   small_tree& operator=(const small_tree&) = delete;
 
@@ -92,9 +92,9 @@ struct small_tree {
     return settle();
   }
 
-  caf_host host{nullptr};
+  caf_system host{nullptr};
   std::shared_ptr<event_loop> loop =
-      std::make_shared<event_loop>(test::must(make_epoll_reactor()), 0s, threading::host_turned);
+      std::make_shared<event_loop>(test::must(make_epoll_reactor()), 0s, 1h);
   supervision_tree tree{[] { return 0; }};
   node_ptr root;
   counter restarts;

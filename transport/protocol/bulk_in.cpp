@@ -2,12 +2,12 @@
 
 namespace weft::detail {
 
-void bulk_in::add(transfer_id id, landing target) {
+void bulk_in::add(transfer_id id, target_buffer target) {
   open_.emplace(id, transfer{std::move(target)});
-  may_pull_ = true;
+  may_clear_to_send_ = true;
 }
 
-void bulk_in::put_back(transfer_id id, landing target) {
+void bulk_in::put_back(transfer_id id, target_buffer target) {
   const auto size = target.bytes.size();
   open_.emplace(id, transfer{std::move(target), size, size, true});
 }
@@ -17,12 +17,12 @@ bulk_in::transfer* bulk_in::find(transfer_id id) noexcept {
   return found == open_.end() ? nullptr : &found->second;
 }
 
-landing bulk_in::remove(transfer_id id, bool again) {
+target_buffer bulk_in::remove(transfer_id id, bool again) {
   auto* open = find(id);
   if (open == nullptr) {
     return {};
   }
-  if (open->opened != open->landed || (again && open->pulled)) {
+  if (open->opened != open->landed || (again && open->cleared)) {
     host_->drop_link(buffer_taken_back());
   }
   auto target = std::move(open->target);
@@ -37,28 +37,28 @@ std::optional<std::uint64_t> bulk_in::poll_credit() noexcept {
   return credit_ = chunk_bytes_ + window_bytes_;
 }
 
-std::optional<bulk_place> bulk_in::poll_pull() {
-  if (may_pull_) {
+std::optional<bulk_place> bulk_in::poll_clear_to_send() {
+  if (may_clear_to_send_) {
     for (auto& [id, open] : open_) {
-      if (!open.pulled && !open.complete()) {
-        open.pulled = true;
+      if (!open.cleared && !open.complete()) {
+        open.cleared = true;
         return bulk_place{id, open.landed};
       }
     }
   }
-  may_pull_ = false;
+  may_clear_to_send_ = false;
   return std::nullopt;
 }
 
 std::optional<mutable_bytes> bulk_in::open_chunk(const bulk_place& place, std::size_t size) {
   chunk_bytes_ += size;
-  may_pull_ = may_pull_ || owes_credit();
+  may_clear_to_send_ = may_clear_to_send_ || owes_credit();
   auto* open = find(place.message);
   if (open == nullptr) {
     return mutable_bytes{};
   }
   const auto rest = open->target.bytes.from(place.offset);
-  if (!open->pulled || place.offset != open->opened || size > rest.size()) {
+  if (!open->cleared || place.offset != open->opened || size > rest.size()) {
     return std::nullopt;
   }
   open->opened += size;
@@ -78,10 +78,10 @@ bool bulk_in::chunk_landed(transfer_id id, std::size_t size) {
 void bulk_in::detach() {
   for (auto& [id, open] : open_) {
     open.opened = open.landed;
-    open.pulled = false;
+    open.cleared = false;
   }
   window_bytes_ = chunk_bytes_ = credit_ = 0;
-  may_pull_ = !open_.empty();
+  may_clear_to_send_ = !open_.empty();
 }
 
 void bulk_in::trim() {

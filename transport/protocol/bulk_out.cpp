@@ -1,6 +1,7 @@
 #include "transport/protocol/bulk_out.hpp"
 
 #include <algorithm>
+#include "base/exhaustion.hpp"
 
 namespace weft::detail {
 
@@ -8,10 +9,27 @@ void bulk_out::add(transfer_id id, large_source source) {
   const auto& added = open_.emplace(id, transfer{std::move(source)}).first->second.source;
   guarded_ += added.guard ? 1U : 0U;
   (is_answer(id) ? reply_bytes_ : copied_bytes_) += added.copied_bytes();
-  offered_bytes_ += added.bytes.size();
+  rendezvous_bytes_ += added.bytes.size();
+}
+
+void bulk_out::set_aside(transfer_id id) {
+  // A clear-to-send can overtake the deferral.
+  if (const auto found = open_.find(id); found != open_.end() && !found->second.next) {
+    set_aside_[id] = std::move(found->second);
+    open_.erase(found);
+  }
+}
+
+void bulk_out::bring_back(transfer_id id) {
+  if (const auto found = set_aside_.find(id); found != set_aside_.end()) [[unlikely]] {
+    persistently([&] { open_[id]; }); // An operation may be ending.
+    open_.at(id) = std::move(found->second);
+    set_aside_.erase(found);
+  }
 }
 
 bool bulk_out::remove(transfer_id id) {
+  bring_back(id);
   const auto found = open_.find(id);
   if (found == open_.end()) {
     return false;
@@ -21,31 +39,32 @@ bool bulk_out::remove(transfer_id id) {
   }
   const auto ended = std::move(found->second.source); // Its owner may be the host's code.
   open_.erase(found);
-  offered_bytes_ -= ended.bytes.size();
+  rendezvous_bytes_ -= ended.bytes.size();
   guarded_ -= ended.guard ? 1U : 0U;
   (is_answer(id) ? reply_bytes_ : copied_bytes_) -= ended.copied_bytes();
   return true;
 }
 
 void bulk_out::clear() {
-  while (!open_.empty()) {
-    remove(open_.rbegin()->first);
+  while (!open_.empty() || !set_aside_.empty()) {
+    remove(open_.empty() ? set_aside_.begin()->first : open_.rbegin()->first);
   }
 }
 
-bool bulk_out::handle_pull(const bulk_place& place) {
+bool bulk_out::handle_clear_to_send(const bulk_place& place) {
+  bring_back(place.message);
   const auto found = open_.find(place.message);
   if (found == open_.end()) {
     return true;
   }
-  auto& pulled = found->second;
-  if (pulled.next || place.offset >= pulled.source.bytes.size()) {
+  auto& cleared = found->second;
+  if (cleared.next || place.offset >= cleared.source.bytes.size()) {
     return false;
   }
-  pulled.next = place.offset;
+  cleared.next = place.offset;
   // It can go back, if the receiver has had to find another buffer.
-  resumed_bytes_ += place.offset - std::min(place.offset, pulled.landed);
-  pulled.landed = place.offset;
+  resumed_bytes_ += place.offset - std::min(place.offset, cleared.landed);
+  cleared.landed = place.offset;
   return true;
 }
 
@@ -99,10 +118,10 @@ bool bulk_out::awaits_last_read(transfer_id id) const noexcept {
          found->second.next == found->second.source.bytes.size();
 }
 
-std::vector<transfer_id> bulk_out::withdrawn() const {
+std::vector<transfer_id> bulk_out::is_recalled() const {
   auto found = std::vector<transfer_id>{};
   for (const auto& [id, open] : open_) {
-    if (open.source.guard && open.source.guard->withdrawn()) {
+    if (open.source.guard && open.source.guard->is_recalled()) {
       found.push_back(id);
     }
   }

@@ -14,7 +14,7 @@ namespace weft::detail {
 struct datagram_header {
   enum class type : std::uint32_t { probe = 1, segment = 2, acknowledgement = 3 };
 
-  std::uint64_t mailbox = 0;  ///< The receiver's random name for this link.
+  std::uint64_t channel = 0;  ///< The receiver's random name for this link.
   std::uint64_t held = 0;     ///< Bit n: segment `expected` + 1 + n has come.
   std::uint32_t sequence = 0; ///< Of a segment.
   std::uint32_t expected = 0; ///< All segments before this have come.

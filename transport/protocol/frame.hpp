@@ -18,6 +18,8 @@ using log_position = std::uint64_t;
 /// The count of messages before this one in its direction of the session.
 using message_number = std::uint64_t;
 
+inline constexpr auto no_message = ~message_number{0};
+
 /// Names a large transfer: a message's number, or for an answer its request's with the top bit set.
 using transfer_id = std::uint64_t;
 
@@ -40,7 +42,7 @@ enum class operation_kind : std::uint8_t {
   get = 4,
   atomic = 5,
   call = 6,
-  absolution = 7, ///< The sender knows that a put has failed: see inbound.
+  put_error_ack = 7, ///< The sender knows that a put has failed: see inbound.
 };
 
 /// Whether it ends with an answer, and not with a report of its delivery.
@@ -57,21 +59,23 @@ enum class frame_type : std::uint8_t {
 
   // Numbered, kept in the log and replayed. The message lane: under credit, delivered in order.
   message = 1,
-  offer = 2,
+  rendezvous_request = 2,
   tombstone = 3,
   finish = 4,
-  notice = 5, ///< In place of an operation that the NIC has carried out.
+  rma_notification = 5, ///< In place of an operation that the NIC has carried out.
 
   // Numbered too. The reply lane: acted on at arrival, so these overtake waiting messages.
   rejection = 8,
-  withdrawal = 9,
+  cancel = 9,
   answer = 10,
-  answer_offer = 11,
+  answer_rendezvous = 11,
+  deferral = 12,   ///< The receiver has no buffer for a large message yet, and goes on without it.
+  resolution = 13, ///< How a deferred message has ended.
 
   // Made afresh for each link, and never replayed. The last three are the bulk lane.
   start = 16,
   status = 17,
-  pull = 18,
+  clear_to_send = 18,
   chunk = 19,
   bulk_credit = 20,
 };
@@ -81,12 +85,12 @@ enum class frame_type : std::uint8_t {
 }
 
 namespace frame_flag {
-inline constexpr std::uint8_t confirm = 1;   ///< Message lane: report its delivery at once.
-inline constexpr std::uint8_t fenced = 2;    ///< Message lane: it waits for earlier puts and gets.
-inline constexpr std::uint8_t has_word = 4;  ///< Message lane: see envelope.
-inline constexpr std::uint8_t probe = 1;     ///< status: answer with one.
-inline constexpr std::uint8_t settled = 2;   ///< status: the sender needs nothing more.
-inline constexpr std::uint8_t aborted = 4;   ///< status: the sender has given the session up.
+inline constexpr std::uint8_t confirm = 1; ///< Message lane: report its delivery at once.
+inline constexpr std::uint8_t fenced = 2;  ///< Message lane: it waits for earlier puts and gets.
+inline constexpr std::uint8_t has_immediate = 4; ///< Message lane: see operation_header.
+inline constexpr std::uint8_t probe = 1;         ///< status: answer with one.
+inline constexpr std::uint8_t settled = 2;       ///< status: the sender needs nothing more.
+inline constexpr std::uint8_t aborted = 4;       ///< status: the sender has given the session up.
 inline constexpr std::uint8_t leaving = 8;   ///< finish, or aborted: its runtime is shutting down.
 inline constexpr std::uint8_t new_port = 16; ///< status: a better link may be had now.
 } // namespace frame_flag
@@ -103,7 +107,7 @@ struct frame_header {
   std::uint32_t size = 0; ///< Of the body, without padding.
 };
 
-/// No call is served while the large replies that wait to be pulled fill this many windows.
+/// No call is served while the large replies that wait to be asked for fill this many windows.
 inline constexpr std::size_t max_reply_windows = 16;
 
 [[nodiscard]] constexpr bool is_fenced(frame_header header) noexcept {
@@ -123,15 +127,15 @@ inline constexpr std::size_t max_reply_windows = 16;
   return has_id ? header.id : message_id{};
 }
 
-/// The envelope follows.
-struct offer_body {
+/// The operation header follows.
+struct rendezvous_body {
   std::uint64_t size = 0;
 };
 
-/// Of a rejection, a withdrawal or an answer_offer.
-struct notice_body {
+/// Of every frame of the reply lane but an answer.
+struct outcome_body {
   message_number message = 0;
-  std::uint64_t code = 0; ///< For a rejection, an errc. For an answer_offer, the size.
+  std::uint64_t code = 0; ///< An errc, or for an answer_rendezvous the size.
 };
 
 struct start_body {
@@ -142,12 +146,12 @@ struct start_body {
 struct status_body {
   log_position received = 0;
   message_number delivered = 0;
-  std::uint64_t rejections = 0; ///< How many of the delivered ones were rejected.
+  std::uint64_t rejections = 0; ///< How many of the delivered ones were rejected or deferred.
   std::uint64_t credit = 0;     ///< The total of message-lane bytes that may have been sent.
   message_number awaited = 0;   ///< Report deliveries at once until this many are done.
 };
 
-/// A place in a large message: the body of a pull, and what precedes a chunk's data.
+/// A place in a large message: the body of a clear-to-send, and what precedes a chunk's data.
 struct bulk_place {
   transfer_id message = 0;
   std::uint64_t offset = 0;
@@ -171,8 +175,8 @@ inline constexpr std::size_t max_window_bytes = std::size_t{64} << 20U;
 /// What a sender may use before its first status: every receiver has at least this window.
 inline constexpr std::uint64_t initial_credit = min_window_bytes;
 
-/// Large messages that may be offered and not yet delivered.
-inline constexpr std::size_t max_open_offers = 64;
+/// Large messages that may be announced and not yet delivered.
+inline constexpr std::size_t max_open_rendezvous = 64;
 
 /// Whether the type is known and the size is one that it can have. Links check this before they
 /// wait for, or look at, a body.
@@ -182,18 +186,20 @@ inline constexpr std::size_t max_open_offers = 64;
   }
   switch (header.type) {
     case frame_type::message:
-    case frame_type::notice:
+    case frame_type::rma_notification:
     case frame_type::tombstone: return header.size < large_message_bytes;
-    case frame_type::offer:
+    case frame_type::rendezvous_request:
     case frame_type::answer:
       return header.size >= sizeof(std::uint64_t) && header.size < large_message_bytes;
     case frame_type::finish: return header.size == 0;
     case frame_type::rejection:
-    case frame_type::answer_offer:
-    case frame_type::withdrawal: return header.size == sizeof(notice_body);
+    case frame_type::deferral:
+    case frame_type::resolution:
+    case frame_type::answer_rendezvous:
+    case frame_type::cancel: return header.size == sizeof(outcome_body);
     case frame_type::start: return header.size == sizeof(start_body);
     case frame_type::status: return header.size == sizeof(status_body);
-    case frame_type::pull: return header.size == sizeof(bulk_place);
+    case frame_type::clear_to_send: return header.size == sizeof(bulk_place);
     case frame_type::bulk_credit: return header.size == sizeof(std::uint64_t);
     case frame_type::chunk:
       return header.size > sizeof(bulk_place) &&
@@ -223,7 +229,7 @@ struct control_frame {
   }
 };
 
-/// A piece of a large message, in the sender's own memory.
+/// A fragment of a large message, in the sender's own memory.
 struct outgoing_chunk {
   bulk_place place;
   const_bytes data;

@@ -26,7 +26,7 @@ void frame_log::append(frame_header header, const_bytes body) {
   commit(header);
 }
 
-void frame_log::bury(log_position position) noexcept {
+void frame_log::make_tombstone(log_position position) noexcept {
   if (position == published_) {
     withheld_.type = frame_type::tombstone;
   } else if (position >= head_) {

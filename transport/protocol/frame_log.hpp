@@ -91,7 +91,7 @@ public:
   void release(log_position position) noexcept { head_ = std::max(head_, position); }
 
   /// Turns the frame at `position` into a tombstone of the same length, unless it is freed.
-  void bury(log_position position) noexcept;
+  void make_tombstone(log_position position) noexcept;
 
   /// The published frame at `position`, to be rewritten by a link that has yet to send it.
   [[nodiscard]] std::byte* frame_at(log_position position) const noexcept { return at(position); }

@@ -35,10 +35,10 @@ std::optional<message> unpack_type(std::size_t type, std::string_view body) {
 
 bool names_fit(const message& value) {
   const auto* greeting = std::get_if<hello>(&value);
-  const auto* wish = std::get_if<request>(&value);
+  const auto* asked = std::get_if<request>(&value);
   return (greeting == nullptr ||
           std::max(greeting->name.size(), greeting->domain.size()) <= max_name_bytes) &&
-         (wish == nullptr || wish->channel.size() <= max_name_bytes);
+         (asked == nullptr || asked->channel.size() <= max_name_bytes);
 }
 
 } // namespace

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -23,6 +25,22 @@ inline constexpr std::uint16_t oldest_protocol_version = 1;
 inline constexpr std::uint16_t newest_protocol_version = 1;
 inline constexpr std::size_t max_name_bytes = 255;
 
+/// The bits of hello::features. A new frame, field or kind of operation takes one, and is used only
+/// with a peer that has it too.
+namespace feature {
+/// The `deferral` and `resolution` frames.
+inline constexpr std::uint64_t deferred_messages = 1;
+inline constexpr std::uint64_t all = deferred_messages;
+} // namespace feature
+
+/// What both sides of a session speak.
+struct negotiated_protocol {
+  [[nodiscard]] bool has(std::uint64_t wanted) const noexcept { return (features & wanted) != 0; }
+
+  std::uint16_t version = oldest_protocol_version;
+  std::uint64_t features = 0;
+};
+
 namespace handshake {
 
 inline constexpr std::string_view magic = "weft";
@@ -31,7 +49,7 @@ inline constexpr std::string_view magic = "weft";
 struct hello {
   std::uint16_t oldest_version = oldest_protocol_version;
   std::uint16_t newest_version = newest_protocol_version;
-  std::uint64_t features = 0; ///< A feature is used if both sides set its bit.
+  std::uint64_t features = feature::all;
   std::uint64_t incarnation = 0;
   std::string name{};
   std::string domain{};
@@ -49,17 +67,20 @@ struct request {
   std::uint64_t epoch = 0;
   bool resuming = false; ///< The session has had a link, so it must not be made anew.
   std::string channel{};
-  secret proof{}; ///< The sender's for this session, the same in all its requests and welcomes.
+  secret session_secret{}; ///< The sender's for this session, the same in all its requests and
+                           ///< welcomes.
 
-  void fields(auto& archive) { archive(connection, endpoint, epoch, resuming, channel, proof); }
+  void fields(auto& archive) {
+    archive(connection, endpoint, epoch, resuming, channel, session_secret);
+  }
 };
 
 struct welcome {
   endpoint_id endpoint{};
   std::uint32_t transports = 0; ///< Those that the acceptor allows: a bit for each value.
-  secret proof{};
+  secret session_secret{};
 
-  void fields(auto& archive) { archive(endpoint, transports, proof); }
+  void fields(auto& archive) { archive(endpoint, transports, session_secret); }
 };
 
 enum class reason : std::uint16_t {
@@ -87,7 +108,7 @@ struct proposal {
   void fields(auto& archive) { archive(kind, details); }
 };
 
-struct answer {
+struct proposal_reply {
   bool accepted = false;
   bool lasting = false;  ///< If declined: proposing it again is of no use.
   std::string details{}; ///< If declined: why.
@@ -118,7 +139,7 @@ struct page {
 
 /// A message's type on the wire is its index here, plus one.
 using message =
-    std::variant<hello, request, welcome, refusal, proposal, answer, commit, inquiry, page>;
+    std::variant<hello, request, welcome, refusal, proposal, proposal_reply, commit, inquiry, page>;
 
 inline constexpr std::size_t prefix_bytes = 8;
 inline constexpr std::size_t max_body_bytes = 2048;
@@ -135,6 +156,12 @@ inline constexpr std::size_t max_body_bytes = 2048;
 [[nodiscard]] error lack_of_credentials();
 /// Whether the two can talk: a common version and the same domain.
 [[nodiscard]] result<> check_compatible(const hello& ours, const hello& theirs);
+
+/// For two that are compatible.
+[[nodiscard]] inline negotiated_protocol negotiate(const hello& ours,
+                                                   const hello& theirs) noexcept {
+  return {std::min(ours.newest_version, theirs.newest_version), ours.features & theirs.features};
+}
 
 [[nodiscard]] constexpr std::uint32_t bit_of(transport kind) noexcept {
   return 1U << (static_cast<unsigned>(kind) % 32U);

@@ -11,7 +11,7 @@ namespace {
 // Buffers asked for before their turn, so that a row of large messages flows without a gap.
 constexpr std::size_t max_buffers_ahead = 8;
 
-// Stands for all the failed puts of a peer that never absolves them.
+// Stands for all the failed puts of a peer that never acknowledges them.
 constexpr auto countless_puts = ~message_number{0};
 
 } // namespace
@@ -23,29 +23,31 @@ constexpr auto countless_puts = ~message_number{0};
     return false;
   };
   const bool is_finish = header.type == frame_type::finish;
-  const auto size = header.type == frame_type::offer ? load<offer_body>(body).size : 0;
+  const auto size =
+      header.type == frame_type::rendezvous_request ? load<rendezvous_body>(body).size : 0;
   if (finish_arrived_ || (!is_finish && credit_used_ > credit_) ||
-      (header.type == frame_type::offer &&
-       (offers_.size() == max_open_offers || size < large_message_bytes - header.size))) {
+      (header.type == frame_type::rendezvous_request &&
+       (rendezvous_.size() == max_open_rendezvous || size < large_message_bytes - header.size))) {
     return turn_away();
   }
-  if (header.type == frame_type::notice && !held_ && backlog_.empty() &&
-      target_->take_notice({header, delivered_, {body, header.size}}) == errc::none) {
+  if (header.type == frame_type::rma_notification && !held_ && backlog_.empty() &&
+      target_->take_rma_notification({header, delivered_, {body, header.size}}) == errc::none) {
     conclude(header, errc::none);
     return true;
   }
   if (!backlog_.try_prepare()) {
-    if (header.type == frame_type::offer && !held_) { // Nothing waits in front of it.
+    if (header.type == frame_type::rendezvous_request && !held_) { // Nothing waits in front of it.
       conclude(header, errc::system_error);
       return true;
     }
     host_->drop_link(out_of_memory()); // The next link brings the frame again.
     return turn_away();
   }
-  if (header.type == frame_type::offer) {
-    auto added = offer{arrived_ - 1, header, size};
-    added.envelope.add_bytes(const_bytes{body, header.size}.subspan(sizeof(offer_body)));
-    offers_.push(std::move(added));
+  if (header.type == frame_type::rendezvous_request) {
+    auto added = rendezvous_request{arrived_ - 1, header, size};
+    added.operation_header.add_bytes(
+        const_bytes{body, header.size}.subspan(sizeof(rendezvous_body)));
+    rendezvous_.push(std::move(added));
   }
   finish_arrived_ = is_finish;
   backlog_.append(header, {body, header.size});
@@ -61,7 +63,7 @@ void inbound::resume() {
 }
 
 void inbound::advance() {
-  while (!held_ && !backlog_.empty()) {
+  while (!held_ && !backlog_.empty() && host_->may_deliver(delivered_)) {
     find_buffers();
     const auto* frame = backlog_.run(backlog_.head()).data();
     const auto header = load<frame_header>(frame);
@@ -80,7 +82,7 @@ errc inbound::obstacle(frame_header header) const noexcept {
   }
   const auto open_gets = replies_->bulk().guarded();
   const bool waits = (is_fenced(header) && open_gets != 0) ||
-                     (header.kind() == operation_kind::get && open_gets >= max_open_offers) ||
+                     (header.kind() == operation_kind::get && open_gets >= max_open_rendezvous) ||
                      (header.kind() == operation_kind::call &&
                       replies_->bulk().reply_bytes() >= max_reply_windows * window_bytes_) ||
                      (is_request(header.kind()) && replies_->has_unlogged_replies());
@@ -88,7 +90,7 @@ errc inbound::obstacle(frame_header header) const noexcept {
 }
 
 errc inbound::serve(frame_header header, const std::byte* body) {
-  if (header.kind() == operation_kind::absolution) {
+  if (header.kind() == operation_kind::put_error_ack) {
     failed_puts_.erase(header.size == sizeof(message_number) ? load<message_number>(body) : 0);
     return errc::none;
   }
@@ -103,12 +105,12 @@ errc inbound::serve(frame_header header, const std::byte* body) {
 errc inbound::serve_parked(frame_header header, const std::byte* body) {
   if (abandoned_.erase(delivered_) != 0 || header.type == frame_type::tombstone) {
     skip(header);
-  } else if (header.type == frame_type::notice) {
-    return target_->take_notice({header, delivered_, {body, header.size}});
+  } else if (header.type == frame_type::rma_notification) {
+    return target_->take_rma_notification({header, delivered_, {body, header.size}});
   } else if (header.type == frame_type::message) {
     return serve(header, body);
-  } else if (header.type == frame_type::offer) {
-    return serve_offer();
+  } else if (header.type == frame_type::rendezvous_request) {
+    return serve_rendezvous();
   } else {
     finished_ = true;
     leaving_ = (header.flags & frame_flag::leaving) != 0;
@@ -116,14 +118,29 @@ errc inbound::serve_parked(frame_header header, const std::byte* body) {
   return errc::none;
 }
 
-errc inbound::serve_offer() {
-  const auto& first = offers_.front();
-  auto* transfer = landings_->find(first.number);
-  if (first.state == stage::offered || (transfer != nullptr && !transfer->complete())) {
+errc inbound::defer(rendezvous_request& first) {
+  if (!target_->defer(first.arrived(), first.size)) {
+    first.state = stage::announced;
+    out_of_buffers_ = true;
+    return errc::would_block;
+  }
+  deferred_.add(first.number);
+  ++rejections_; // So that no status passes for the news of its success.
+  rendezvous_.drop_front();
+  return errc::none;
+}
+
+errc inbound::serve_rendezvous() {
+  auto& first = rendezvous_.front();
+  if (first.state == stage::deferring) {
+    return defer(first);
+  }
+  auto* transfer = incoming_bulk_->find(first.number);
+  if (first.state == stage::announced || (transfer != nullptr && !transfer->complete())) {
     return errc::would_block;
   }
   auto outcome = first.rejection;
-  if (first.state == stage::withdrawn) {
+  if (first.state == stage::cancelled) {
     outcome = errc::none;
     skip(first.header);
   } else if (transfer != nullptr) {
@@ -131,26 +148,27 @@ errc inbound::serve_offer() {
         obstacle(first.header) == errc::would_block) {
       return errc::would_block; // It was given its buffer ahead of the replies to those before it.
     }
-    auto landed = landings_->remove(first.number); // The host's code may add and remove others.
+    auto landed =
+        incoming_bulk_->remove(first.number); // The host's code may add and remove others.
     if (first.header.kind() == operation_kind::message) {
       auto buffer = receive_buffer{landed.bytes.from(0), std::move(landed.owner)};
       outcome = host_->deliver(first.header.id, buffer.bytes, &buffer);
     } else if (outcome = target_->serve_landed(first.arrived(), landed);
                outcome == errc::would_block) {
-      landings_->put_back(first.number, std::move(landed));
+      incoming_bulk_->put_back(first.number, std::move(landed));
       return outcome;
     }
   }
-  offers_.drop_front();
+  rendezvous_.drop_front();
   return outcome;
 }
 
 void inbound::find_buffers() {
-  const auto count = std::min(offers_.size(), max_buffers_ahead);
+  const auto count = std::min(rendezvous_.size(), max_buffers_ahead);
   auto behind_a_put = false;
   auto room = lookahead_bytes_;
   for (std::size_t index = 0; index < count && !out_of_buffers_ && !held_; ++index) {
-    auto& next = offers_[index];
+    auto& next = rendezvous_[index];
     if (index != 0 && room == 0) {
       return;
     }
@@ -161,50 +179,65 @@ void inbound::find_buffers() {
       return;
     }
     behind_a_put = behind_a_put || next.header.kind() == operation_kind::put;
-    if (next.state == stage::offered) {
+    if (next.state == stage::announced) {
       const auto blocked = obstacle(next.header);
-      const auto why = blocked == errc::none ? supply(next) : blocked;
+      const auto plan = blocked == errc::none ? supply(next) : fail(blocked);
+      const auto why = plan ? errc::none : plan.error().code();
       out_of_buffers_ = blocked == errc::none && why == errc::would_block;
-      // Without a handler it waits too: that of one before it may yet set it.
-      if (why == errc::would_block || (why == errc::no_handler && index != 0)) {
+      // A message before its turn also waits if it has no handler or receive yet: an earlier
+      // message's handler may register one, or make room.
+      if (why == errc::would_block ||
+          (index != 0 && (why == errc::no_handler || plan == transfer_plan::defer))) {
         return;
       }
-      next.state = why == errc::none ? stage::supplied : stage::rejected;
+      next.state = !plan                           ? stage::rejected
+                   : *plan == transfer_plan::defer ? stage::deferring
+                                                   : stage::supplied;
       next.rejection = why;
     }
-    if (const auto* open = landings_->find(next.number);
+    if (next.state == stage::deferring) {
+      return;
+    }
+
+    if (const auto* open = incoming_bulk_->find(next.number);
         open != nullptr && open->target.holds_later_ones) {
       return;
     }
   }
 }
 
-errc inbound::supply(const offer& next) {
-  const auto as_landing = [&](receive_buffer&& buffer) -> result<landing> {
+result<transfer_plan> inbound::supply(const rendezvous_request& next) {
+  const auto as_target_buffer = [&](receive_buffer&& buffer) -> result<target_buffer> {
     if (buffer.bytes.size() < next.size) {
       return fail(errc::message_too_large);
     }
-    return landing{scattered{buffer.bytes.first(next.size)}, std::move(buffer.owner)};
+    return target_buffer{scattered{buffer.bytes.first(next.size)}, std::move(buffer.owner)};
   };
   auto target = next.header.kind() == operation_kind::message
-                    ? host_->supply(next.header.id, next.size).and_then(as_landing)
-                    : target_->find_landing(next.arrived(), next.size);
+                    ? host_->supply(next.header.id, next.size).and_then(as_target_buffer)
+                    : target_->find_target_buffer(next.arrived(), next.size, may_defer_);
   if (!target) {
-    return target.error().code();
+    return failure{target.error()};
   }
-  landings_->add(next.number, std::move(*target));
-  return errc::none;
+  const auto plan = target->plan;
+  if (plan == transfer_plan::fetch) {
+    incoming_bulk_->add(next.number, std::move(*target));
+  }
+  return plan;
 }
 
 void inbound::take_back() {
   // Those after it too, so that receives are still matched in the order of the messages.
   auto found = false;
-  for (auto& each : offers_) {
-    if (const auto* open = landings_->find(each.number)) {
-      found = found || (open->target.guard && open->target.guard->withdrawn());
+  for (auto& each : rendezvous_) {
+    if (const auto* open = incoming_bulk_->find(each.number)) {
+      if (!found && open->target.guard && open->target.guard->is_recalled()) {
+        found = true;
+        target_->start_over_from(each.number);
+      }
       if (found) {
-        landings_->remove(each.number, true);
-        each.state = stage::offered;
+        incoming_bulk_->remove(each.number, true);
+        each.state = stage::announced;
       }
     }
   }
@@ -220,33 +253,36 @@ void inbound::skip(frame_header header) {
 [[gnu::noinline]] void inbound::reject(frame_header header, errc why) {
   const auto id = reported_id(header);
   skip(header);
+  target_->forget(delivered_);
   if (is_request(header.kind())) {
     replies_->refuse_request(delivered_, why);
   } else {
     ++rejections_;
-    const auto notice = notice_body{delivered_, static_cast<std::uint64_t>(why)};
-    replies_->reply(control_frame::of(frame_type::rejection, notice, flags_of(header.kind()), id));
+    const auto outcome = outcome_body{delivered_, static_cast<std::uint64_t>(why)};
+    replies_->reply(control_frame::of(frame_type::rejection, outcome, flags_of(header.kind()), id));
   }
   host_->rejected(id, why);
 }
 
-bool inbound::handle_withdrawal(message_number message) {
+bool inbound::handle_cancel(message_number message) {
   if (message >= arrived_) {
     return false;
   }
-  const auto open = std::ranges::find(offers_, message, &offer::number);
-  if (open != offers_.end()) {
-    if (const auto* transfer = landings_->find(message);
-        transfer != nullptr && transfer->opened != transfer->landed) {
+  if (deferred_.contains(message)) {
+    return deferred_.handle_cancel(message);
+  }
+  const auto open = std::ranges::find(rendezvous_, message, &rendezvous_request::number);
+  if (open != rendezvous_.end()) {
+    if (incoming_bulk_->is_being_written(message)) {
       return false; // A sender that takes back lent bytes drops the link first.
     }
     out_of_buffers_ = false;
-    target_->forget_waiting();
-    open->state = stage::withdrawn;
-    landings_->remove(message);
+    target_->forget(message);
+    open->state = stage::cancelled;
+    incoming_bulk_->remove(message);
   } else if (message >= delivered_) {
     abandoned_.insert(message);
-    target_->forget_waiting();
+    target_->forget(message);
   } else {
     replies_->bulk().remove(answer_id(message));
     target_->abandon(message);
@@ -257,8 +293,8 @@ bool inbound::handle_withdrawal(message_number message) {
 
 void inbound::trim() {
   backlog_.trim();
-  offers_.trim();
-  landings_->trim();
+  rendezvous_.trim();
+  incoming_bulk_->trim();
 }
 
 } // namespace weft::detail

@@ -6,6 +6,7 @@
 
 #include "base/fifo.hpp"
 #include "transport/protocol/bulk_in.hpp"
+#include "transport/protocol/deferred_in.hpp"
 #include "transport/protocol/frame_log.hpp"
 #include "transport/protocol/outbound.hpp"
 
@@ -18,20 +19,21 @@ namespace weft::detail {
 /// always read, and replies, acknowledgements and heartbeats never queue behind messages.
 ///
 /// The order also keeps operations behind the puts before them. Once a put has failed, all that
-/// depends on it fails too, until the sender's absolution shows that it knew of the failure.
-/// Functions that take the peer's word give false if it breaks the protocol.
+/// depends on it fails too, until the sender's put-error acknowledgement shows that it knew of the
+/// failure. Functions that take the peer's input give false if it breaks the protocol.
 class inbound {
 public:
   static constexpr auto unlimited_lookahead = ~std::uint64_t{0};
 
   inbound(std::size_t window_bytes, session_host& host, operation_target& target, outbound& replies,
-          bulk_in& landings) noexcept
+          bulk_in& incoming_bulk) noexcept
       : host_{&host},
         target_{&target},
         replies_{&replies},
-        landings_{&landings},
+        incoming_bulk_{&incoming_bulk},
         window_bytes_{window_bytes},
-        backlog_{2 * window_bytes} {}
+        backlog_{2 * window_bytes},
+        deferred_{target, replies, incoming_bulk} {}
 
   /// Takes the next frame of the message lane.
   [[nodiscard]] bool handle_message(frame_header header, const std::byte* body) {
@@ -53,7 +55,7 @@ public:
     return park(header, body);
   }
 
-  [[nodiscard]] bool handle_withdrawal(message_number message);
+  [[nodiscard]] bool handle_cancel(message_number message);
   void handle_awaited(message_number count) noexcept { awaited_ = std::max(awaited_, count); }
 
   /// Delivers what has waited for the session itself: for a transfer, or for room to answer.
@@ -66,12 +68,17 @@ public:
 
   /// Whether a large message that has yet to be delivered has a buffer for which `test` holds.
   template <class Test>
-  [[nodiscard]] bool has_landing(const Test& test) const {
-    return std::ranges::any_of(offers_, [&](const offer& each) {
-      const auto* open = landings_->find(each.number);
+  [[nodiscard]] bool has_target_buffer(const Test& test) const {
+    return std::ranges::any_of(rendezvous_, [&](const rendezvous_request& each) {
+      const auto* open = incoming_bulk_->find(each.number);
       return open != nullptr && test(open->target);
     });
   }
+
+  /// From now on, a large message that has no receive need not wait in the lane.
+  void allow_deferral() noexcept { may_defer_ = true; }
+  [[nodiscard]] deferred_in& deferred() noexcept { return deferred_; }
+  [[nodiscard]] const deferred_in& deferred() const noexcept { return deferred_; }
 
   /// Takes effect before the next message.
   void hold() noexcept { held_ = true; }
@@ -79,7 +86,7 @@ public:
   /// Delivers what has waited for the host. Not from inside the session.
   void resume();
 
-  /// Stops landing in memory that the host has asked back. Those transfers start over at resume().
+  /// Stops writing to memory that the host has asked back. Those transfers start over at resume().
   void take_back();
 
   /// Gives memory back if nothing is pending.
@@ -107,16 +114,18 @@ public:
   [[nodiscard]] bool leaving() const noexcept { return leaving_; }
 
 private:
-  enum class stage : std::uint8_t { offered, supplied, rejected, withdrawn };
+  enum class stage : std::uint8_t { announced, supplied, deferring, rejected, cancelled };
 
-  struct offer {
-    [[nodiscard]] arrival arrived() const noexcept { return {header, number, envelope.bytes()}; }
+  struct rendezvous_request {
+    [[nodiscard]] arrival arrived() const noexcept {
+      return {header, number, operation_header.bytes()};
+    }
 
     message_number number;
     frame_header header;
     std::uint64_t size;
-    envelope_bytes envelope{};
-    stage state = stage::offered;
+    operation_header_bytes operation_header{};
+    stage state = stage::announced;
     errc rejection = errc::none;
   };
 
@@ -134,8 +143,9 @@ private:
   [[nodiscard]] errc obstacle(frame_header header) const noexcept;
   [[nodiscard]] errc serve(frame_header header, const std::byte* body);
   [[nodiscard]] errc serve_parked(frame_header header, const std::byte* body);
-  [[nodiscard]] errc serve_offer();
-  [[nodiscard]] errc supply(const offer& next);
+  [[nodiscard]] errc serve_rendezvous();
+  [[nodiscard]] errc defer(rendezvous_request& first);
+  [[nodiscard]] result<transfer_plan> supply(const rendezvous_request& next);
 
   void find_buffers();
   void skip(frame_header header);
@@ -144,7 +154,7 @@ private:
   session_host* host_;
   operation_target* target_;
   outbound* replies_;
-  bulk_in* landings_;
+  bulk_in* incoming_bulk_;
   std::size_t window_bytes_;
   std::uint64_t lookahead_bytes_ = unlimited_lookahead;
   std::uint64_t credit_ = initial_credit;
@@ -154,15 +164,17 @@ private:
   message_number delivered_ = 0;
   message_number awaited_ = 0;
   std::uint64_t rejections_ = 0;
+  bool may_defer_ = false;
   bool held_ = false;
   bool out_of_buffers_ = false;
   bool finish_arrived_ = false;
   bool finished_ = false;
   bool leaving_ = false;
   frame_log backlog_;
-  std::set<message_number> failed_puts_; ///< Not yet absolved.
+  std::set<message_number> failed_puts_; ///< Not yet acknowledged.
   std::set<message_number> abandoned_;   ///< Small requests in the backlog that were given up.
-  fifo<offer> offers_;                   ///< One for each offer in the backlog.
+  fifo<rendezvous_request> rendezvous_;  ///< One for each rendezvous request in the backlog.
+  deferred_in deferred_;
 };
 
 } // namespace weft::detail

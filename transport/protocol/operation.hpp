@@ -24,6 +24,7 @@ struct operation_limits {
   /// Its place in its endpoint's backlog, once it has had one. The shard sets this and then reads
   /// `cancelled`, and the thread that stops does the reverse, so one of them sees the other.
   std::atomic<std::uint64_t> queued_at{0};
+  std::atomic<message_number> deferred_as{no_message}; ///< The same for a place in deferred_out.
   std::optional<std::stop_callback<std::function<void()>>> on_stop;
 };
 
@@ -42,6 +43,8 @@ struct operation {
   std::unique_ptr<operation_limits> limits{};
   std::optional<message_id> id{}; ///< Empty if it is only a wait, and the peer sees nothing of it.
   operation_kind kind = operation_kind::message;
+  bool wakes_caller = false;     ///< `done` only ends a blocking call, and is not the host's code.
+  bool ends_when_logged = false; ///< Its completion means only that its buffer is free.
   report_ticket report{};
   scattered<mutable_bytes> targets{}; ///< Of a get.
   std::shared_ptr<void> keep{};       ///< The slice that it uses.

@@ -51,33 +51,35 @@ bool outbound::refresh_room(std::size_t needed) {
   return true;
 }
 
-bool outbound::has_room_for_offer(bool copied) const noexcept {
-  return can_track() && offers_.size() < max_open_offers &&
+bool outbound::has_room_for_rendezvous(bool copied) const noexcept {
+  return can_track() && rendezvous_.size() < max_open_rendezvous &&
          (!copied || bulk_.copied_bytes() <= log_.capacity());
 }
 
-bool outbound::can_offer(std::size_t envelope_size, bool copied) {
-  return has_room_for_offer(copied) && reserve(sizeof(offer_body) + envelope_size) != nullptr;
+bool outbound::can_request_rendezvous(std::size_t operation_header_size, bool copied) {
+  return has_room_for_rendezvous(copied) &&
+         reserve(sizeof(rendezvous_body) + operation_header_size) != nullptr;
 }
 
-std::optional<logged_at> outbound::write_offer(frame_header header, const_bytes envelope,
-                                               bool tracked, large_source& source) {
-  if (!can_offer(envelope.size(), source.owner != nullptr)) {
+std::optional<logged_at> outbound::write_rendezvous_request(frame_header header,
+                                                            const_bytes operation_header,
+                                                            bool tracked, large_source& source) {
+  if (!can_request_rendezvous(operation_header.size(), source.owner != nullptr)) {
     return std::nullopt;
   }
   if (tracked) {
     prepare_to_track(header.kind());
   }
-  const auto body = offer_body{source.bytes.size()};
+  const auto body = rendezvous_body{source.bytes.size()};
   source.lands_in_region = header.kind() == operation_kind::put;
-  offers_.make_room();
+  rendezvous_.make_room();
   bulk_.add(sent_, std::move(source));
-  offers_.push(sent_);
+  rendezvous_.push(sent_);
   store(log_.next_body(), body);
-  copy_bytes(log_.next_body() + sizeof body, envelope);
-  header.type = frame_type::offer;
+  copy_bytes(log_.next_body() + sizeof body, operation_header);
+  header.type = frame_type::rendezvous_request;
   header.flags |= frame_flag::confirm;
-  header.size = static_cast<std::uint32_t>(sizeof body + envelope.size());
+  header.size = static_cast<std::uint32_t>(sizeof body + operation_header.size());
   return commit(header, body.size);
 }
 
@@ -90,7 +92,7 @@ void outbound::flush(operation&& waiting) {
 }
 
 bool outbound::writable() const noexcept {
-  return message_room() >= max_frame_bytes && has_room_for_offer(true);
+  return message_room() >= max_frame_bytes && has_room_for_rendezvous(true);
 }
 
 void outbound::finish(bool leaving) {
@@ -109,14 +111,15 @@ void outbound::refuse_request(message_number request, errc why) {
   give_answer(request, why, 0, [](std::byte* /*nothing*/) {});
 }
 
-void outbound::offer_answer(message_number request, large_source source) {
-  reply(control_frame::of(frame_type::answer_offer, notice_body{request, source.bytes.size()}));
+void outbound::give_large_answer(message_number request, large_source source) {
+  reply(
+      control_frame::of(frame_type::answer_rendezvous, outcome_body{request, source.bytes.size()}));
   bulk_.add(answer_id(request), std::move(source));
 }
 
 bool outbound::take_back(bool spare_last_reads) {
   auto spared = false;
-  for (const auto id : bulk_.withdrawn()) {
+  for (const auto id : bulk_.is_recalled()) {
     if (spare_last_reads && bulk_.awaits_last_read(id)) {
       spared = true;
     } else {
@@ -149,28 +152,63 @@ bool outbound::handle_status(const status_body& status) {
   return true;
 }
 
-bool outbound::handle_rejection(frame_header header, const notice_body& notice) {
-  if (notice.message < delivered_ || notice.message >= sent_ || notice.code == 0) {
+/// For a message that the peer has rejected or deferred. Empty if it has had its completion.
+std::optional<operation> outbound::take_exception(message_number message, message_id id) {
+  // These come in order, so all before this one were delivered.
+  ++rejections_;
+  retire_rendezvous(message);
+  delivered_ = message;
+  complete_delivered();
+  delivered_ = message + 1;
+  if (waiting_.empty() || waiting_.front().place.number != message) {
+    return operation{.id = id};
+  }
+  auto taken = waiting_.pop().op;
+  return taken.tracked() ? std::optional{std::move(taken)} : std::nullopt;
+}
+
+bool outbound::handle_rejection(frame_header header, const outcome_body& outcome) {
+  if (outcome.message < delivered_ || outcome.message >= sent_ || outcome.code == 0) {
     return false;
   }
   const auto whole = critical_section{}; // The operation leaves its list, and has to be completed.
-  // Rejections come in order, so all before this one were delivered.
-  ++rejections_;
-  retire_offers(notice.message + 1);
-  delivered_ = notice.message;
-  complete_delivered();
-
-  delivered_ = notice.message + 1;
-  const bool awaited = !waiting_.empty() && waiting_.front().place.number == notice.message;
-  auto rejected = awaited ? waiting_.pop().op : operation{.id = header.id};
-  if (!awaited || rejected.tracked()) { // Otherwise it has expired, and had its one completion.
+  auto rejected = take_exception(outcome.message, header.id);
+  retire_rendezvous(delivered_);
+  if (rejected) {
     if (header.kind() == operation_kind::put) {
-      fail_put(notice.message);
+      fail_put(outcome.message);
     }
-    host_->complete(std::move(rejected), failure{peer_error(peer_verdict(notice.code))});
+    host_->complete(std::move(*rejected), failure{peer_error(peer_verdict(outcome.code))});
   }
   apply_reported();
   return true;
+}
+
+bool outbound::handle_deferral(message_number message) {
+  if (message < delivered_ || std::ranges::count(rendezvous_, message) == 0) {
+    return false;
+  }
+  const auto whole = critical_section{};
+  auto deferred = take_exception(message, {});
+  rendezvous_.drop_front();
+  if (deferred) {
+    deferred_.add(message, std::move(*deferred));
+    bulk_.set_aside(message);
+  }
+  apply_reported();
+  return true;
+}
+
+bool outbound::handle_resolution(const outcome_body& outcome) {
+  const auto whole = critical_section{};
+  if (auto ended = deferred_.take(outcome.message)) {
+    bulk_.remove(outcome.message);
+    host_->complete(std::move(*ended), outcome.code == 0
+                                           ? result<>{}
+                                           : failure{peer_error(peer_verdict(outcome.code))});
+    complete_delivered();
+  }
+  return outcome.message < delivered_;
 }
 
 void outbound::apply_reported() {
@@ -178,7 +216,7 @@ void outbound::apply_reported() {
   // messages succeeded.
   if (reported_.rejections <= rejections_) {
     delivered_ = std::max(delivered_, reported_.delivered);
-    retire_offers(delivered_);
+    retire_rendezvous(delivered_);
   }
   complete_delivered();
 }
@@ -186,9 +224,10 @@ void outbound::apply_reported() {
 void outbound::complete_waiters() {
   while (true) {
     const auto next = waiting_.empty() ? sent_ : waiting_.front().place.number;
-    const bool flushed = !flushes_.empty() &&
-                         flushes_.front().place.number <= std::min(next, delivered_) &&
-                         requests_.ended_before(flushes_.front().place.number);
+    const bool flushed =
+        !flushes_.empty() &&
+        flushes_.front().place.number <= std::min({next, delivered_, deferred_.oldest()}) &&
+        requests_.ended_before(flushes_.front().place.number);
     if (!flushed && next >= delivered_) {
       return;
     }
@@ -202,9 +241,9 @@ void outbound::complete_waiters() {
   }
 }
 
-void outbound::retire_offers(message_number delivered) {
-  while (!offers_.empty() && offers_.front() < delivered) {
-    bulk_.remove(offers_.pop());
+void outbound::retire_rendezvous(message_number delivered) {
+  while (!rendezvous_.empty() && rendezvous_.front() < delivered) {
+    bulk_.remove(rendezvous_.pop());
   }
 }
 
@@ -222,8 +261,8 @@ void outbound::attach(mapping memory, traffic_counters& counters) {
 }
 
 void outbound::detach() {
-  unsent_from_ =
-      carrier_ != nullptr ? std::exchange(carrier_, nullptr)->held_from() : log_.published();
+  unsent_from_ = rma_offload_ != nullptr ? std::exchange(rma_offload_, nullptr)->held_from()
+                                         : log_.published();
   log_.release(reported_.received);
   bulk_.detach();
 }
@@ -242,7 +281,7 @@ bool outbound::admits_nic_atomic(bool fenced) {
 }
 
 void outbound::reclaim(message_number operation) {
-  if (carrier_ != nullptr && carrier_->holds(operation)) {
+  if (rma_offload_ != nullptr && rma_offload_->holds(operation)) {
     host_->drop_link(buffer_taken_back());
   }
 }
@@ -252,17 +291,18 @@ void outbound::fail_put(message_number put) {
   host_->put_failed(put);
 }
 
-void outbound::note_absolution(message_number put, message_number ack) {
-  std::erase_if(failed_puts_, [&](const failed_put& each) { return each.absolution < delivered_; });
+void outbound::note_put_error_ack(message_number put, message_number ack) {
+  std::erase_if(failed_puts_,
+                [&](const failed_put& each) { return each.put_error_ack < delivered_; });
   if (const auto found = std::ranges::find(failed_puts_, put, &failed_put::put);
       found != failed_puts_.end()) {
-    found->absolution = ack;
+    found->put_error_ack = ack;
   }
 }
 
 bool outbound::follows_failed_put(message_number operation) const noexcept {
   return std::ranges::any_of(failed_puts_, [&](const failed_put& each) {
-    return each.put < operation && operation < each.absolution;
+    return each.put < operation && operation < each.put_error_ack;
   });
 }
 
@@ -275,7 +315,7 @@ operation* outbound::find_waiting(message_number number) {
 
 void outbound::put_landed(message_number put, bool completes) {
   if (bulk_.remove(put)) {
-    offers_.erase_if([put](message_number each) { return each == put; });
+    rendezvous_.erase_if([put](message_number each) { return each == put; });
   }
   if (auto* op = completes ? find_waiting(put) : nullptr; op != nullptr && op->tracked()) {
     host_->complete(std::exchange(*op, {}), {});
@@ -288,18 +328,18 @@ void outbound::refuse_put(logged_at put, const error& why) {
   auto refused = waiter{op != nullptr ? std::exchange(*op, {})
                                       : operation{.id = message_id{}, .kind = operation_kind::put},
                         put};
-  withdraw(refused);
+  send_cancel(refused);
   host_->complete(std::move(refused.op), failure{why});
 }
 
-void outbound::withdraw(const waiter& entry) {
+void outbound::send_cancel(const waiter& entry) {
   reclaim(entry.place.number);
-  log_.bury(entry.place.position);
+  log_.make_tombstone(entry.place.position);
   if (entry.op.kind == operation_kind::put) {
     fail_put(entry.place.number);
   }
   if (bulk_.remove(entry.place.number)) {
-    reply(control_frame::of(frame_type::withdrawal, notice_body{entry.place.number, 0}));
+    reply(control_frame::of(frame_type::cancel, outcome_body{entry.place.number, 0}));
   }
 }
 
@@ -309,7 +349,8 @@ errc outbound::forbidden_gap(time_point now) const {
       return why;
     }
   }
-  return requests_.forbidden_gap(now);
+  const auto why = requests_.forbidden_gap(now);
+  return why != errc::none ? why : deferred_.forbidden_gap(now);
 }
 
 time_point outbound::expire_among(fifo<waiter>& waiters, time_point now) {
@@ -325,21 +366,39 @@ time_point outbound::expire_among(fifo<waiter>& waiters, time_point now) {
     auto outcome = error{why};
     if (entry.op.id) {
       outcome = because(verdict(entry.place), outcome);
-      withdraw(entry);
+      send_cancel(entry);
     }
     host_->complete(std::exchange(entry.op, {}), failure{outcome});
   }
   return earliest;
 }
 
+time_point outbound::expire_deferred(time_point now) {
+  while (const auto overdue = deferred_.next_overdue(now)) {
+    // First, since it may throw: the operation is then still here for the reset to complete.
+    reply(control_frame::of(frame_type::cancel, outcome_body{*overdue, 0}));
+    const auto whole = critical_section{};
+    bulk_.remove(*overdue);
+    auto ended = *deferred_.take(*overdue);
+    const auto why = because(errc::outcome_unknown, error{ended.overdue(now)});
+    host_->complete(std::move(ended), failure{why});
+  }
+  return deferred_.next_deadline();
+}
+
 time_point outbound::expire(time_point now) {
-  return std::min(
-      {expire_among(waiting_, now), requests_.expire(now), expire_among(flushes_, now)});
+  return std::min({expire_deferred(now), expire_among(waiting_, now), requests_.expire(now),
+                   expire_among(flushes_, now)});
 }
 
 void outbound::abort(const error& cause) {
   complete_delivered();
   bulk_.clear();
+  while (auto ended = deferred_.take(deferred_.oldest())) {
+    if (ended->awaited()) {
+      host_->complete(std::move(*ended), failure{because(errc::outcome_unknown, cause)});
+    }
+  }
   requests_.abort(cause);
   for (auto* waiters : {&waiting_, &flushes_}) {
     while (!waiters->empty()) {
@@ -353,7 +412,7 @@ void outbound::abort(const error& cause) {
 }
 
 std::uint64_t outbound::unconfirmed() const noexcept {
-  return sent_ - delivered_ - (finished_ && delivered_ != sent_ ? 1 : 0);
+  return deferred_.size() + sent_ - delivered_ - (finished_ && delivered_ != sent_ ? 1 : 0);
 }
 
 void outbound::trim() {
@@ -361,7 +420,7 @@ void outbound::trim() {
   log_.trim();
   waiting_.trim();
   flushes_.trim();
-  offers_.trim();
+  rendezvous_.trim();
   unlogged_.trim();
   bulk_.trim();
   requests_.trim();

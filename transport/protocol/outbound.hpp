@@ -7,6 +7,7 @@
 #include "base/fifo.hpp"
 #include "metrics/counters.hpp"
 #include "transport/protocol/bulk_out.hpp"
+#include "transport/protocol/deferred_out.hpp"
 #include "transport/protocol/frame_log.hpp"
 #include "transport/protocol/requests.hpp"
 
@@ -19,28 +20,28 @@ namespace weft::detail {
 [[nodiscard]] error peer_error(errc verdict);
 
 /// The sending half of a session: the log, the peer's credit, and the operations that wait to hear
-/// of delivery. Functions that take the peer's word give false if it breaks the protocol.
+/// of delivery. Functions that take the peer's input give false if it breaks the protocol.
 class outbound {
 public:
   static constexpr std::size_t max_operations = 4096;
 
-  outbound(std::size_t window_bytes, session_host& host, bulk_in& landings,
+  outbound(std::size_t window_bytes, session_host& host, bulk_in& incoming_bulk,
            traffic_counters& counters) noexcept
       : log_{window_bytes},
         host_{&host},
         counters_{&counters},
         bulk_{host},
-        requests_{*this, landings, host} {}
+        requests_{*this, incoming_bulk, host} {}
 
   // Accepting work.
 
   /// Logs a small operation, whose payload `fill` writes. Empty if there is no credit or room. If
   /// `tracked`, call track() next. If anything throws, nothing has changed.
   template <class Fill>
-  [[nodiscard]] std::optional<logged_at> write(frame_header header, const_bytes envelope,
+  [[nodiscard]] std::optional<logged_at> write(frame_header header, const_bytes operation_header,
                                                bool tracked, std::size_t payload_bytes,
                                                const Fill& fill) {
-    header.size = static_cast<std::uint32_t>(envelope.size() + payload_bytes);
+    header.size = static_cast<std::uint32_t>(operation_header.size() + payload_bytes);
     auto* body = !tracked || can_track() ? reserve(header.size) : nullptr;
     if (body == nullptr) {
       return std::nullopt;
@@ -49,19 +50,23 @@ public:
       prepare_to_track(header.kind());
       header.flags |= is_request(header.kind()) ? std::uint8_t{0} : frame_flag::confirm;
     }
-    fill(mutable_bytes{copy_bytes(body, envelope), payload_bytes});
+    fill(mutable_bytes{copy_bytes(body, operation_header), payload_bytes});
     return commit(header, payload_bytes);
   }
 
-  /// The same for a large one, which the peer then pulls. `source` is moved from if it is logged.
-  [[nodiscard]] std::optional<logged_at> write_offer(frame_header header, const_bytes envelope,
-                                                     bool tracked, large_source& source);
+  /// The same for a large one, which the peer then asks for. `source` is moved from if it is
+  /// logged.
+  [[nodiscard]] std::optional<logged_at> write_rendezvous_request(frame_header header,
+                                                                  const_bytes operation_header,
+                                                                  bool tracked,
+                                                                  large_source& source);
 
-  /// Whether write_offer() would succeed; `copied` if weft is to own the bytes.
-  [[nodiscard]] bool can_offer(std::size_t envelope_size, bool copied);
+  /// Whether write_rendezvous_request() would succeed; `copied` if weft is to own the bytes.
+  [[nodiscard]] bool can_request_rendezvous(std::size_t operation_header_size, bool copied);
 
   [[nodiscard]] bool can_track() const noexcept {
-    return waiting_.size() + flushes_.size() + requests_.size() < max_operations;
+    return waiting_.size() + flushes_.size() + requests_.size() + host_->unreported() <
+           max_operations;
   }
 
   /// Keeps the operation that was just logged until it ends, and gives it to be filled in at once.
@@ -106,16 +111,18 @@ public:
   }
 
   void refuse_request(message_number request, errc why);
-  void offer_answer(message_number request, large_source source);
+  void give_large_answer(message_number request, large_source source);
 
   /// Refuses the gets whose memory the host has asked back. With `spare_last_reads` it leaves those
   /// that the peer may have read whole, and says whether there are any.
   bool take_back(bool spare_last_reads);
 
-  // The peer's word.
+  // The peer's input.
 
   [[nodiscard]] bool handle_status(const status_body& status);
-  [[nodiscard]] bool handle_rejection(frame_header header, const notice_body& notice);
+  [[nodiscard]] bool handle_rejection(frame_header header, const outcome_body& outcome);
+  [[nodiscard]] bool handle_deferral(message_number message);
+  [[nodiscard]] bool handle_resolution(const outcome_body& outcome);
 
   // For the link.
 
@@ -131,7 +138,7 @@ public:
   // For a link that carries operations out by itself.
 
   /// Until detach().
-  void set_carrier(const carrier& link) noexcept { carrier_ = &link; }
+  void set_rma_offload(const rma_offload& link) noexcept { rma_offload_ = &link; }
 
   /// No link has sent any of the log from here on.
   [[nodiscard]] log_position unsent_from() const noexcept { return unsent_from_; }
@@ -155,7 +162,7 @@ public:
   void reclaim(message_number operation);
 
   /// The failure of `put` is acknowledged by the operation that was logged as `ack`.
-  void note_absolution(message_number put, message_number ack);
+  void note_put_error_ack(message_number put, message_number ack);
 
   [[nodiscard]] requests& asked() noexcept { return requests_; }
 
@@ -170,6 +177,9 @@ public:
 
   /// Why an overdue operation requires the session to end, or `none`.
   [[nodiscard]] errc forbidden_gap(time_point now) const;
+
+  /// A deferred message has been cancelled, and is overdue from now on.
+  void note_cancelled(message_number deferred) { deferred_.note_cancelled(deferred); }
 
   /// Fails what is overdue, and gives the earliest deadline left.
   [[nodiscard]] time_point expire(time_point now);
@@ -187,9 +197,9 @@ public:
   [[nodiscard]] std::uint64_t credit_bytes() const noexcept {
     return reported_.credit - credit_spent_;
   }
-  /// What the peer has yet to acknowledge or to pull.
+  /// What the peer has yet to acknowledge or to ask for.
   [[nodiscard]] std::uint64_t backlog_bytes() const noexcept {
-    return log_.tail() - log_.head() + bulk_.offered_bytes();
+    return log_.tail() - log_.head() + bulk_.rendezvous_bytes();
   }
   [[nodiscard]] std::uint64_t unconfirmed() const noexcept;
   [[nodiscard]] std::uint64_t progress() const noexcept {
@@ -200,7 +210,7 @@ public:
 
   /// Every operation has its result, and the peer has taken every large answer.
   [[nodiscard]] bool all_done() const noexcept {
-    return delivered_ == sent_ && requests_.size() == 0 && bulk_.empty();
+    return delivered_ == sent_ && requests_.size() == 0 && bulk_.empty() && deferred_.size() == 0;
   }
   [[nodiscard]] bool idle() const noexcept {
     return all_done() && log_.empty() && unlogged_.empty();
@@ -214,7 +224,7 @@ private:
 
   struct failed_put {
     message_number put;
-    message_number absolution = ~message_number{0};
+    message_number put_error_ack = ~message_number{0};
   };
 
   struct unlogged_reply {
@@ -265,13 +275,15 @@ private:
 
   [[nodiscard]] std::size_t message_room() const noexcept;
   [[nodiscard]] bool refresh_room(std::size_t needed);
-  [[nodiscard]] bool has_room_for_offer(bool copied) const noexcept;
+  [[nodiscard]] bool has_room_for_rendezvous(bool copied) const noexcept;
   [[nodiscard]] time_point expire_among(fifo<waiter>& waiters, time_point now);
   [[nodiscard]] operation* find_waiting(message_number number);
   void fail_put(message_number put);
+  [[nodiscard]] std::optional<operation> take_exception(message_number message, message_id id);
+  [[nodiscard]] time_point expire_deferred(time_point now);
   void release_log();
-  void retire_offers(message_number delivered);
-  void withdraw(const waiter& entry);
+  void retire_rendezvous(message_number delivered);
+  void send_cancel(const waiter& entry);
   void apply_reported();
   void complete_waiters();
 
@@ -290,15 +302,16 @@ private:
   std::uint64_t rejections_ = 0;
   log_position link_floor_ = 0;
   log_position unsent_from_ = 0;
-  const carrier* carrier_ = nullptr;
+  const rma_offload* rma_offload_ = nullptr;
   bool finished_ = false;
 
   fifo<waiter> waiting_;
   fifo<waiter> flushes_;
-  fifo<message_number> offers_; ///< Not yet delivered, withdrawn ones included.
+  fifo<message_number> rendezvous_; ///< Not yet delivered, cancelled ones included.
   fifo<unlogged_reply> unlogged_;
-  std::vector<failed_put> failed_puts_; ///< Until their absolutions are delivered.
+  std::vector<failed_put> failed_puts_; ///< Until their acknowledgements are delivered.
   bulk_out bulk_;
+  deferred_out deferred_;
   requests requests_;
 };
 

@@ -32,7 +32,7 @@ void requests::drop_holes() {
 operation requests::end(entry& ended) {
   const auto whole = critical_section{}; // Whatever else fails, the caller gets the operation.
   const auto number = ended.place.number;
-  const bool was_offered = ended.offered_bytes != 0;
+  const bool was_announced = ended.rendezvous_bytes != 0;
   auto op = std::move(ended.op);
   ended.open = false;
   --open_;
@@ -40,15 +40,15 @@ operation requests::end(entry& ended) {
   if (!out_->bulk().empty()) {
     out_->bulk().remove(number);
   }
-  if (was_offered) {
-    landings_->remove(answer_id(number));
+  if (was_announced) {
+    incoming_bulk_->remove(answer_id(number));
   }
   return op;
 }
 
 operation requests::give_up(entry& ended) {
   // First, since it may throw: the operation is then still here for the reset to complete.
-  out_->reply(control_frame::of(frame_type::withdrawal, notice_body{ended.place.number, 0}));
+  out_->reply(control_frame::of(frame_type::cancel, outcome_body{ended.place.number, 0}));
   return end(ended);
 }
 
@@ -59,14 +59,14 @@ bool requests::handle_answer(message_number request, errc status, const_bytes pa
   }
   if (auto* done = std::get_if<callback<parcel>>(&open->op.done);
       done != nullptr && status == errc::none && !open->op.report.side &&
-      open->offered_bytes == 0 && out_->bulk().empty()) {
+      open->rendezvous_bytes == 0 && out_->bulk().empty()) {
     // The caller hears first, and the operation is cleared away after that.
-    const auto taken = std::move(*done);
+    auto taken = std::move(*done);
     open->op.limits.reset();
     open->op.keep.reset();
     open->open = false;
     --open_;
-    host_->replied(taken, payload);
+    host_->replied(taken, open->op.wakes_caller, payload);
     drop_holes();
     out_->complete_delivered();
     return true;
@@ -84,19 +84,19 @@ bool requests::handle_answer(message_number request, errc status, const_bytes pa
   return true;
 }
 
-bool requests::handle_answer_offer(message_number request, std::uint64_t size) {
+bool requests::handle_answer_rendezvous(message_number request, std::uint64_t size) {
   auto* open = find(request);
   if (open == nullptr) {
     return request < out_->sent();
   }
   const bool is_get = open->op.kind == operation_kind::get;
-  if (size == 0 || open->offered_bytes != 0 || open->op.kind == operation_kind::atomic ||
+  if (size == 0 || open->rendezvous_bytes != 0 || open->op.kind == operation_kind::atomic ||
       (is_get && size != open->op.targets.size())) {
     return false;
   }
-  open->offered_bytes = size;
+  open->rendezvous_bytes = size;
   if (is_get) {
-    landings_->add(answer_id(request), {open->op.targets});
+    incoming_bulk_->add(answer_id(request), {open->op.targets});
   } else {
     without_buffer_.push(request);
     resume();
@@ -118,7 +118,7 @@ const scattered<mutable_bytes>* requests::targets_of(message_number get) {
 void requests::make_unrepeatable(message_number atomic) {
   if (auto* open = find(atomic)) {
     open->unrepeatable = true;
-    out_->log().bury(open->place.position);
+    out_->log().make_tombstone(open->place.position);
   }
 }
 
@@ -131,7 +131,7 @@ void requests::carried_out(message_number request, const result<std::uint64_t>& 
     auto ended = end(*open);
     host_->answered(ended, {errc::none, bytes_of(*found)});
   } else {
-    out_->log().bury(open->place.position);
+    out_->log().make_tombstone(open->place.position);
     host_->complete(end(*open), failure{found.error()});
   }
 }
@@ -152,13 +152,13 @@ void requests::resume() {
   while (!without_buffer_.empty()) {
     auto* open = find(without_buffer_.front());
     auto buffer =
-        open != nullptr ? host_->allocate_reply(open->offered_bytes) : fail(errc::cancelled);
+        open != nullptr ? host_->allocate_reply(open->rendezvous_bytes) : fail(errc::cancelled);
     if (!buffer && buffer.error().code() == errc::would_block) {
       return;
     }
     const auto request = without_buffer_.pop();
     if (buffer) {
-      landings_->add(answer_id(request), {scattered{buffer->bytes}, std::move(buffer->owner)});
+      incoming_bulk_->add(answer_id(request), {scattered{buffer->bytes}, std::move(buffer->owner)});
     } else if (open != nullptr) {
       host_->complete(give_up(*open), failure{buffer.error()});
       out_->complete_delivered();
@@ -168,8 +168,8 @@ void requests::resume() {
 
 void requests::handle_landed(message_number request) {
   if (auto* open = find(request)) {
-    auto landed = landings_->remove(answer_id(request));
-    auto ended = give_up(*open); // The withdrawal lets the peer free the answer.
+    auto landed = incoming_bulk_->remove(answer_id(request));
+    auto ended = give_up(*open); // The cancel lets the peer free the answer.
     host_->answered(ended, {errc::none, landed.bytes.from(0), std::move(landed.owner)});
     out_->complete_delivered();
   }
@@ -198,7 +198,7 @@ time_point requests::expire(time_point now) {
     auto& ended = *find(number);
     const auto outcome = because(out_->verdict(ended.place), error{ended.op.overdue(now)});
     out_->reclaim(number);
-    out_->log().bury(ended.place.position);
+    out_->log().make_tombstone(ended.place.position);
     host_->complete(give_up(ended), failure{outcome});
   }
   return earliest;

@@ -8,11 +8,11 @@ namespace weft::detail {
 class outbound;
 
 /// The gets, atomics and calls that wait for their answers, which come in any order. Functions
-/// that take the peer's word give false if it breaks the protocol.
+/// that take the peer's input give false if it breaks the protocol.
 class requests {
 public:
-  requests(outbound& out, bulk_in& landings, session_host& host) noexcept
-      : out_{&out}, landings_{&landings}, host_{&host} {}
+  requests(outbound& out, bulk_in& incoming_bulk, session_host& host) noexcept
+      : out_{&out}, incoming_bulk_{&incoming_bulk}, host_{&host} {}
 
   /// The next add() then allocates nothing.
   void make_room() { entries_.make_room(); }
@@ -26,7 +26,7 @@ public:
 
   /// An answer to a request that was given up is ignored.
   [[nodiscard]] bool handle_answer(message_number request, errc status, const_bytes payload);
-  [[nodiscard]] bool handle_answer_offer(message_number request, std::uint64_t size);
+  [[nodiscard]] bool handle_answer_rendezvous(message_number request, std::uint64_t size);
   void handle_landed(message_number request);
 
   // For a link that carries requests out by itself.
@@ -66,7 +66,7 @@ private:
   struct entry {
     logged_at place;
     operation op;
-    std::uint64_t offered_bytes = 0;
+    std::uint64_t rendezvous_bytes = 0;
     bool unrepeatable = false;
     bool open = true; ///< One that has ended stays as a hole until those before it have.
   };
@@ -81,7 +81,7 @@ private:
   [[nodiscard]] operation give_up(entry& ended);
 
   outbound* out_;
-  bulk_in* landings_;
+  bulk_in* incoming_bulk_;
   session_host* host_;
   fifo<entry> entries_; ///< By number. The first is open.
   fifo<message_number> without_buffer_;

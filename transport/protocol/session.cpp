@@ -5,6 +5,13 @@
 
 namespace weft::detail {
 
+void session::speak(const negotiated_protocol& agreed) noexcept {
+  protocol_ = agreed;
+  if (agreed.has(feature::deferred_messages)) {
+    in_.allow_deferral();
+  }
+}
+
 void session::attach(std::uint64_t epoch, mapping log_memory, traffic_counters& counters) {
   out_.attach(std::move(log_memory), counters);
   in_.set_lookahead(inbound::unlimited_lookahead);
@@ -20,7 +27,7 @@ void session::attach(std::uint64_t epoch, mapping log_memory, traffic_counters& 
 void session::detach() {
   linked_ = false;
   out_.detach();
-  landings_.detach();
+  incoming_bulk_.detach();
 }
 
 bool session::break_link(const error& why) {
@@ -42,10 +49,10 @@ bool session::break_link(const error& why) {
   switch (header.type) {
     case frame_type::start: return handle_start(load<start_body>(body));
     case frame_type::status: return handle_status(header.flags, load<status_body>(body));
-    case frame_type::pull: {
+    case frame_type::clear_to_send: {
       const auto place = load<bulk_place>(body);
-      return (was_offered(place.message, true) && out_.bulk().handle_pull(place)) ||
-             violation("a pull of what is not on offer");
+      return (was_announced(place.message, true) && out_.bulk().handle_clear_to_send(place)) ||
+             violation("a clear-to-send without a rendezvous request");
     }
     case frame_type::bulk_credit: out_.bulk().handle_credit(load<std::uint64_t>(body)); return true;
     default: return handle_numbered(header, body);
@@ -99,25 +106,31 @@ bool session::handle_reply(frame_header header, const std::byte* body) {
         load<message_number>(body), static_cast<errc>(header.id),
         const_bytes{body, header.size}.subspan(sizeof(message_number)));
   }
-  const auto notice = load<notice_body>(body);
+  const auto outcome = load<outcome_body>(body);
   switch (header.type) {
-    case frame_type::rejection: return out_.handle_rejection(header, notice);
-    case frame_type::withdrawal: return in_.handle_withdrawal(notice.message);
-    default: return out_.asked().handle_answer_offer(notice.message, notice.code);
+    case frame_type::rejection: return out_.handle_rejection(header, outcome);
+    case frame_type::cancel: return in_.handle_cancel(outcome.message);
+    case frame_type::deferral:
+      return protocol_.has(feature::deferred_messages) && out_.handle_deferral(outcome.message);
+    case frame_type::resolution:
+      return protocol_.has(feature::deferred_messages) && out_.handle_resolution(outcome);
+    default: return out_.asked().handle_answer_rendezvous(outcome.message, outcome.code);
   }
 }
 
-bool session::was_offered(transfer_id id, bool by_this_side) const noexcept {
-  // Whether it can have been. One that has been withdrawn is no longer known by its id.
+bool session::was_announced(transfer_id id, bool by_this_side) const noexcept {
+  // Whether it can have been. One that has been cancelled is no longer known by its id.
   return request_of(id) < (by_this_side == is_answer(id) ? in_.arrived() : out_.sent());
 }
 
 [[gnu::noinline]] void session::chunk_landed(transfer_id id, std::size_t size) {
-  if (!landings_.chunk_landed(id, size)) {
+  if (!incoming_bulk_.chunk_landed(id, size)) {
     return;
   }
   if (is_answer(id)) {
     out_.asked().handle_landed(request_of(id));
+  } else if (in_.deferred().contains(id)) {
+    in_.deferred().handle_landed(id);
   } else {
     in_.advance();
   }
@@ -125,9 +138,9 @@ bool session::was_offered(transfer_id id, bool by_this_side) const noexcept {
 
 std::optional<mutable_bytes> session::open_chunk(const bulk_place& place, std::size_t size) {
   auto target =
-      was_offered(place.message, false) ? landings_.open_chunk(place, size) : std::nullopt;
+      was_announced(place.message, false) ? incoming_bulk_.open_chunk(place, size) : std::nullopt;
   if (!target) {
-    violation("a chunk that was not pulled");
+    violation("a chunk that was not cleared to be sent");
   }
   return target;
 }
@@ -148,11 +161,11 @@ std::optional<control_frame> session::next_control() {
     status_owed_ = false;
     return control_frame::of(frame_type::status, told_, std::exchange(status_flags_, 0));
   }
-  if (const auto credit = landings_.poll_credit()) {
+  if (const auto credit = incoming_bulk_.poll_credit()) {
     return control_frame::of(frame_type::bulk_credit, *credit);
   }
-  if (const auto place = landings_.poll_pull()) {
-    return control_frame::of(frame_type::pull, *place);
+  if (const auto place = incoming_bulk_.poll_clear_to_send()) {
+    return control_frame::of(frame_type::clear_to_send, *place);
   }
   return std::nullopt;
 }

@@ -4,13 +4,14 @@
 #include <optional>
 #include <string_view>
 
+#include "transport/protocol/handshake.hpp"
 #include "transport/protocol/inbound.hpp"
 #include "transport/protocol/outbound.hpp"
 
 namespace weft::detail {
 
-/// The conversation between two endpoints, which outlives any one link. It does no I/O and reads
-/// no clock: a link hands it frames, and asks it for frames to send.
+/// What two endpoints have said to each other, which outlives any one link. It does no I/O and
+/// reads no clock: a link hands it frames, and asks it for frames to send.
 ///
 /// A new link replays the log from the last acknowledged position, and the receiver drops what it
 /// has seen. So a message is delivered once and in order however often the link is replaced.
@@ -18,9 +19,9 @@ class session {
 public:
   session(std::size_t window_bytes, session_host& host, operation_target& target,
           traffic_counters& counters) noexcept
-      : landings_{host},
-        out_{window_bytes, host, landings_, counters},
-        in_{window_bytes, host, target, out_, landings_},
+      : incoming_bulk_{host},
+        out_{window_bytes, host, incoming_bulk_, counters},
+        in_{window_bytes, host, target, out_, incoming_bulk_},
         host_{&host},
         target_{&target},
         counters_{&counters} {}
@@ -29,10 +30,15 @@ public:
   ~session() = default;
 
   [[nodiscard]] outbound& out() noexcept { return out_; }
+  [[nodiscard]] const outbound& out() const noexcept { return out_; }
   [[nodiscard]] inbound& in() noexcept { return in_; }
+  [[nodiscard]] const inbound& in() const noexcept { return in_; }
 
   [[nodiscard]] operation_target& target() noexcept { return *target_; }
   [[nodiscard]] traffic_counters& counters() noexcept { return *counters_; }
+
+  /// Before the first link. Without it, the session speaks version 1 with no features.
+  void speak(const negotiated_protocol& agreed) noexcept;
 
   /// Starts on a new link. The log moves into `log_memory` if the link lends some.
   void attach(std::uint64_t epoch, mapping log_memory, traffic_counters& counters);
@@ -65,8 +71,8 @@ public:
   [[nodiscard]] std::optional<mutable_bytes> open_chunk(const bulk_place& place, std::size_t size);
 
   void chunk_landed(transfer_id id, std::size_t size);
-  void set_chunk_window(std::uint64_t bytes) noexcept { landings_.set_window(bytes); }
-  [[nodiscard]] bool expects_chunks() const noexcept { return !landings_.empty(); }
+  void set_chunk_window(std::uint64_t bytes) noexcept { incoming_bulk_.set_window(bytes); }
+  [[nodiscard]] bool expects_chunks() const noexcept { return !incoming_bulk_.empty(); }
 
   /// Whether the peer's start frame has come on this link.
   [[nodiscard]] bool started() const noexcept { return cursor_ != not_started; }
@@ -79,7 +85,9 @@ public:
   [[nodiscard]] std::optional<control_frame> poll_control() {
     return has_control() ? next_control() : std::nullopt;
   }
-  [[nodiscard]] bool has_control() const noexcept { return status_due() || landings_.may_pull(); }
+  [[nodiscard]] bool has_control() const noexcept {
+    return status_due() || incoming_bulk_.may_clear_to_send();
+  }
 
   /// Has a status sent that asks for one back.
   void probe() noexcept { owe_status(frame_flag::probe); }
@@ -104,7 +112,8 @@ public:
 
   /// Both sides have finished, every operation of this side's has its result, and no reply is owed.
   [[nodiscard]] bool settled() const noexcept {
-    return out_.finished() && in_.finished() && out_.all_done() && !target_->owes_replies();
+    return out_.finished() && in_.finished() && out_.all_done() && in_.deferred().empty() &&
+           !target_->owes_replies();
   }
 
   [[nodiscard]] bool peer_settled() const noexcept { return peer_said(frame_flag::settled); }
@@ -113,21 +122,21 @@ public:
     return in_.leaving() || peer_said(frame_flag::leaving);
   }
 
-  /// Grows whenever the conversation moves forward, and not with heartbeats or replays.
+  /// Grows whenever the session moves forward, and not with heartbeats or replays.
   [[nodiscard]] std::uint64_t progress() const noexcept {
-    return received_ + landings_.landed_bytes() + out_.progress();
+    return received_ + incoming_bulk_.landed_bytes() + out_.progress();
   }
 
   /// Grows whenever anything is delivered or lands.
   [[nodiscard]] std::uint64_t consumed() const noexcept {
-    return in_.delivered() + landings_.landed_bytes();
+    return in_.delivered() + incoming_bulk_.landed_bytes();
   }
   /// For a link that has read bytes which do not make a whole frame yet.
   void note_partial_input() noexcept { ++partial_inputs_; }
 
   /// Changes whenever anything comes from the peer, except a whole status.
   [[nodiscard]] std::uint64_t input_count() const noexcept {
-    return cursor_ + landings_.landed_bytes() + partial_inputs_;
+    return cursor_ + incoming_bulk_.landed_bytes() + partial_inputs_;
   }
 
   /// Changes whenever anything comes from the peer.
@@ -140,7 +149,7 @@ public:
 
   /// Either side is waiting for the other.
   [[nodiscard]] bool busy() const noexcept {
-    return !out_.idle() || !in_.idle() || out_.finished();
+    return !out_.idle() || !in_.idle() || in_.deferred().is_fetching() || out_.finished();
   }
 
 private:
@@ -170,15 +179,16 @@ private:
   [[nodiscard]] bool handle_status(std::uint8_t flags, const status_body& status);
   [[nodiscard]] bool handle_numbered(frame_header header, const std::byte* body);
   [[nodiscard]] bool handle_reply(frame_header header, const std::byte* body);
-  [[nodiscard]] bool was_offered(transfer_id id, bool by_this_side) const noexcept;
+  [[nodiscard]] bool was_announced(transfer_id id, bool by_this_side) const noexcept;
   [[nodiscard]] std::optional<control_frame> next_control();
 
-  bulk_in landings_;
+  bulk_in incoming_bulk_;
   outbound out_;
   inbound in_;
   session_host* host_;
   operation_target* target_;
   traffic_counters* counters_;
+  negotiated_protocol protocol_;
   log_position received_ = 0;
   log_position cursor_ = not_started; ///< Of the next numbered frame on this link.
   std::uint64_t epoch_ = 0;

@@ -5,7 +5,7 @@
 namespace weft::detail {
 namespace {
 
-/// How much of a frame has to be in one piece. A chunk's data does not.
+/// How much of a frame has to be in one fragment. A chunk's data does not.
 constexpr std::size_t contiguous_bytes(frame_header header) noexcept {
   return frame_bytes(header.type == frame_type::chunk ? sizeof(bulk_place) : header.size);
 }
@@ -39,10 +39,10 @@ bool stream_decoder::feed(const_bytes input) {
 bool stream_decoder::feed_gap(std::size_t size) {
   const auto header =
       split_.size() >= header_bytes ? load<frame_header>(split_.data()) : frame_header{};
-  // A notice becomes a tombstone if its put is given up while it waits to be sent.
-  if ((header.type != frame_type::notice && header.type != frame_type::tombstone) ||
+  // An RMA notification becomes a tombstone if its put is given up while it waits to be sent.
+  if ((header.type != frame_type::rma_notification && header.type != frame_type::tombstone) ||
       split_.size() + size != frame_bytes(header.size)) {
-    return session_->violation("a gap that is not the end of a notice");
+    return session_->violation("a gap that is not the end of an RMA notification");
   }
   split_.resize(split_.size() + size);
   auto nothing = const_bytes{};

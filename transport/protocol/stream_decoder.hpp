@@ -16,7 +16,8 @@ public:
   /// For payloads to be aligned, `input` lies at alignment() past a multiple of 8.
   [[nodiscard]] bool feed(const_bytes input);
 
-  /// The last `size` bytes of a notice were left out, since the NIC has put them in place.
+  /// The last `size` bytes of an RMA notification were left out, since the NIC has put them in
+  /// place.
   [[nodiscard]] bool feed_gap(std::size_t size);
 
   /// The stream's length so far, modulo 8.
@@ -40,7 +41,7 @@ private:
   std::vector<std::byte> split_;
   mutable_bytes target_;
   transfer_id target_message_ = 0;
-  std::size_t skip_bytes_ = 0; ///< After the target: padding, and the data of a withdrawn chunk.
+  std::size_t skip_bytes_ = 0; ///< After the target: padding, and the data of a cancelled chunk.
   std::size_t fed_bytes_ = 0;
 };
 

@@ -18,8 +18,8 @@ inline constexpr std::uint32_t share_slots = 16;
 /// As a slot: the sender's whole address space, read with process_vm_readv.
 inline constexpr std::uint32_t process_slot = share_slots;
 
-/// As a slot: the stage in the sender's segment.
-inline constexpr std::uint32_t stage_slot = share_slots + 1;
+/// As a slot: the bounce buffer in the sender's segment.
+inline constexpr std::uint32_t bounce_buffer_slot = share_slots + 1;
 
 /// Long enough to be worth a system call, and short enough not to hold up a shard.
 inline constexpr std::size_t max_reference_bytes = std::size_t{512} << 10U;

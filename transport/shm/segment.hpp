@@ -10,7 +10,8 @@
 namespace weft::detail {
 
 /// The memory that one side of a shm link writes and the other only reads: a page of counters, a
-/// ring for unnumbered frames, the session's log itself, and a stage for copies of large messages.
+/// ring for unnumbered frames, the session's log itself, and a bounce buffer for copies of large
+/// messages.
 struct segment {
   static constexpr std::size_t side_capacity = std::size_t{256} << 10U;
   static constexpr std::size_t side_offset = 4096;
@@ -20,10 +21,10 @@ struct segment {
 
   /// More than a core's own cache, so that a line has left the reader's before it is written again.
   /// Taking it from there would make the copy several times slower.
-  static constexpr std::size_t stage_bytes = std::size_t{2} << 20U;
+  static constexpr std::size_t bounce_buffer_bytes = std::size_t{2} << 20U;
 
   [[nodiscard]] static constexpr std::size_t bytes(std::size_t log_capacity) noexcept {
-    return log_offset + frame_log::memory_bytes(log_capacity) + 4088 + stage_bytes;
+    return log_offset + frame_log::memory_bytes(log_capacity) + 4088 + bounce_buffer_bytes;
   }
 
   /// How much of the other side's side ring has been read.
@@ -41,8 +42,10 @@ struct segment {
   /// Not zero if this side can copy from the other's process.
   [[nodiscard]] std::atomic_ref<std::uint64_t> reads_process() const noexcept { return word(272); }
 
-  /// Not zero if this side finds that quicker than copying from the other's stage.
-  [[nodiscard]] std::atomic_ref<std::uint64_t> shuns_stage() const noexcept { return word(280); }
+  /// Not zero if this side finds that quicker than copying from the other's bounce buffer.
+  [[nodiscard]] std::atomic_ref<std::uint64_t> avoids_bounce_buffer() const noexcept {
+    return word(280);
+  }
 
   void set_token(std::uint64_t value) const noexcept {
     token() = value;
@@ -51,8 +54,8 @@ struct segment {
 
   [[nodiscard]] mapping side() const noexcept { return {memory, memory.get() + side_offset}; }
   [[nodiscard]] mapping log() const noexcept { return {memory, memory.get() + log_offset}; }
-  [[nodiscard]] mutable_bytes stage() const noexcept {
-    return {memory.get() + bytes(log_capacity) - stage_bytes, stage_bytes};
+  [[nodiscard]] mutable_bytes bounce_buffer() const noexcept {
+    return {memory.get() + bytes(log_capacity) - bounce_buffer_bytes, bounce_buffer_bytes};
   }
 
   [[nodiscard]] std::atomic_ref<std::uint64_t> word(std::size_t offset) const noexcept {

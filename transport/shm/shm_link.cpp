@@ -3,7 +3,7 @@
 #include <sys/socket.h>
 
 #include "transport/protocol/session.hpp"
-#include "transport/shm/lender.hpp"
+#include "transport/shm/bulk_sender.hpp"
 #include "transport/shm/visible_order.hpp"
 
 namespace weft::detail {
@@ -35,11 +35,12 @@ public:
         side_in_{theirs_.side().get(), segment::side_capacity - 1},
         doorbell_{std::move(doorbell)},
         regions_{std::move(sharing.regions)},
-        lender_{context.carried.out().bulk(), *regions_, side_out_, ours_.stage(), doorbell_},
-        borrower_{theirs_, doorbell_, std::move(sharing.reads), context.events},
+        bulk_sender_{context.carried.out().bulk(), *regions_, side_out_, ours_.bounce_buffer(),
+                     doorbell_},
+        bulk_receiver_{theirs_, doorbell_, std::move(sharing.reads), context.events},
         watch_{context.events, io_handle{doorbell_.get()}, context.watcher} {
     side_out_.move_to(ours_.side());
-    ours_.reads_process() = borrower_.can_read_process() ? 1 : 0;
+    ours_.reads_process() = bulk_receiver_.can_read_process() ? 1 : 0;
     // The peer reads the log in place, so its acknowledgement alone frees it.
     session_->out().sent_through(~log_position{0});
     session_->in().set_lookahead(max_reference_bytes);
@@ -49,7 +50,7 @@ public:
   [[nodiscard]] bool drained() const noexcept override { return !blocked_; }
 
   void on_ready() override {
-    const auto rung = borrower_.read_socket();
+    const auto rung = bulk_receiver_.read_socket();
     const bool heard = poll();
     // What it published before it went is read first.
     if (!rung && (!heard || rung.error().code() != errc::link_lost)) {
@@ -60,7 +61,7 @@ public:
   bool poll() override {
     if (frame_log::read_header(log_in_.place()).type == frame_type::none &&
         frame_log::read_header(side_in_.place()).type == frame_type::none && !blocked_ &&
-        lender_.idle()) {
+        bulk_sender_.idle()) {
       return false;
     }
     return take_input();
@@ -104,7 +105,7 @@ public:
   }
 
   void trim() override {
-    while (side_has_room(sizeof(control_frame)) && lender_.unshare_one()) {
+    while (side_has_room(sizeof(control_frame)) && bulk_sender_.unshare_one()) {
       side_out_.publish();
       wake_peer();
     }
@@ -120,7 +121,7 @@ private:
       read_side();
       heard = true;
     }
-    return heard || ((blocked_ || !lender_.idle()) && reclaim_side());
+    return heard || ((blocked_ || !bulk_sender_.idle()) && reclaim_side());
   }
 
   bool read_log() {
@@ -146,7 +147,7 @@ private:
 
   /// The peer reads past a reference before it says anything that could end that message.
   void take_loans_back() {
-    if (!lender_.idle()) [[unlikely]] {
+    if (!bulk_sender_.idle()) [[unlikely]] {
       reclaim_side();
     }
   }
@@ -195,13 +196,14 @@ private:
     if (!target) {
       return false;
     }
-    const auto copied = borrower_.copy(reference, *target);
+    const auto copied = bulk_receiver_.copy(reference, *target);
     if (!copied) {
       return session_->break_link(copied.error());
     }
     announce_consumed();
-    if (const auto shuns = borrower_.shuns_stage() ? 1U : 0U; shuns != ours_.shuns_stage()) {
-      ours_.shuns_stage() = shuns; // Only on a change, since the peer reads that line.
+    if (const auto avoids = bulk_receiver_.avoids_bounce_buffer() ? 1U : 0U;
+        avoids != ours_.avoids_bounce_buffer()) {
+      ours_.avoids_bounce_buffer() = avoids; // Only on a change, since the peer reads that line.
     }
     // If it was not copied, the peer has halted. Its last frames may still say why.
     peer_halted_ = !*copied;
@@ -216,7 +218,7 @@ private:
       return peer_halted_ || follow(load<reference_body>(body));
     }
     if (header.type == share_frame && header.size == sizeof(share_body)) {
-      const auto shared = borrower_.share(load<share_body>(body));
+      const auto shared = bulk_receiver_.share(load<share_body>(body));
       return shared || session_->break_link(shared.error());
     }
     if (is_numbered(header.type) || !is_well_formed(header) ||
@@ -243,7 +245,7 @@ private:
     side_out_.release(
         std::min(theirs_.side_consumed().load(std::memory_order_acquire), side_out_.published()));
     order_.after_reading();
-    lender_.reclaim();
+    bulk_sender_.reclaim();
     return side_out_.head() != before;
   }
 
@@ -263,12 +265,13 @@ private:
     return side_out_.publish();
   }
 
-  [[nodiscard]] lender::heap_reads peer_heap_reads() const noexcept {
+  [[nodiscard]] bulk_sender::heap_reads peer_heap_reads() const noexcept {
     if (theirs_.reads_process().load(std::memory_order_relaxed) == 0) {
-      return lender::heap_reads::forbidden;
+      return bulk_sender::heap_reads::forbidden;
     }
-    return theirs_.shuns_stage().load(std::memory_order_relaxed) != 0 ? lender::heap_reads::quicker
-                                                                      : lender::heap_reads::slower;
+    return theirs_.avoids_bounce_buffer().load(std::memory_order_relaxed) != 0
+               ? bulk_sender::heap_reads::quicker
+               : bulk_sender::heap_reads::slower;
   }
 
   void write_chunks() {
@@ -276,11 +279,11 @@ private:
       return;
     }
     reclaim_side();
-    lender_.begin_burst();
-    while (!lender_.burst_is_over()) {
+    bulk_sender_.begin_burst();
+    while (!bulk_sender_.burst_is_over()) {
       reclaim_side(); // Never after the last frame: its reading is what starts the next burst.
-      if (!side_has_room(lender::frame_room + control_reserve_bytes) ||
-          !lender_.send_chunk(peer_heap_reads())) {
+      if (!side_has_room(bulk_sender::frame_room + control_reserve_bytes) ||
+          !bulk_sender_.send_chunk(peer_heap_reads())) {
         return;
       }
       side_out_.publish();
@@ -320,8 +323,8 @@ private:
   bool peer_halted_ = false;
   descriptor doorbell_;
   std::shared_ptr<region_table> regions_;
-  lender lender_;
-  borrower borrower_;
+  bulk_sender bulk_sender_;
+  bulk_receiver bulk_receiver_;
   io_watch watch_;
 };
 

@@ -4,7 +4,7 @@
 
 #include "base/descriptor.hpp"
 #include "transport/link.hpp"
-#include "transport/shm/borrower.hpp"
+#include "transport/shm/bulk_receiver.hpp"
 
 namespace weft::detail {
 

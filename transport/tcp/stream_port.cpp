@@ -38,7 +38,7 @@ public:
       : session_{&context.carried},
         connection_{std::move(connection)},
         input_{std::move(input)},
-        codec_{context.carried, stream_chunk_bytes, context.sealing},
+        codec_{context.carried, stream_chunk_bytes, context.tls},
         events_{&context.events},
         watcher_{&context.watcher},
         watch_{context.events, connection_->handle(), context.watcher} {
@@ -98,6 +98,13 @@ public:
     return input_->polled == this;
   }
 
+  void leave_reactor() override {
+    if (!has_backlog_ && !codec_.backed_up()) {
+      streak_ = hot_streak;
+      watch_ = {};
+    }
+  }
+
   void arm() override {
     stop_polling();
     need_reactor();
@@ -120,7 +127,7 @@ public:
 private:
   bool read() {
     auto& decoder = codec_.plain_input();
-    const bool in_place = session_->expects_chunks() && !codec_.is_sealed();
+    const bool in_place = session_->expects_chunks() && !codec_.is_encrypted();
     const auto target = in_place ? decoder.direct_target() : mutable_bytes{};
     const auto skew = (decoder.alignment() + target.size()) % 8;
     const auto room = in_place ? lookahead_bytes : stream_input::bytes - 8;

@@ -82,15 +82,15 @@ const BIO_METHOD* tls_session::memory_method() {
   return method;
 }
 
-result<std::shared_ptr<tls_session>> tls_session::begin(std::shared_ptr<const credentials> proof,
-                                                        role side, bool resuming) {
+result<std::shared_ptr<tls_session>> tls_session::begin(
+    std::shared_ptr<const credentials> own_credentials, role side, bool resuming) {
   const auto usable = openssl_use{};
   if (!usable) {
     return openssl_use::refusal();
   }
   auto made = std::make_shared<tls_session>();
-  made->proof_ = std::move(proof);
-  made->connection_ = {::SSL_new(made->proof_->context()), openssl_deleter<::SSL_free>{}};
+  made->credentials_ = std::move(own_credentials);
+  made->connection_ = {::SSL_new(made->credentials_->context()), openssl_deleter<::SSL_free>{}};
   auto* connection = made->connection_.get();
   auto* pipe = connection != nullptr ? ::BIO_new(memory_method()) : nullptr;
   if (pipe == nullptr) {
@@ -106,7 +106,7 @@ result<std::shared_ptr<tls_session>> tls_session::begin(std::shared_ptr<const cr
                           reinterpret_cast<const unsigned char*>(resumption_hint.data()),
                           resumption_hint.size());
   }
-  if (side == role::acceptor && !made->proof_->keys().empty()) {
+  if (side == role::acceptor && !made->credentials_->keys().empty()) {
     // To OpenSSL a key is a session to resume, which it will not do while it asks for certificates.
     // Without a certificate of its own, this side can finish no handshake but one with a key.
     ::SSL_set_verify(connection, SSL_VERIFY_NONE, nullptr);
@@ -121,7 +121,7 @@ result<> tls_session::shake_hands() {
     return ::SSL_get_error(connection, status) == SSL_ERROR_WANT_READ ? result<>{}
                                                                       : failure{fault()};
   }
-  if (!proof_->keys().empty()) {
+  if (!credentials_->keys().empty()) {
     established_ = ::SSL_session_reused(connection) == 1; // That is how a key's use shows.
   } else if (const auto* certificate = ::SSL_get0_peer_certificate(connection)) {
     peer_name_ = name_in(*certificate);
@@ -145,7 +145,7 @@ error tls_session::fault() {
   }
   const auto verdict = ::SSL_get_verify_result(connection_.get());
   const auto why =
-      !proof_->keys().empty()
+      !credentials_->keys().empty()
           ? "the two sides do not share a key; the dialler's first has to be in the acceptor's file"
       : verdict != X509_V_OK
           ? std::string{"the peer's certificate: "} + ::X509_verify_cert_error_string(verdict)
@@ -172,7 +172,7 @@ result<std::size_t> tls_session::open(const_bytes& input, mutable_bytes target) 
   return outcome.map([size] { return size; });
 }
 
-result<> tls_session::seal(const_bytes plain) {
+result<> tls_session::encrypt(const_bytes plain) {
   const auto usable = openssl_use{};
   if (!usable) {
     return openssl_use::refusal();

@@ -10,7 +10,7 @@
 #include <weft/error.hpp>
 
 #include "base/bytes.hpp"
-#include "transport/role.hpp"
+#include "transport/protocol/role.hpp"
 
 struct bio_method_st;
 struct ssl_st;
@@ -30,14 +30,14 @@ public:
 
   /// A dialler's first flight is then in output(), with the hint if it is `resuming`.
   [[nodiscard]] static result<std::shared_ptr<tls_session>> begin(
-      std::shared_ptr<const credentials> proof, role side, bool resuming = false);
+      std::shared_ptr<const credentials> own_credentials, role side, bool resuming = false);
 
   /// Takes what it needs from the start of `input`, and gives the size of the plain text that it
   /// has put in `target`: zero once both are used up. It also carries the handshake forward.
   /// Nothing of a record is given out before all of it has been checked.
   [[nodiscard]] result<std::size_t> open(const_bytes& input, mutable_bytes target);
   /// Adds records to output(). Needs established().
-  [[nodiscard]] result<> seal(const_bytes plain);
+  [[nodiscard]] result<> encrypt(const_bytes plain);
 
   [[nodiscard]] const_bytes output() const noexcept { return const_bytes{output_}.subspan(sent_); }
   void consume(std::size_t size) noexcept;
@@ -55,7 +55,7 @@ private:
   [[nodiscard]] result<> shake_hands();
   [[nodiscard]] error fault();
 
-  std::shared_ptr<const credentials> proof_;
+  std::shared_ptr<const credentials> credentials_;
   std::shared_ptr<ssl_st> connection_;
   const_bytes* input_ = nullptr; ///< During open().
   std::vector<std::byte> output_;

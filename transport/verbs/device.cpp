@@ -13,8 +13,8 @@ namespace weft::detail {
 namespace {
 
 struct device_pin final : pin {
-  device_pin(std::shared_ptr<device> home, registration made) noexcept
-      : owner{std::move(home)}, region{std::move(made)} {}
+  device_pin(std::shared_ptr<device> pinned_on, registration made) noexcept
+      : owner{std::move(pinned_on)}, region{std::move(made)} {}
 
   std::shared_ptr<device> owner;
   registration region;

@@ -90,14 +90,14 @@ void key_lender::finish_bind() {
 
 void key_lender::announce_newest() {
   lane_->queue(packet_kind::key_grant, loans_.back().grant);
-  if (loans_.back().region.guard->withdrawn()) {
+  if (loans_.back().region.guard->is_recalled()) {
     recall(loans_.back());
   }
 }
 
 void key_lender::take_back() {
   for (auto& each : loans_) {
-    if (each.region.guard->withdrawn() && !(binding() && &each == &loans_.back())) {
+    if (each.region.guard->is_recalled() && !(binding() && &each == &loans_.back())) {
       recall(each);
     }
   }

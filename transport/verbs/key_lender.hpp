@@ -3,8 +3,8 @@
 #include <list>
 
 #include "transport/protocol/session.hpp"
+#include "transport/verbs/fragment.hpp"
 #include "transport/verbs/packet_lane.hpp"
-#include "transport/verbs/piece.hpp"
 #include "transport/verbs/remote_key.hpp"
 
 namespace weft::detail {

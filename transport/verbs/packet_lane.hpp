@@ -27,9 +27,9 @@ struct packet_label {
 
 /// The packets of a link, under credit: none is sent unless the peer has a receive posted for it.
 ///
-/// Each side begins with a seat's reserve. One that runs out says so and is lent spare receives,
-/// which it surrenders when it has been idle. The last credit is kept for giving credit, so two
-/// full sides cannot deadlock.
+/// Each side begins with an SRQ share's reserve. One that runs out says so and is lent spare
+/// receives, which it surrenders when it has been idle. The last credit is kept for giving credit,
+/// so two full sides cannot deadlock.
 class packet_lane {
 public:
   /// Send slots that packets leave to the reads, binds and invalidations, which never wait for one.

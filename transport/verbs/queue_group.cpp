@@ -8,24 +8,24 @@
 namespace weft::detail {
 
 result<std::shared_ptr<queue_group>> queue_group::create(
-    std::shared_ptr<completion_channel> channel, std::size_t seats) {
+    std::shared_ptr<completion_channel> channel, std::size_t srq_shares) {
   auto& owner = channel->owner();
   const auto& limits = owner.limits();
-  const auto spare = [&] { return std::max<std::size_t>(max_extra + reserve, seats); };
-  const auto receives = [&] { return seats * reserve + spare(); };
-  const auto entries = [&] { return seats * send_slots + receives(); };
-  while (seats != 0 && (std::cmp_greater(receives(), limits.max_srq_wr) ||
-                        std::cmp_greater(entries(), limits.max_cqe))) {
-    seats /= 2;
+  const auto spare = [&] { return std::max<std::size_t>(max_extra + reserve, srq_shares); };
+  const auto receives = [&] { return srq_shares * reserve + spare(); };
+  const auto entries = [&] { return srq_shares * send_slots + receives(); };
+  while (srq_shares != 0 && (std::cmp_greater(receives(), limits.max_srq_wr) ||
+                             std::cmp_greater(entries(), limits.max_cqe))) {
+    srq_shares /= 2;
   }
-  if (seats == 0 || limits.max_srq == 0 || std::cmp_less(limits.max_qp_wr, send_slots) ||
+  if (srq_shares == 0 || limits.max_srq == 0 || std::cmp_less(limits.max_qp_wr, send_slots) ||
       limits.max_sge < 2) {
     return fail(errc::unreachable,
                 "the RDMA device has no shared receive queues, or only very small queues; use the "
                 "transport ud");
   }
   auto made = std::make_shared<queue_group>();
-  made->seats_ = seats;
+  made->srq_shares_ = srq_shares;
   made->unshared_ = made->spare_ = static_cast<std::uint32_t>(spare());
   made->zeros_ = map_private(packet_bytes);
   return made->completions_.create(std::move(channel), entries())

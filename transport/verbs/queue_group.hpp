@@ -13,10 +13,10 @@ class queue_pair;
 
 /// The completion queue and the receive queue that several of a NIC's queue pairs share.
 ///
-/// Each queue pair has a seat: a reserve of receives, and an entry in the completion queue for
-/// every one of its send slots, which is what a flush after an error can produce. Spare receives go
-/// to those that are busy. So the credit that peers hold never totals more than the receives that
-/// are posted, and an idle peer costs only its reserve. Shard thread only.
+/// Each queue pair has an SRQ share: a reserve of receives, and an entry in the completion queue
+/// for every one of its send slots, which is what a flush after an error can produce. Spare
+/// receives go to those that are busy. So the credit that peers hold never totals more than the
+/// receives that are posted, and an idle peer costs only its reserve. Shard thread only.
 class queue_group {
 public:
   static constexpr std::size_t packet_bytes = 4096;
@@ -24,9 +24,9 @@ public:
   static constexpr std::uint32_t reserve = 4;
   static constexpr std::uint32_t max_extra = 60;
 
-  /// It has fewer seats if the device's limits require that.
+  /// It has fewer SRQ shares if the device's limits require that.
   [[nodiscard]] static result<std::shared_ptr<queue_group>> create(
-      std::shared_ptr<completion_channel> channel, std::size_t seats);
+      std::shared_ptr<completion_channel> channel, std::size_t srq_shares);
 
   [[nodiscard]] device& owner() const noexcept { return completions_.channel().owner(); }
   [[nodiscard]] const completion_source& completions() const noexcept { return completions_; }
@@ -35,8 +35,8 @@ public:
   /// A packet's worth of zeros that any peer may read.
   [[nodiscard]] ibv_mr& zeros() const noexcept { return *zeros_region_; }
 
-  [[nodiscard]] bool has_seat() const noexcept {
-    return (members_.size() + 1) * reserve + maybe_lost_ <= seats_ * reserve;
+  [[nodiscard]] bool has_srq_share() const noexcept {
+    return (members_.size() + 1) * reserve + maybe_lost_ <= srq_shares_ * reserve;
   }
 
   [[nodiscard]] const std::unordered_map<std::uint32_t, queue_pair*>& members() const noexcept {
@@ -78,7 +78,7 @@ private:
   registration zeros_region_;
   std::unique_ptr<ibv_srq, verbs_deleter<ibv_destroy_srq>> queue_;
 
-  std::size_t seats_ = 0;
+  std::size_t srq_shares_ = 0;
   std::size_t maybe_lost_ = 0;
   std::uint32_t spare_ = 0;
   std::uint32_t unshared_ = 0; ///< Of the spare ones.

@@ -32,7 +32,7 @@ queue_pair::queue_pair(std::shared_ptr<queue_group> group, const route& way,
 
 result<std::unique_ptr<queue_pair>> queue_pair::create(std::shared_ptr<queue_group> group,
                                                        const route& way, std::shared_ptr<void> loan,
-                                                       bool sealed) {
+                                                       bool encrypted) {
   auto made = std::make_unique<queue_pair>(std::move(group), way, std::move(loan));
   const auto& owner = made->owner();
   auto wanted = ibv_qp_init_attr{};
@@ -50,7 +50,7 @@ result<std::unique_ptr<queue_pair>> queue_pair::create(std::shared_ptr<queue_gro
   auto initial = ibv_qp_attr{};
   initial.qp_state = IBV_QPS_INIT;
   initial.port_num = way.port;
-  if (!sealed) {
+  if (!encrypted) {
     initial.qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
     initial.qp_access_flags |=
         owner.limits().atomic_cap != IBV_ATOMIC_NONE ? unsigned{IBV_ACCESS_REMOTE_ATOMIC} : 0U;
@@ -275,7 +275,8 @@ void queue_pair::destroy() noexcept {
   stop();
   const auto number = pair_->qp_num;
   pair_.reset();
-  collect_all(); // Nothing may be left for the next queue pair of this number, or of this seat.
+  collect_all(); // Nothing may be left for the next queue pair of this number, or of this SRQ
+                 // share.
   while (const auto unread = next_received()) {
     group_->slots().recycle(unread->slot);
   }

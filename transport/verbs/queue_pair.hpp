@@ -38,7 +38,7 @@ struct work {
     nobody, ///< It is signalled only now and then, to free its slot.
     drain,  ///< Nobody, but it is signalled.
     replay,
-    exposer,
+    rendezvous_source,
     reader,
     lender,
     access,
@@ -61,11 +61,11 @@ public:
     std::uint32_t immediate;
   };
 
-  /// Needs a seat in the group. It holds `loan` until it is destroyed. One that is `sealed` takes
-  /// only sends, so that no key of the protection domain works through it.
+  /// Needs an SRQ share in the group. It holds `loan` until it is destroyed. One that is
+  /// `encrypted` takes only sends, so that no key of the protection domain works through it.
   [[nodiscard]] static result<std::unique_ptr<queue_pair>> create(
       std::shared_ptr<queue_group> group, const route& way, std::shared_ptr<void> loan,
-      bool sealed = false);
+      bool encrypted = false);
 
   queue_pair(std::shared_ptr<queue_group> group, const route& way, std::shared_ptr<void> loan);
   queue_pair(const queue_pair&) = delete;

@@ -1,12 +1,12 @@
 #include "transport/verbs/verbs_link.hpp"
 
-#include "transport/lifeline.hpp"
+#include "transport/liveness_socket.hpp"
 #include "transport/protocol/stream_decoder.hpp"
 #include "transport/protocol/stream_encoder.hpp"
-#include "transport/verbs/direct_access.hpp"
 #include "transport/verbs/key_lender.hpp"
-#include "transport/verbs/piece_exposer.hpp"
-#include "transport/verbs/piece_reader.hpp"
+#include "transport/verbs/rendezvous_reader.hpp"
+#include "transport/verbs/rendezvous_source.hpp"
+#include "transport/verbs/rma_offload.hpp"
 
 namespace weft::detail {
 namespace {
@@ -16,9 +16,10 @@ constexpr std::size_t max_queued_packets = 8 * max_lent_keys;
 
 static_assert(stream_encoder::max_control_bytes <= queue_pair::staging_bytes);
 
-// Each exposed piece has a bind and an invalidation, the peer may put all of its own on one rail,
-// and a key is bound at a time.
-static_assert(2 * pieces_per_rail + max_rails * pieces_per_rail + 1 <= packet_lane::reserved_slots);
+// Each exposed fragment has a bind and an invalidation, the peer may put all of its own on one
+// rail, and a key is bound at a time.
+static_assert(2 * fragments_per_rail + max_rails * fragments_per_rail + 1 <=
+              packet_lane::reserved_slots);
 
 /// Frames travel as a byte stream cut into packets, sent from the registered log on the first rail.
 /// Bulk data is not in that stream: it is read or written in place, on every rail. The NICs' actors
@@ -30,10 +31,10 @@ public:
       : session_{&context.carried},
         rails_{std::move(rails)},
         lane_{*rails_.front()},
-        lifeline_{std::move(connection), context},
+        liveness_socket_{std::move(connection), context},
         encoder_{context.carried, 0},
         decoder_{context.carried},
-        exposer_{context.carried, rails_, lane_, memory},
+        rendezvous_source_{context.carried, rails_, lane_, memory},
         reader_{context.carried, rails_, lane_, memory},
         lender_{context.carried, rails_, lane_, memory, context.watcher, context.link_timeout / 2},
         access_{context.carried, rails_, lane_, memory},
@@ -41,7 +42,7 @@ public:
     for (const auto& rail : rails_) {
       rail->report_to(context.watcher);
     }
-    session_->out().set_carrier(access_);
+    session_->out().set_rma_offload(access_);
     context.watcher.wake_by(context.watcher.now()); // Packets may have come before the commit.
   }
 
@@ -83,9 +84,10 @@ public:
   [[gnu::noinline]] void flush() override {
     // Signalled at the end, when it matters whether all has arrived.
     const auto purpose = work{session_->ending() ? work::owner::drain : work::owner::nobody};
-    auto flushed = reader_.idle() && exposer_.idle()
-                       ? result<>{}
-                       : reader_.read_more().and_then([&] { return exposer_.expose_more(); });
+    auto flushed =
+        reader_.idle() && rendezvous_source_.idle()
+            ? result<>{}
+            : reader_.read_more().and_then([&] { return rendezvous_source_.expose_more(); });
     access_.advance();
     // "Read done" goes before frames, so the sender has its bytes back when it hears of delivery.
     lane_.send_queued(purpose);
@@ -103,17 +105,17 @@ public:
   }
 
   void halt() noexcept override {
-    lifeline_.halt();
+    liveness_socket_.halt();
     for (const auto& rail : rails_) {
       rail->stop();
     }
-    exposer_.close_windows();
+    rendezvous_source_.close_windows();
     lender_.close_windows();
     for (const auto& rail : rails_) {
       rail->destroy();
     }
     lane_.close();
-    exposer_.release();
+    rendezvous_source_.release();
     reader_.release();
     lender_.release();
     access_.release();
@@ -132,7 +134,7 @@ private:
   [[gnu::noinline]] void finish(work done) {
     switch (done.whose) {
       case work::owner::replay: --replays_in_flight_; break;
-      case work::owner::exposer: exposer_.finish(done.tag); break;
+      case work::owner::rendezvous_source: rendezvous_source_.finish(done.tag); break;
       case work::owner::reader: reader_.finish(done.tag); break;
       case work::owner::lender: lender_.finish_bind(); break;
       case work::owner::access: access_.finish(done.tag); break;
@@ -140,7 +142,9 @@ private:
     }
   }
 
-  [[nodiscard]] bool is_stalled() const noexcept { return exposer_.closing() || lender_.binding(); }
+  [[nodiscard]] bool is_stalled() const noexcept {
+    return rendezvous_source_.closing() || lender_.binding();
+  }
 
   void receive_packets() {
     const auto take = [this](packet_label label, const_bytes packet) {
@@ -168,7 +172,7 @@ private:
       case packet_kind::frames: return decoder_.feed(packet) && decoder_.feed_gap(label.count);
       case packet_kind::exposure:
         return with(exposure{}, [this](const auto& body) { return reader_.take(body); });
-      case packet_kind::read_done: return exposer_.take_read_done();
+      case packet_kind::read_done: return rendezvous_source_.take_read_done();
       case packet_kind::key_request:
         return with(remote_range{}, [this](const auto& body) {
           lender_.take_request(body);
@@ -198,8 +202,8 @@ private:
     }
     if (const auto recalls = lender_.check_recalls(); !recalls) {
       session_->break_link(recalls.error());
-    } else if (lifeline_.fault() && !is_stalled()) {
-      session_->break_link(lifeline_.fault());
+    } else if (liveness_socket_.fault() && !is_stalled()) {
+      session_->break_link(liveness_socket_.fault());
     }
   }
 
@@ -233,13 +237,13 @@ private:
   session* session_;
   rail_list rails_;
   packet_lane lane_;
-  lifeline lifeline_;
+  liveness_socket liveness_socket_;
   stream_encoder encoder_;
   stream_decoder decoder_;
-  piece_exposer exposer_;
-  piece_reader reader_;
+  rendezvous_source rendezvous_source_;
+  rendezvous_reader reader_;
   key_lender lender_;
-  direct_access access_;
+  verbs_rma_offload access_;
   log_position replay_end_;
   std::size_t replays_in_flight_ = 0;
 };

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "transport/link.hpp"
-#include "transport/verbs/piece.hpp"
+#include "transport/verbs/fragment.hpp"
 
 namespace weft::detail {
 

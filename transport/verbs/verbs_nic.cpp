@@ -7,10 +7,10 @@ namespace weft::detail {
 namespace {
 
 // Groups grow with the number of peers, so that a NIC with few pins little.
-constexpr std::size_t min_seats = 16;
-constexpr std::size_t max_seats = 256;
+constexpr std::size_t min_srq_shares = 16;
+constexpr std::size_t max_srq_shares = 256;
 
-/// Seats queue pairs in groups, and polls those for all of its links.
+/// SRQ shares queue pairs in groups, and polls those for all of its links.
 class verbs_nic final : public rdma_nic {
 public:
   verbs_nic(std::shared_ptr<rdma_port> source, domain_memory memory) noexcept
@@ -19,8 +19,8 @@ public:
   result<std::unique_ptr<link_setup>> open(const link_request& request) override {
     return prepare(request.local)
         .and_then([&](const route& way) {
-          return find_seat().and_then([&](auto group) {
-            return queue_pair::create(std::move(group), way, request.loan, request.sealed);
+          return find_srq_share().and_then([&](auto group) {
+            return queue_pair::create(std::move(group), way, request.loan, request.encrypted);
           });
         })
         .map([&](std::unique_ptr<queue_pair> pair) {
@@ -49,17 +49,18 @@ public:
   }
 
 private:
-  result<std::shared_ptr<queue_group>> find_seat() {
-    std::erase_if(groups_,
-                  [](const auto& group) { return group->members().empty() && !group->has_seat(); });
-    std::size_t seated = 0;
+  result<std::shared_ptr<queue_group>> find_srq_share() {
+    std::erase_if(groups_, [](const auto& group) {
+      return group->members().empty() && !group->has_srq_share();
+    });
+    std::size_t members = 0;
     for (const auto& group : groups_) {
-      if (group->has_seat()) {
+      if (group->has_srq_share()) {
         return group;
       }
-      seated += group->members().size();
+      members += group->members().size();
     }
-    return queue_group::create(channel(), std::clamp(seated, min_seats, max_seats))
+    return queue_group::create(channel(), std::clamp(members, min_srq_shares, max_srq_shares))
         .map([&](auto made) { return groups_.emplace_back(std::move(made)); });
   }
 

@@ -5,8 +5,8 @@
 
 #include "transport/protocol/frame_log.hpp"
 #include "transport/protocol/wire.hpp"
+#include "transport/verbs/encrypted_link.hpp"
 #include "transport/verbs/packet_lane.hpp"
-#include "transport/verbs/sealed_link.hpp"
 #include "transport/verbs/verbs_link.hpp"
 
 namespace weft::detail {
@@ -33,9 +33,9 @@ public:
   verbs_setup(std::unique_ptr<queue_pair> pair, const link_request& request, domain_memory memory)
       : side_{request.side},
         token_{request.token},
-        sealed_{request.sealed},
-        log_bytes_{sealed_ ? sealed_packet_memory_bytes
-                           : frame_log::memory_bytes(request.window_bytes)},
+        encrypted_{request.encrypted},
+        log_bytes_{encrypted_ ? encrypted_packet_memory_bytes
+                              : frame_log::memory_bytes(request.window_bytes)},
         memory_{std::move(memory)} {
     rails_.push_back(std::move(pair));
   }
@@ -77,7 +77,7 @@ public:
         std::ranges::find_if(rails_, [](const auto& rail) { return rail != nullptr; });
     // The log now, so that a lack of pinned memory still leaves time for another transport.
     return first == rails_.end()
-               ? failure{setback_}
+               ? failure{failure_}
                : (*first)->provide_log(log_bytes_).map([](const auto& /*later*/) {});
   }
 
@@ -102,7 +102,7 @@ public:
         waiting = waiting || !is_ready(index);
       }
     }
-    return waiting || ready_ != 0 ? result<bool>{!waiting} : failure{setback_};
+    return waiting || ready_ != 0 ? result<bool>{!waiting} : failure{failure_};
   }
 
   [[nodiscard]] std::size_t rails() const noexcept override {
@@ -124,15 +124,15 @@ public:
     }
     std::erase(rails_, nullptr);
     return rails_.front()->provide_log(log_bytes_).map([&](const mapping& memory) {
-      return sealed_ ? nullptr : memory;
+      return encrypted_ ? nullptr : memory;
     });
   }
 
   std::unique_ptr<link> start(std::unique_ptr<stream> connection,
                               const link_context& context) override {
-    if (sealed_) { // The cipher is the limit, so more rails would add nothing.
-      return make_sealed_link(std::move(std::exchange(rails_, {}).front()), std::move(connection),
-                              context);
+    if (encrypted_) { // The cipher is the limit, so more rails would add nothing.
+      return make_encrypted_link(std::move(std::exchange(rails_, {}).front()),
+                                 std::move(connection), context);
     }
     return make_verbs_link(std::move(rails_), std::move(connection), memory_, context);
   }
@@ -144,7 +144,7 @@ private:
 
   /// A reason that may pass is kept over one that will not.
   void give_up(const error& why) {
-    setback_ = setback_.code() == errc::unreachable ? why : setback_;
+    failure_ = failure_.code() == errc::unreachable ? why : failure_;
   }
 
   [[nodiscard]] std::unique_ptr<queue_pair> take_routed(rail_list& unused,
@@ -211,13 +211,13 @@ private:
   role side_;
   secret token_;
   secret peer_token_{};
-  bool sealed_;
+  bool encrypted_;
   std::size_t log_bytes_;
   domain_memory memory_;
   rail_list rails_; ///< From join() to commit(): by the dialler's numbers, with gaps.
   std::size_t paired_ = 0;
   unsigned ready_ = 0; ///< A bit for each rail.
-  error setback_{errc::unreachable, "the two sides have no RDMA ports that reach each other"};
+  error failure_{errc::unreachable, "the two sides have no RDMA ports that reach each other"};
 };
 
 } // namespace

@@ -18,7 +18,7 @@ add_executable(host main.cpp)
 target_link_libraries(host PRIVATE weft::weft)
 
 # These must not compile.
-foreach(header IN ITEMS actors/actor.hpp base/bytes.hpp)
+foreach(header IN ITEMS actors/actor_tree.hpp base/bytes.hpp)
   cmake_path(GET header PARENT_PATH layer)
   file(WRITE "${PROJECT_BINARY_DIR}/${layer}.cpp" "#include <${header}>\n")
   add_library(includes_${layer} OBJECT EXCLUDE_FROM_ALL "${PROJECT_BINARY_DIR}/${layer}.cpp")

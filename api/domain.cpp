@@ -1,0 +1,119 @@
+#include <stdexcept>
+
+#include <weft/domain.hpp>
+
+#include "base/exhaustion.hpp"
+#include "runtime/connections/connections.hpp"
+#include "runtime/domain/domain_state.hpp"
+
+namespace weft {
+namespace {
+
+using detail::set_up;
+
+/// Points the topics' handlers at the queue of their subscription, all in one step.
+template <class Item>
+result<> subscribe_to(detail::domain_state& state, const topics& wanted, subscriber<Item> target) {
+  const auto install = [&](const detail::subscription_handlers& made) {
+    state.change_handlers([&](detail::handler_table& table) {
+      for (const auto id : wanted.messages) {
+        table.set(id, made.on_message, {});
+      }
+      for (const auto id : wanted.calls) {
+        table.set_call(id, made.on_call);
+      }
+      if (wanted.events) {
+        table.on_event = detail::handler_table::shared_if_set(made.on_event);
+      }
+    });
+  };
+  return state.use().and_then([&](const auto& /*keeps the domain open*/) {
+    return state.subscriptions().subscribe(state.node(), wanted, std::move(target)).map(install);
+  });
+}
+
+} // namespace
+
+domain::domain(std::shared_ptr<detail::domain_state> state) noexcept : state_{std::move(state)} {}
+
+void domain::on_message(message_id id, message_handler handler, buffer_supplier supplier) const {
+  state_->change_handlers([&](detail::handler_table& table) {
+    table.set(id, std::move(handler), std::move(supplier));
+  });
+}
+
+void domain::on_call(message_id id, call_handler handler) const {
+  state_->change_handlers(
+      [&](detail::handler_table& table) { table.set_call(id, std::move(handler)); });
+}
+
+result<> domain::subscribe_messages(message_id id, subscriber<delivered_message> target) const {
+  return set_up([&] { return subscribe_to(*state_, {.messages = {id}}, std::move(target)); });
+}
+
+result<> domain::subscribe_calls(message_id id, subscriber<request> target) const {
+  return set_up([&] { return subscribe_to(*state_, {.calls = {id}}, std::move(target)); });
+}
+
+result<> domain::subscribe_events(subscriber<endpoint_event> target) const {
+  return set_up([&] { return subscribe_to(*state_, {.events = true}, std::move(target)); });
+}
+
+result<> domain::subscribe(const topics& wanted, subscriber<incoming> target) const {
+  return set_up([&] { return subscribe_to(*state_, wanted, std::move(target)); });
+}
+
+void domain::set_large_unexpected(large_unexpected policy) const noexcept {
+  state_->large_unexpected_policy = policy;
+}
+
+result<> domain::bind(const bindings& wanted) const {
+  return set_up([&] { return state_->bound().set(wanted); });
+}
+
+credit_levels domain::credits() const noexcept {
+  return {.receive = state_->bound().credits().receive};
+}
+
+void domain::on_accept(accept_handler handler) const {
+  state_->change_handlers([&](detail::handler_table& table) {
+    table.on_accept = detail::handler_table::shared_if_set(std::move(handler));
+  });
+}
+
+void domain::on_event(event_handler handler) const {
+  state_->change_handlers([&](detail::handler_table& table) {
+    table.on_event = detail::handler_table::shared_if_set(std::move(handler));
+  });
+}
+
+result<address> domain::listen(std::string_view where) const {
+  return set_up([&] { return detail::listen(*state_, where); });
+}
+
+result<endpoint> domain::connect(std::string_view where, const connect_options& options) const {
+  return set_up([&] { return detail::connect(*state_, where, options); });
+}
+
+std::vector<endpoint_info> domain::peers() const {
+  return state_->peers();
+}
+
+result<> domain::reload_credentials() const {
+  return set_up([&] { return state_->reload_credentials(std::nullopt); });
+}
+
+result<> domain::reload_credentials(std::string auth_key) const {
+  return set_up([&] { return state_->reload_credentials(std::move(auth_key)); });
+}
+
+result<nic> domain::allocate_nic(const nic_options& options) const {
+  return set_up([&] { return state_->allocate_nic(options); });
+}
+
+result<> domain::close() const {
+  const auto whole = detail::critical_section{};
+  return state_->close();
+}
+
+} // namespace weft

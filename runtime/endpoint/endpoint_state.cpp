@@ -1,0 +1,178 @@
+#include "runtime/endpoint/endpoint_state.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <utility>
+
+namespace weft {
+
+endpoint::endpoint(const endpoint& other) noexcept : state_{other.state_} {
+  if (state_) {
+    state_->add_holder();
+  }
+}
+
+endpoint& endpoint::operator=(const endpoint& other) noexcept {
+  if (this != &other) {
+    *this = endpoint{other};
+  }
+  return *this;
+}
+
+endpoint& endpoint::operator=(endpoint&& other) noexcept {
+  auto taken = endpoint{std::move(other)};
+  state_.swap(taken.state_);
+  return *this;
+}
+
+endpoint::~endpoint() {
+  if (state_) {
+    state_->remove_holder();
+  }
+}
+
+namespace detail {
+
+endpoint_state::endpoint_state(std::shared_ptr<domain_state> domain, node_context& node,
+                               std::size_t shard, endpoint_info info,
+                               std::optional<dial_target> target)
+    : domain_{std::move(domain)},
+      node_{&node},
+      shard_{&node.shards[shard]},
+      loop_{shard_->loop.get()},
+      serial_{node.endpoints_made++},
+      session_key_{node.session_keys_made++},
+      info_{std::move(info)},
+      target_{std::move(target)} {}
+
+endpoint endpoint_state::uncounted_handle() {
+  auto made = endpoint{};
+  made.state_ = shared_from_this();
+  return made;
+}
+
+endpoint endpoint_state::handle() {
+  auto made = uncounted_handle();
+  add_holder();
+  return made;
+}
+
+void endpoint_state::remove_holder() {
+  if (--holders_ == 0 && survivor_ == nullptr && !is_inherited()) {
+    auto lock = std::unique_lock{mutex_};
+    const bool dialled = target_.has_value();
+    lock.unlock();
+    if (dialled) {
+      request_close(node_->options.close_timeout, false);
+    }
+  }
+}
+
+endpoint_info endpoint_state::info() const {
+  const auto lock = std::scoped_lock{mutex_};
+  return info_;
+}
+
+std::optional<dial_target> endpoint_state::target() const {
+  const auto lock = std::scoped_lock{mutex_};
+  return target_;
+}
+
+void endpoint_state::remember(known_addresses known) {
+  const auto lock = std::scoped_lock{mutex_};
+  target_->known = std::move(known);
+}
+
+void endpoint_state::request_close(duration timeout, bool leaving) {
+  const auto deadline = after(loop_->events().now(), timeout);
+  auto lock = std::unique_lock{mutex_};
+  if (closing_ && closing_->deadline <= deadline) {
+    return;
+  }
+  const auto request = closing_.emplace(deadline, closing_ ? closing_->leaving : leaving);
+  queue_.shut(error{errc::closed});
+  lock.unlock();
+  actor_.send(close_requested{request});
+}
+
+std::optional<close_request> endpoint_state::closing() const {
+  const auto lock = std::scoped_lock{mutex_};
+  return closing_;
+}
+
+void endpoint_state::mark_closed(const error& cause) {
+  const auto lock = std::scoped_lock{mutex_};
+  info_.status = endpoint_status::closed;
+  info_.last_error = cause;
+  closed_ = true;
+}
+
+std::optional<dial_target> endpoint_state::mark_reset(const error& cause) {
+  const auto lock = std::scoped_lock{mutex_}; // So that nothing merges into one that is to close.
+  closed_ = !target_ || closing_;
+  info_.status = closed_ ? endpoint_status::closed : endpoint_status::connecting;
+  info_.last_error = cause;
+  if (closed_) {
+    return std::nullopt;
+  }
+  session_key_ = node_->session_keys_made++;
+  return target_;
+}
+
+bool endpoint_state::goes_by(std::uint64_t serial) const {
+  if (serial == serial_) {
+    return true;
+  }
+  const auto lock = std::scoped_lock{mutex_};
+  return std::ranges::count(merged_serials_, serial) != 0;
+}
+
+bool endpoint_state::await_pairing(endpoint_state& accepted) {
+  const auto channel = accepted.info().channel;
+  const auto lock = std::scoped_lock{mutex_};
+  if (!target_ || info_.status != endpoint_status::connecting || survivor_ != nullptr ||
+      info_.channel != channel) {
+    return false;
+  }
+  pairing_waiters_.emplace(accepted.serial(), accepted.weak_from_this());
+  return true;
+}
+
+void endpoint_state::wake_pairing_waiters() {
+  auto lock = std::unique_lock{mutex_};
+  const auto waiters = std::exchange(pairing_waiters_, {});
+  lock.unlock();
+  for (const auto& [serial, waiter] : waiters) {
+    if (const auto alive = waiter.lock()) {
+      alive->actor().send(delivery_changed{});
+    }
+  }
+}
+
+bool endpoint_state::merge_into(endpoint_state& survivor,
+                                const std::function<operation_list()>& take_backlog) {
+  const auto locks = std::scoped_lock{mutex_, survivor.mutex_};
+  const auto publish = [&] {
+    survivor_handle_ = survivor.handle();
+    survivor.target_ = target_;
+    survivor.merged_serials_.push_back(serial_);
+    survivor.merged_serials_.insert(survivor.merged_serials_.end(), merged_serials_.begin(),
+                                    merged_serials_.end());
+    survivor.info_.peer_address = info_.peer_address;
+    survivor.closing_ = closing_;
+    survivor.bound_.adopt(bound_);
+    void* unset = nullptr;
+    survivor.context.compare_exchange_strong(unset, context);
+    survivor_.store(&survivor, std::memory_order_release);
+  };
+  return !survivor.closed_ && queue_.move_to(survivor.queue_, take_backlog, publish);
+}
+
+} // namespace detail
+} // namespace weft

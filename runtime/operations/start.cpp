@@ -1,0 +1,253 @@
+#include <weft/pending.hpp>
+
+#include <fmt/core.h>
+
+#include "base/futex.hpp"
+#include "runtime/matching/message_claim.hpp"
+#include "runtime/operations/submit.hpp"
+#include "runtime/session/atomics.hpp"
+#include "runtime/session/region_access.hpp"
+#include "runtime/shard/blocked_caller.hpp"
+
+// Turns a weft::pending into an operation: the one way in for callbacks, queues, blocking calls and
+// coroutines.
+
+namespace weft::detail {
+namespace {
+
+constexpr std::uint32_t signal_unraised = 0;
+constexpr std::uint32_t signal_awaited = 1;
+constexpr std::uint32_t signal_raised = 2;
+
+static_assert(static_cast<int>(opcode::call) == static_cast<int>(operation_kind::call));
+
+/// How an operation is started.
+struct start_style {
+  when_full if_full = when_full::refuse;
+  bool wakes_caller = false;
+};
+
+mutable_bytes writable(const_bytes bytes) noexcept {
+  return {const_cast<std::byte*>(bytes.data()), bytes.size()}; // It was mutable in the API.
+}
+
+/// Lists the ranges of a put or a get in `operation_header`, and their local memory in `local`.
+template <class Part, class Span>
+result<std::size_t> list_ranges(const Part& only, std::optional<std::span<const Part>> batch,
+                                operation_header_bytes& operation_header, scattered<Span>& local) {
+  const auto parts = batch.value_or(std::span{&only, 1});
+  if (parts.size() > max_batch_parts) {
+    return fail(errc::limit_reached, fmt::format("a batch has at most {} parts", max_batch_parts));
+  }
+  for (const auto& part : parts) {
+    if (part.local.size() > ~local.size()) {
+      return fail(errc::length_overflow);
+    }
+    operation_header.add(remote_range::of(part.region, part.offset, part.local.size()));
+    local.add(part.local);
+  }
+  return parts.size();
+}
+
+result<> describe_atomic(const operation_request& wanted, frame_header& header,
+                         operation_header_bytes& operation_header) {
+  if (includes(wanted.region.access, rights::nic_atomic)) {
+    const auto code = static_cast<atomic_op>(static_cast<std::uint8_t>(wanted.id));
+    if (wanted.width != 8 || (code != atomic_op::add && code != compare_swap_op)) {
+      return fail(errc::unsupported, "a NIC's atomics are add and compare-and-swap, on 64 bits");
+    }
+    header.id = static_cast<message_id>(static_cast<std::uint16_t>(wanted.id) | nic_atomic);
+  }
+  operation_header.add(std::array{wanted.first, wanted.second});
+  operation_header.add(remote_range::of(wanted.region, wanted.offset, wanted.width));
+  return {};
+}
+
+[[gnu::noinline]] result<> describe_access(const operation_request& wanted, frame_header& header,
+                                           operation_header_bytes& operation_header,
+                                           scattered<const_bytes>& payload,
+                                           scattered<mutable_bytes>& targets) {
+  if (wanted.what == opcode::atomic) {
+    return describe_atomic(wanted, header, operation_header);
+  }
+  const auto bytes = wanted.local.bytes;
+  const auto listed = wanted.what == opcode::put
+                          ? list_ranges(put_part{bytes, wanted.region, wanted.offset},
+                                        wanted.put_parts, operation_header, payload)
+                          : list_ranges(get_part{writable(bytes), wanted.region, wanted.offset},
+                                        wanted.get_parts, operation_header, targets);
+  return listed.map([&](std::size_t count) { header.id = static_cast<message_id>(count); });
+}
+
+/// Describes an operation on a peer, and submits it.
+[[gnu::flatten]] result<> start_on_peer(const operation_request& wanted, any_callback& done,
+                                        start_style style) {
+  const auto& options = wanted.options;
+  const auto bytes = wanted.local.bytes;
+  auto header = header_for(static_cast<operation_kind>(wanted.what), wanted.id, &options);
+  auto operation_header = operation_header_bytes{};
+  auto payload = scattered<const_bytes>{};
+  auto targets = scattered<mutable_bytes>{};
+  if (wanted.what == opcode::call && options.timeout && !options.data) {
+    header.flags |= frame_flag::has_immediate;
+    operation_header.add(std::max(*options.timeout, duration{}).count());
+  } else if (wanted.what >= opcode::post && wanted.what <= opcode::put && options.data) {
+    header.flags |= frame_flag::has_immediate;
+    operation_header.add(*options.data);
+  }
+  if (wanted.what >= opcode::put && wanted.what <= opcode::atomic) {
+    if (auto listed = describe_access(wanted, header, operation_header, payload, targets);
+        !listed) {
+      return listed;
+    }
+  } else {
+    if (wanted.what == opcode::tagged) {
+      operation_header.add(wanted.first);
+    }
+    payload.add(bytes);
+  }
+  if (options.inject && (wanted.what == opcode::get || wanted.what == opcode::call)) {
+    return fail(errc::invalid_argument, "a get or a call cannot be an inject");
+  }
+  return submit({&wanted.peer, header, operation_header.bytes(), payload.size(),
+                 payload.size() + targets.size() + wanted.width, style.if_full, &options, &done,
+                 &payload, wanted.what == opcode::get ? &targets : nullptr, &wanted.local.owner,
+                 false, style.wakes_caller, wanted.what <= opcode::put && wanted.second != 0},
+                [&payload](mutable_bytes body) { payload.gather_into(body.data()); });
+}
+
+result<> start_receive(const operation_request& wanted, any_callback& done, start_style style) {
+  auto* source = wanted.peer ? &wanted.peer->current() : nullptr;
+  auto& domain = source != nullptr ? source->domain() : *wanted.home;
+  const auto* claimed = wanted.what == opcode::receive_claimed
+                            ? static_cast<const claimed_target*>(wanted.local.owner.get())
+                            : nullptr;
+  const bool tagged =
+      claimed != nullptr ? claimed->message->is_tagged() : wanted.what == opcode::receive_tagged;
+  const auto* bound = (source != nullptr ? source->bound() : domain.bound()).get();
+  const bool is_bound = bound != nullptr && bound->receive;
+  if (!is_bound && done.index() == 0) {
+    return fail(errc::invalid_argument,
+                "a receive needs a callback, or a queue or counter that is bound for receives");
+  }
+  auto ticket = report_ticket{.flags = entry_flag::receive | (tagged ? entry_flag::tagged : 0)};
+  const auto credit = credit_guard{ticket};
+  if (is_bound &&
+      !binding_side::take(bound->receive, ticket, report_request::of(&wanted.options))) {
+    return fail(errc::would_block);
+  }
+  const auto request =
+      receive_request{{{match_key::any_source, tagged, wanted.first}, wanted.second},
+                      writable(wanted.local.bytes),
+                      std::get_if<callback<receipt>>(&done),
+                      &ticket,
+                      claimed != nullptr ? &claimed->owner : &wanted.local.owner,
+                      &wanted.options,
+                      style.wakes_caller};
+  return claimed != nullptr ? claimed->message->receive(request)
+                            : domain.receives().add_receive(request, source);
+}
+
+/// Adds a revocation's entry once the queue has a place. The revocation itself never waits for one.
+void report_revocation(const std::shared_ptr<node_context>& node,
+                       const std::shared_ptr<binding_side>& side, std::uint64_t context,
+                       std::uint64_t waiter) {
+  const auto again = [=] {
+    node->shards.front().loop->post([=] { report_revocation(node, side, context, waiter); });
+  };
+  if (side->take_place_or_wait(waiter, again)) {
+    auto entry = full_entry{};
+    entry.context = context;
+    entry.flags = entry_flag::revoke;
+    side->add_entry(0, std::move(entry));
+    side->count(true);
+  }
+}
+
+result<> start_revocation(const operation_request& wanted, const any_callback& done) {
+  const auto whole = critical_section{};
+  const auto& node = wanted.home->shared_node();
+  const auto* side = wanted.peer ? wanted.peer->current().bound().transmit() : nullptr;
+  side = side != nullptr ? side : wanted.home->bound().transmit();
+  auto tell = completion{};
+  if (const auto* callback = std::get_if<completion>(&done)) {
+    tell = *callback;
+  } else if (side != nullptr) {
+    // Endpoints name themselves as waiters from zero up.
+    tell = [node, held = *side, context = wanted.options.context,
+            waiter = ~node->revocations_reported++](const result<>& /*success*/) {
+      report_revocation(node, held, context, waiter);
+    };
+  }
+  return revoke(wanted.home, wanted.first, tell);
+}
+
+result<> dispatch(const operation_request& wanted, any_callback& done, start_style style) {
+  if (!wanted.peer && !wanted.home) {
+    return fail(errc::closed);
+  }
+  return unless_out_of_memory([&] {
+    switch (wanted.what) {
+      case opcode::receive:
+      case opcode::receive_tagged:
+      case opcode::receive_claimed: return start_receive(wanted, done, style);
+      case opcode::revoke: return start_revocation(wanted, done);
+      case opcode::flush:
+        return enqueue_wait({.caller = &wanted.peer,
+                             .style = style.if_full,
+                             .options = &wanted.options,
+                             .done = &done,
+                             .wakes_caller = style.wakes_caller},
+                            queued_form::flush);
+      default: return start_on_peer(wanted, done, style);
+    }
+  });
+}
+
+} // namespace
+
+result<> start(const operation_request& wanted, any_callback& done) {
+  return dispatch(wanted, done, {});
+}
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the signature is released.
+result<> start_patiently(operation_request wanted, any_callback done) {
+  return dispatch(wanted, done, {when_full::wait});
+}
+
+result<> start_and_wait(const operation_request& wanted, any_callback& done,
+                        completion_signal& ended) {
+  if (auto allowed = check_may_block(wanted); !allowed) {
+    return allowed;
+  }
+  const auto& shard =
+      wanted.peer ? wanted.peer->current().shard() : wanted.home->node().callers_shard();
+  auto caller = blocked_caller{*shard.driver};
+  auto started = dispatch(wanted, done, {when_full::wait, true});
+  if (started) {
+    // Acquire: pairs with signal_completion().
+    caller.turn_until(
+        [&ended] { return ended.state.load(std::memory_order_acquire) == signal_raised; });
+    if (auto state = ended.state.load();
+        state == signal_unraised && ended.state.compare_exchange_strong(state, signal_awaited)) {
+      caller.sleep_while(ended.state, signal_awaited);
+    }
+  }
+  return started;
+}
+
+void signal_completion(completion_signal& ended) noexcept {
+  auto* word = &ended.state;
+  if (word->exchange(signal_raised) == signal_awaited) {
+    futex_wake(word);
+  }
+}
+
+result<> check_may_block(const operation_request& wanted) {
+  if (!wanted.peer && !wanted.home) {
+    return fail(errc::closed);
+  }
+  return (wanted.peer ? wanted.peer->node() : wanted.home->node()).check_may_block();
+}
+
+} // namespace weft::detail

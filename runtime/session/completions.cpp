@@ -1,0 +1,220 @@
+// How the host hears that an operation has ended, and of its endpoint's events.
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <utility>
+#include <variant>
+
+#include <fmt/format.h>
+
+#include "base/text.hpp"
+#include "runtime/session/delivery.hpp"
+#include "runtime/session/session_record.hpp"
+
+namespace weft::detail {
+
+namespace {
+
+std::uint32_t entry_flags_of(const operation& ended) noexcept {
+  switch (ended.kind) {
+    case operation_kind::tagged: return entry_flag::send | entry_flag::tagged;
+    case operation_kind::put: return entry_flag::put;
+    case operation_kind::get: return entry_flag::get;
+    case operation_kind::atomic: return entry_flag::atomic;
+    case operation_kind::call: return entry_flag::call;
+    default: return ended.id ? entry_flag::send : entry_flag::flush;
+  }
+}
+
+error error_of(const answer& given) {
+  if (given.status != errc::remote_error || given.bytes.size() < sizeof(std::uint64_t)) {
+    return peer_error(given.status);
+  }
+  const auto text = given.bytes.subspan(sizeof(std::uint64_t));
+  return {given.status, escaped({reinterpret_cast<const char*>(text.data()), text.size()}),
+          static_cast<errc>(load<std::uint64_t>(given.bytes.data()))};
+}
+
+template <atomic_word T>
+void give_value(const std::function<void(result<T>)>& done, std::uint64_t found) {
+  done(static_cast<T>(found));
+}
+
+void give_value(const auto& /*it has no use for one*/, std::uint64_t /*found*/) {}
+
+} // namespace
+
+void delivery::complete(operation ended, const result<>& outcome) {
+  if (!ended.id) {
+    run_postponed(); // A flush comes after all that was started before it.
+  }
+  finish(ended, {outcome ? error{} : outcome.error()});
+}
+
+void delivery::answered(operation& ended, const answer& given) {
+  const auto whole = critical_section{};
+  if (given.status != errc::none) [[unlikely]] {
+    return finish(ended, {error_of(given)});
+  }
+  const bool is_call = ended.kind == operation_kind::call;
+  traffic_->operations[ended.kind].received_bytes.add(is_call ? given.bytes.size()
+                                                              : ended.targets.size());
+  if (!is_call) {
+    return finish(ended, {.found = ended.kind == operation_kind::atomic
+                                       ? load<std::uint64_t>(given.bytes.data())
+                                       : 0});
+  }
+  auto reply = as_reply(given.bytes, given.owner);
+  finish(ended, reply ? ending{.reply = &*reply} : ending{reply.error()});
+}
+
+void delivery::replied(callback<parcel>& done, bool wakes_caller, const_bytes reply) {
+  if (wakes_caller || !gate_.admits()) {
+    auto ended = operation{.done = std::move(done),
+                           .id = message_id{},
+                           .kind = operation_kind::call,
+                           .wakes_caller = wakes_caller};
+    return answered(ended, {errc::none, reply});
+  }
+  traffic_->operations[operation_kind::call].received_bytes.add(reply.size());
+  call_host(*counters_, [&] { done(as_reply(reply, nullptr)); });
+}
+
+result<parcel> delivery::as_reply(const_bytes bytes, const std::shared_ptr<void>& owner) noexcept {
+  auto made = result<parcel>{};
+  if (owner || fits_in_parcel(bytes.size())) [[likely]] {
+    if (owner) {
+      memory_budget::hand_over(owner);
+    }
+    fill(*made, bytes, owner);
+    return made;
+  }
+  try {
+    const auto may_fail = fallible_section{};
+    // NOLINTNEXTLINE(*-c-arrays)
+    const auto copy = std::make_shared_for_overwrite<std::byte[]>(bytes.size());
+    fill(*made, {copy.get(), copy_bytes(copy.get(), bytes)}, copy);
+  } catch (const std::bad_alloc&) {
+    made = failure{out_of_memory()};
+  }
+  return made;
+}
+
+operation& delivery::release() noexcept {
+  if (!is_linked()) {
+    endpoint_->loop().run_at_end_of_turn(*this);
+  }
+  ++unreported_;
+  released_.push({});
+  return released_[released_.size() - 1];
+}
+
+void delivery::run_postponed() {
+  // The gate bounds the time of a callback that starts the next such operation.
+  while (!released_.empty()) {
+    auto ended = released_.pop();
+    --unreported_;
+    finish(ended, {});
+  }
+}
+
+void delivery::catch_up() {
+  run_postponed();
+  gate_.catch_up();
+}
+
+void delivery::finish(operation& ended, const ending& how) {
+  const bool calls_host = ended.done.index() != 0 && !ended.wakes_caller;
+  if (how.failure  ? gate_.admits_urgent()
+      : calls_host ? gate_.admits()
+                   : gate_.is_empty()) [[likely]] {
+    report(ended, how);
+  } else {
+    hold(ended, how);
+  }
+}
+
+[[gnu::noinline]] void delivery::hold(operation& ended, const ending& how) {
+  const auto whole = critical_section{};
+  ended.limits.reset();
+  const auto kept = persistently([&] { return std::make_shared<operation>(std::move(ended)); });
+  gate_.hold(persistently([&] {
+    return std::function<void()>{
+        [this, kept, how, reply = how.reply != nullptr ? *how.reply : parcel{}]() mutable {
+          report(*kept, {how.failure, how.found, how.reply != nullptr ? &reply : nullptr});
+        }};
+  }));
+}
+
+void delivery::report(operation& ended, const ending& how) {
+  const auto whole = critical_section{};
+  if (ended.report.side) {
+    auto entry = full_entry{};
+    entry.flags = entry_flags_of(ended);
+    entry.length = ended.report.length;
+    entry.data = how.found;
+    entry.reply = how.reply != nullptr ? std::make_shared<parcel>(*how.reply) : nullptr;
+    entry.failure = how.failure;
+    ended.report.side->finish(shard_, ended.report, std::move(entry));
+  }
+  if (ended.wakes_caller) {
+    endpoint_->shard().driver->consider_stepping_aside();
+  }
+  if (how.failure && !ended.awaited() && ended.id) [[unlikely]] {
+    return emit({.kind = event_kind::send_failed, .cause = how.failure, .id = *ended.id});
+  }
+  const auto succeed = [&]<class Callback>(Callback& done) {
+    if constexpr (std::is_same_v<Callback, callback<parcel>>) {
+      done(std::move(*how.reply));
+    } else if constexpr (std::is_same_v<Callback, completion>) {
+      done({});
+    } else {
+      give_value(done, how.found);
+    }
+  };
+  call_host(*counters_, [&] {
+    how.failure ? fail_callback(ended.done, how.failure) : std::visit(succeed, ended.done);
+  });
+}
+
+void delivery::put_failed(message_number put) {
+  const auto whole = critical_section{};
+  // Not before the host hears of the failure: what it starts until then has to fail too.
+  const auto acknowledge = [this, put] {
+    if (endpoint_->queue().push_put_error_ack(put) == submission_queue::admission::first) {
+      endpoint_->actor().send(work_submitted{});
+    }
+  };
+  gate_.admits_urgent() ? acknowledge() : gate_.hold(acknowledge);
+}
+
+void delivery::emit(endpoint_event event) {
+  const auto whole = critical_section{};
+  if (endpoint_->loop().is_borrowed()) {
+    return gate_.hold([this, event] { emit(event); });
+  }
+  ++endpoint_->events_told;
+  log(event);
+  if (const auto handler = handlers().on_event) {
+    event.endpoint = endpoint_->handle();
+    call_host(*counters_, [&] { (*handler)(event); });
+  }
+}
+
+void delivery::log(const endpoint_event& event) const {
+  const bool has_link = event.kind == event_kind::connected || event.kind == event_kind::resumed;
+  const bool routine = has_link || (event.kind != event_kind::degraded && is_orderly(event.cause));
+  endpoint_->node().log.write(routine ? log_level::info : log_level::warning, [&] {
+    const auto info = endpoint_->info();
+    const auto head =
+        fmt::format("peer {}at {}: {}", info.peer_name.empty() ? "" : "'" + info.peer_name + "' ",
+                    to_string(info.peer_address), to_string(event.kind));
+    return has_link ? fmt::format("{} over {}{}", head, to_string(info.link),
+                                  info.fallback ? ", as a fallback" : "")
+                    : head + ": " + event.cause.message();
+  });
+}
+
+} // namespace weft::detail

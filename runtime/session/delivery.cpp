@@ -1,0 +1,121 @@
+#include "runtime/session/delivery.hpp"
+
+#include <utility>
+
+#include "base/text.hpp"
+#include "runtime/session/session_state.hpp"
+
+namespace weft::detail {
+
+delivery::delivery(endpoint_state& endpoint, session_state& owner)
+    : endpoint_{&endpoint},
+      owner_{&owner},
+      domain_{&endpoint.domain()},
+      shard_{endpoint.shard().index},
+      counters_{endpoint.shard().counters},
+      traffic_{&counters_->on(transport::none)},
+      waker_{[weak = endpoint.weak_from_this()] {
+        if (const auto alive = weak.lock()) {
+          alive->actor().send(delivery_changed{});
+        }
+      }},
+      gate_{endpoint.loop(), unreported_, [&owner] { owner.resume_after_gate(); }},
+      memory_{endpoint.node(), waker_} {}
+
+void delivery::hold_handle(bool held) {
+  endpoint_state::drop_uncounted(self_);
+  if (held) {
+    self_ = endpoint_->uncounted_handle();
+  }
+}
+
+void delivery::begin_session() {
+  memory_.begin_session();
+  retained_ = false;
+}
+
+[[gnu::flatten]] errc delivery::deliver(message_id id, const_bytes body, receive_buffer* landed) {
+  if (landed == nullptr && !gate_.admits()) [[unlikely]] {
+    return errc::would_block;
+  }
+  const auto* entry = handlers().find(id);
+  if (entry == nullptr) [[unlikely]] {
+    return errc::no_handler;
+  }
+  count_received(operation_kind::message, body.size());
+  landed_ = landed;
+  const auto arrived = message::parts{id, body, &self_, this};
+  const bool handled = guarded([&] { entry->handler(message{arrived}); });
+  if (retained_ && over_budget()) [[unlikely]] {
+    owner_->protocol().in().hold();
+  }
+  return handled ? errc::none : errc::handler_failed;
+}
+
+[[gnu::noinline]] bool delivery::over_budget() {
+  // Messages that are charged already have to go on: the first in line may wait for their bytes.
+  const auto is_charged = [](const target_buffer& place) {
+    return memory_budget::allocated(place.owner);
+  };
+  if (!retained_ || owner_->protocol().in().has_target_buffer(is_charged)) {
+    return false;
+  }
+  return retained_ = memory_.is_used_up();
+}
+
+payload delivery::retain(const_bytes body) {
+  auto kept = payload{};
+  const auto offset = memory_.payload_offset();
+  if (landed_ != nullptr && memory_budget::allocated(landed_->owner)) {
+    kept.owner_ = std::exchange(landed_, nullptr)->owner;
+  } else {
+    const auto block = memory_.budget().allocate(offset + body.size());
+    copy_bytes(block.get() + offset, body);
+    kept.owner_ = block;
+  }
+  auto* start = static_cast<std::byte*>(kept.owner_.get()) + offset;
+  kept.bytes_ = {start, body.size()};
+  kept.headroom_ = {start - endpoint_->node().options.headroom_bytes, start};
+  retained_ = true;
+  return kept;
+}
+
+result<receive_buffer> delivery::supply(message_id id, std::size_t size) {
+  const auto* entry = handlers().find(id);
+  if (entry == nullptr) {
+    return fail(errc::no_handler);
+  }
+  if (!entry->supplier) {
+    return memory_.allocate_message(size);
+  }
+  auto buffer = result<receive_buffer>{};
+  if (!guarded([&] { buffer = entry->supplier(self_, size); })) {
+    return fail(errc::handler_failed);
+  }
+  return buffer || buffer.error().code() == errc::would_block ? buffer : fail(errc::refused);
+}
+
+void delivery::rejected(message_id id, errc why) {
+  const auto whole = critical_section{};
+  counters_->undelivered_messages.add();
+  const auto cause = why == errc::handler_failed
+                         ? error{why, "the handler threw: " + escaped(thrown_)}
+                     : why == errc::system_error ? out_of_memory()
+                                                 : error{why};
+  emit({.kind = event_kind::delivery_failed, .cause = cause, .id = id});
+}
+
+bool delivery::approve() {
+  const auto handler = handlers().on_accept;
+  auto wanted = handler == nullptr;
+  if (handler) {
+    call_host(*counters_, [&] { wanted = (*handler)(self_); });
+  }
+  return wanted;
+}
+
+void delivery::drop_link(const error& why) {
+  owner_->drop_link(why);
+}
+
+} // namespace weft::detail

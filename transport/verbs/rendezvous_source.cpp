@@ -1,0 +1,82 @@
+#include "transport/verbs/rendezvous_source.hpp"
+
+namespace weft::detail {
+
+result<> rendezvous_source::expose_more() {
+  auto& out = session_->out().bulk();
+  while (!out.empty() && open_.size() < windows_.size()) {
+    const auto serial = retired_ + open_.size();
+    const auto rail = serial % rails_->size();
+    const auto chunk = out.peek_chunk(fragment_limit(*rails_, rail));
+    if (!chunk) {
+      break;
+    }
+    auto& owner = (*rails_)[rail]->owner();
+    auto& window = windows_[serial % windows_.size()];
+    if (!window && owner.has_windows()) {
+      window = owner.allocate_window();
+    }
+    auto memory = fragment_memory::prepare(owner, window ? &memory_ : nullptr, chunk->data,
+                                           IBV_ACCESS_REMOTE_READ, open_.empty());
+    if (!memory && memory.error().code() == errc::memlock_limit && !open_.empty()) {
+      break; // The fragment before it will make room.
+    }
+    if (!memory) {
+      return failure{memory.error()};
+    }
+    const auto covered = outgoing_chunk{chunk->place, chunk->data.first(memory->size())};
+    out.lend_chunk(covered);
+    expose(covered, std::move(*memory));
+  }
+  for (; announced_ < open_.size() && open_[announced_].readable; ++announced_) {
+    lane_->queue(packet_kind::exposure, open_[announced_].notification);
+  }
+  return {};
+}
+
+void rendezvous_source::expose(const outgoing_chunk& chunk, fragment_memory memory) {
+  const auto serial = retired_ + open_.size();
+  auto notification =
+      exposure{chunk.place, address_range::of(chunk.data).begin, memory.region().rkey,
+               static_cast<std::uint32_t>(chunk.data.size()), serial % rails_->size()};
+  // On the first rail the notification follows the bind in one queue, and need not wait for it.
+  const bool readable = !memory.is_leased() || notification.rail == 0;
+  if (memory.is_leased()) {
+    notification.key = (*rails_)[notification.rail]->bind(
+        *windows_[serial % windows_.size()], memory.region(), chunk.data, IBV_ACCESS_REMOTE_READ,
+        readable ? work{} : work{work::owner::rendezvous_source, serial});
+  }
+  open_.push({notification, std::move(memory), readable});
+}
+
+bool rendezvous_source::take_read_done() {
+  if (announced_ == 0) {
+    return false;
+  }
+  const auto& oldest = open_.front();
+  closing_ = oldest.memory.is_leased();
+  if (closing_) {
+    (*rails_)[oldest.notification.rail]->invalidate(oldest.notification.key,
+                                                    {work::owner::rendezvous_source, retired_});
+  } else {
+    retire_oldest();
+  }
+  return true;
+}
+
+void rendezvous_source::finish(std::uint64_t tag) {
+  if (std::exchange(open_[tag - retired_].readable, true)) {
+    closing_ = false;
+    retire_oldest();
+  }
+}
+
+void rendezvous_source::retire_oldest() {
+  const auto message =
+      open_.pop().notification.place.message; // Popping ends a registration of its own.
+  ++retired_;
+  --announced_;
+  session_->out().bulk().chunk_returned(message);
+}
+
+} // namespace weft::detail

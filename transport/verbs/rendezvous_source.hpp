@@ -1,0 +1,66 @@
+#pragma once
+
+#include "transport/protocol/session.hpp"
+#include "transport/verbs/fragment.hpp"
+#include "transport/verbs/packet_lane.hpp"
+
+namespace weft::detail {
+
+/// The sending side of large messages on a verbs link. Their fragments take the rails in turn.
+///
+/// A fragment is open to the peer for exactly its bytes, and only until it has been read. Memory
+/// that is pinned already gets a window, and other memory a registration of its own. Either is
+/// closed before the session has its bytes back.
+class rendezvous_source {
+public:
+  rendezvous_source(session& source, const rail_list& rails, packet_lane& lane,
+                    domain_memory memory)
+      : session_{&source},
+        rails_{&rails},
+        lane_{&lane},
+        memory_{std::move(memory)},
+        windows_(rails.size() * fragments_per_rail) {}
+
+  /// Exposes what the peer has asked for, as far as there is room.
+  [[nodiscard]] result<> expose_more();
+  [[nodiscard]] bool idle() const noexcept {
+    return open_.empty() && session_->out().bulk().empty();
+  }
+
+  /// Takes the peer's "read done". False if it is out of place.
+  [[nodiscard]] bool take_read_done();
+
+  /// A window is being closed. The peer's later packets wait, since they may end its message.
+  [[nodiscard]] bool closing() const noexcept { return closing_; }
+
+  /// A bind or an invalidation has completed.
+  void finish(std::uint64_t tag);
+
+  /// Before the queue pairs are destroyed, which a bound window can prevent.
+  void close_windows() noexcept { windows_.clear(); }
+
+  /// After that.
+  void release() noexcept { open_ = {}; }
+
+private:
+  struct fragment {
+    exposure notification;
+    fragment_memory memory;
+    bool readable;
+  };
+
+  void expose(const outgoing_chunk& chunk, fragment_memory memory);
+  void retire_oldest();
+
+  session* session_;
+  const rail_list* rails_;
+  packet_lane* lane_;
+  domain_memory memory_;
+  fifo<fragment> open_;
+  std::vector<memory_window> windows_; ///< Used in turn.
+  std::uint64_t retired_ = 0;
+  std::size_t announced_ = 0; ///< Of the open ones.
+  bool closing_ = false;
+};
+
+} // namespace weft::detail
