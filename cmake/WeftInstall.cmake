@@ -2,6 +2,9 @@
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
+# Each install component is a Debian package. `library` is what a linked program needs to run.
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME development)
+
 set(config_folder "${CMAKE_INSTALL_LIBDIR}/cmake/weft")
 set(staging "${PROJECT_BINARY_DIR}/package")
 
@@ -17,8 +20,10 @@ endif()
 install(DIRECTORY "${PROJECT_SOURCE_DIR}/include/weft" "${PROJECT_BINARY_DIR}/include/weft"
   TYPE INCLUDE FILES_MATCHING PATTERN "*.hpp")
 
-# One export for each component, so that a host needs only the dependencies of those it asks for.
+# One export for each component of find_package, so that a host needs only the dependencies of
+# those it asks for.
 install(TARGETS weft_headers weft_shared EXPORT weft-shared
+  LIBRARY COMPONENT library NAMELINK_COMPONENT development
   INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
 install(TARGETS weft_static EXPORT weft-static)
 install(TARGETS weft_caf EXPORT weft-caf)

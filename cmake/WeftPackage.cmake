@@ -1,28 +1,46 @@
-# `cpack` in the build folder makes weft_<version>_<architecture>.deb.
+# `cpack` in the build folder makes two packages, one for each component of WeftInstall.cmake:
+#
+#   libweft<soversion>_<version>_<architecture>.deb   the shared library
+#   weft_<version>_<architecture>.deb                 everything else
 set(CPACK_GENERATOR DEB)
 set(CPACK_PACKAGE_VENDOR "The weft project")
-set(CPACK_PACKAGE_CONTACT "The weft project" CACHE STRING "The Maintainer field of the package")
+set(CPACK_PACKAGE_CONTACT "The weft project" CACHE STRING "The Maintainer field of the packages")
 set(CPACK_STRIP_FILES ON)
 set(CPACK_PROJECT_CONFIG_FILE "${CMAKE_CURRENT_LIST_DIR}/WeftPackageTools.cmake")
 set(CPACK_VERBATIM_VARIABLES ON)
 
+set(CPACK_DEB_COMPONENT_INSTALL ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
-set(CPACK_DEBIAN_PACKAGE_SECTION net)
-set(CPACK_DEBIAN_PACKAGE_DESCRIPTION
-  "A C++20 runtime whose sessions outlive broken links. This package has the weft
-command, the shared and static libraries, the headers, and the files for CMake
-and pkg-config.")
-
-# dpkg-shlibdeps adds what the binaries load. The public headers include tl::expected.
+set(CPACK_DEBIAN_PACKAGE_RELEASE 1)
+# dpkg-shlibdeps adds what the binaries load.
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_PACKAGE_DEPENDS libexpected-dev)
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS ibverbs-providers)
-# For the static library, and the first for <weft/actors.hpp> too.
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS
-  "libcaf-dev, libfmt-dev, libibverbs-dev, libssl-dev, libtomlplusplus-dev, prometheus-cpp-dev")
 
-# So that a package that links weft gets its own dependency on it.
+set(CPACK_DEBIAN_LIBRARY_PACKAGE_NAME libweft${WEFT_SOVERSION})
+set(CPACK_DEBIAN_LIBRARY_PACKAGE_SECTION libs)
+set(CPACK_DEBIAN_LIBRARY_DESCRIPTION
+  "A C++20 runtime whose sessions outlive broken links. This package has the
+shared library.")
+# So that a package that links weft gets its own dependency on the library's package.
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
+if(WEFT_SOVERSION EQUAL 0)
+  # The first release, 0.1.0 with no revision, was one package that held libweft.so.0 too.
+  set(CPACK_DEBIAN_LIBRARY_PACKAGE_REPLACES "weft (<< 0.1.0-1)")
+  set(CPACK_DEBIAN_LIBRARY_PACKAGE_BREAKS "${CPACK_DEBIAN_LIBRARY_PACKAGE_REPLACES}")
+endif()
+
+set(CPACK_DEBIAN_DEVELOPMENT_PACKAGE_NAME weft)
+set(CPACK_DEBIAN_DEVELOPMENT_PACKAGE_SECTION net)
+set(CPACK_DEBIAN_DEVELOPMENT_DESCRIPTION
+  "A C++20 runtime whose sessions outlive broken links. This package has the weft
+command, the static library, the headers, and the files for CMake and
+pkg-config.")
+# The public headers include tl::expected.
+set(CPACK_DEBIAN_DEVELOPMENT_PACKAGE_DEPENDS
+  "libweft${WEFT_SOVERSION} (= ${PROJECT_VERSION}-${CPACK_DEBIAN_PACKAGE_RELEASE}), libexpected-dev")
+# For the static library, and the first for <weft/actors.hpp> too.
+set(CPACK_DEBIAN_DEVELOPMENT_PACKAGE_SUGGESTS
+  "libcaf-dev, libfmt-dev, libibverbs-dev, libssl-dev, libtomlplusplus-dev, prometheus-cpp-dev")
 
 include(CPack)

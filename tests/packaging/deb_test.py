@@ -1,4 +1,4 @@
-"""The Debian package, unpacked into a folder and never installed, and hosts built on its files."""
+"""The Debian packages, unpacked into a folder and never installed, and hosts built on them."""
 
 import os
 import re
@@ -21,17 +21,33 @@ from hosts import (
 )
 
 VERSION = os.environ["WEFT_VERSION"]
-SONAME = f"libweft.so.{os.environ['WEFT_SOVERSION']}"
+DEBIAN_VERSION = f"{VERSION}-1"
+SOVERSION = os.environ["WEFT_SOVERSION"]
+SONAME = f"libweft.so.{SOVERSION}"
+LIBRARY_PACKAGE = f"libweft{SOVERSION}"
+PACKAGES = (LIBRARY_PACKAGE, "weft")
 PRIVATE_PACKAGES = ("Boost", "CAF", "fmt", "IBVerbs", "OpenSSL", "prometheus-cpp", "tomlplusplus")
 
 
-class Package(unittest.TestCase):
+def field(package: Path, name: str) -> list[str]:
+    value = run("dpkg-deb", "--field", package, name).strip()
+    return value.split(", ") if value else []
+
+
+def files(package: Path) -> set[str]:
+    """With links, and without folders."""
+    lines = run("dpkg-deb", "--contents", package).splitlines()
+    return {Path(line.split()[5]).name for line in lines if not line.startswith("d")}
+
+
+class Packages(unittest.TestCase):
     @classmethod
     def setUpClass(cls) -> None:
         top = Path(cls.enterClassContext(tempfile.TemporaryDirectory(prefix="weft-deb-")))
         run(os.environ["WEFT_CPACK"], "-B", top, cwd=Path(os.environ["WEFT_BUILD"]))
-        [cls.package] = top.glob("*.deb")
-        run("dpkg-deb", "-x", cls.package, top / "root")
+        cls.packages = {field(each, "Package")[0]: each for each in top.glob("*.deb")}
+        for package in cls.packages.values():
+            run("dpkg-deb", "-x", package, top / "root")
         cls.prefix = top / "root/usr"
         [library] = cls.prefix.rglob(SONAME)
         cls.libraries = library.parent
@@ -60,22 +76,55 @@ class Package(unittest.TestCase):
         [command] = [each for each in commands if word in each]
         return command.replace("g++", '"$CXX" -Wall -Wextra -Werror -MD -MF headers', 1)
 
-    def test_it_is_named_as_debian_names_packages(self) -> None:
+    def test_they_are_named_as_debian_names_packages(self) -> None:
         architecture = run("dpkg", "--print-architecture").strip()
-        self.assertEqual(self.package.name, f"weft_{VERSION}_{architecture}.deb")
+        self.assertEqual(
+            {name: package.name for name, package in self.packages.items()},
+            {name: f"{name}_{DEBIAN_VERSION}_{architecture}.deb" for name in PACKAGES},
+        )
 
-    def test_it_depends_on_what_the_binaries_load_and_the_headers_include(self) -> None:
-        field = run("dpkg-deb", "--field", self.package, "Depends")
-        depends = {each.split()[0] for each in field.split(",")}
-        self.assertEqual({each for each in depends if each.endswith("-dev")}, {"libexpected-dev"})
-        for binary in (self.prefix / "bin/weft", self.libraries / SONAME):
+    def test_the_librarys_package_has_only_files_that_another_soname_would_not_have(self) -> None:
+        library = {SONAME, (self.libraries / SONAME).resolve().name}
+        self.assertEqual(files(self.packages[LIBRARY_PACKAGE]), library)
+        rest = files(self.packages["weft"])
+        self.assertEqual(rest & library, set())
+        self.assertLessEqual({"weft", "weft.hpp", "libweft.so", "libweft.a", "weft.pc"}, rest)
+
+    def test_the_rest_depends_on_the_library_of_its_own_version(self) -> None:
+        wanted = f"{LIBRARY_PACKAGE} (= {DEBIAN_VERSION})"
+        self.assertIn(wanted, field(self.packages["weft"], "Depends"))
+        self.assertNotRegex(" ".join(field(self.packages[LIBRARY_PACKAGE], "Depends")), "weft")
+
+    def test_a_package_that_links_weft_is_told_to_depend_on_the_librarys_package(self) -> None:
+        for name, package in self.packages.items():
+            run("dpkg-deb", "--control", package, self.folder / name)
+        shlibs = (self.folder / LIBRARY_PACKAGE / "shlibs").read_text()
+        self.assertEqual(shlibs, f"libweft {SOVERSION} {LIBRARY_PACKAGE} (>= {DEBIAN_VERSION})\n")
+        self.assertIn("ldconfig", (self.folder / LIBRARY_PACKAGE / "postinst").read_text())
+        self.assertFalse((self.folder / "weft/shlibs").exists())
+
+    @unittest.skipIf(SOVERSION != "0", "the first release had another soname")
+    def test_the_library_takes_its_files_over_from_the_first_releases_one_package(self) -> None:
+        for name in ("Replaces", "Breaks"):
+            [relation] = field(self.packages[LIBRARY_PACKAGE], name)
+            [bound] = re.findall(r"^weft \(<< (.*)\)$", relation)
+            run("dpkg", "--compare-versions", "0.1.0", "lt", bound)
+            run("dpkg", "--compare-versions", DEBIAN_VERSION, "ge", bound)
+
+    def test_each_depends_on_what_its_binary_loads_and_its_headers_include(self) -> None:
+        for name, binary, for_headers in (
+            ("weft", self.prefix / "bin/weft", {"libexpected-dev"}),
+            (LIBRARY_PACKAGE, self.libraries / SONAME, set()),
+        ):
+            depends = {each.split()[0] for each in field(self.packages[name], "Depends")}
+            self.assertEqual({each for each in depends if each.endswith("-dev")}, for_headers)
             for library in needed_libraries(binary):
                 if library.startswith("libcaf") and os.environ["WEFT_CAF_DIR"]:
                     continue  # This CAF is not Debian's.
                 owners = re.findall(r"^([^:\s]+):", run("dpkg", "--search", f"*/{library}"), re.M)
                 self.assertTrue(depends.intersection(owners), f"{library} is not among {depends}")
 
-    def test_it_holds_only_what_is_public_and_names_no_folder_of_the_build(self) -> None:
+    def test_they_hold_only_what_is_public_and_name_no_folder_of_the_build(self) -> None:
         public = {path.name for path in (SOURCE / "include/weft").iterdir()} | {"caf_build.hpp"}
         self.assertEqual([path.name for path in (self.prefix / "include").iterdir()], ["weft"])
         self.assertEqual({path.name for path in (self.prefix / "include/weft").iterdir()}, public)
