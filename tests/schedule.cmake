@@ -4,10 +4,11 @@
 set(weft_full_only_tests
   "packaging.(fetch_content|release)" # These build the library again.
   # On the guest's emulated processor these take 10 minutes together.
-  "unit.(actor_loss|rollback).verbs"
+  "unit.(actor_loss|actor_state|rollback).verbs"
   "api.(endpoints|flow_control|resilience|sizes|sleeping).verbs"
   "api.(connection_table|many_to_one).(verbs|ud)"
   "memory.(hosts|eager_trimming|small_memlock|exhausted_memlock).verbs"
+  "operations.(claims|deferral).(verbs|ud)"
   "operations.(calls|completion_matrix|gateways|receives|remote_memory).(verbs|ud)"
   "rdma.(accounting.verbs|datagrams.ud)"
   security.links.ud
