@@ -1,8 +1,10 @@
+#include <atomic>
 #include <cstddef>
 #include <span>
 #include <vector>
 
 #include "payload_sequence.hpp"
+#include "progress_count.hpp"
 #include "workload.hpp"
 
 namespace weft::cli {
@@ -18,19 +20,19 @@ public:
   void run(std::uint64_t count) final {
     for (; count > 0; --count) {
       auto& busy = busy_[started_ % busy_.size()];
-      while (busy != 0) {
-        session_.turn();
+      while (busy.load(std::memory_order_acquire)) {
+        session_.await_completions();
       }
-      busy = 1;
+      busy.store(true, std::memory_order_relaxed);
       start(started_++);
     }
-    while (finished_ < started_) {
-      session_.turn();
+    while (finished_.value() < started_) {
+      session_.await_completions();
     }
   }
 
   void complete(bench_tally& tally) const override {
-    tally = {.sent = started_, .received = finished_, .wrong = tally.wrong + wrong_};
+    tally = {.sent = started_, .received = finished_.value(), .wrong = tally.wrong + wrong_};
   }
 
 protected:
@@ -38,9 +40,9 @@ protected:
   virtual void start(std::uint64_t index) = 0;
 
   void finish(std::uint64_t index, bool right) noexcept {
-    busy_[index % busy_.size()] = 0;
-    ++finished_;
     wrong_ += right ? 0U : 1U;
+    busy_[index % busy_.size()].store(false, std::memory_order_release); // Pairs with run().
+    finished_.add();
   }
 
   bench_session& session_;
@@ -48,9 +50,9 @@ protected:
   region_descriptor memory_;
 
 private:
-  std::vector<std::uint8_t> busy_;
+  std::vector<std::atomic<bool>> busy_;
   std::uint64_t started_ = 0;
-  std::uint64_t finished_ = 0;
+  progress_count finished_;
   std::uint64_t wrong_ = 0;
 };
 

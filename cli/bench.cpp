@@ -36,7 +36,7 @@ void warm_up(bench_client& client, std::uint64_t count) {
 }
 
 latency_report summarise(const latency_histogram& round_trips, const bench_report& report) {
-  const double parts = report.test == bench_test::latency ? 2 : 1;
+  const double parts = is_one_way_latency(report.test) ? 2 : 1;
   return {.mean = report.elapsed / static_cast<double>(report.count) / parts,
           .p50 = seconds{round_trips.quantile(0.5)} / parts,
           .p99 = seconds{round_trips.quantile(0.99)} / parts,
@@ -46,11 +46,14 @@ latency_report summarise(const latency_histogram& round_trips, const bench_repor
 bench_report measure(const bench_command& request) {
   auto report = bench_report{.test = request.test,
                              .size = request.size,
+                             .threads = request.node.threads,
+                             .blocking = request.blocking,
                              .count = request.count.value_or(default_count(request.size)),
                              .verified = request.verify};
-  auto client = bench_client{request.node,
-                             request.address,
-                             {request.test, request.size, request.verify, request.from_region}};
+  auto client = bench_client{
+      request.node,
+      request.address,
+      {request.test, request.size, request.verify, request.from_region, request.blocking}};
   const auto& session = client.session();
   warm_up(client, report.count);
   auto* const round_trips = client.work().round_trips();
@@ -81,6 +84,7 @@ bench_report measure(const bench_command& request) {
 std::string_view counted_in(bench_test test) {
   switch (test) {
     case bench_test::latency:
+    case bench_test::tagged_latency:
     case bench_test::call: return "round trips";
     case bench_test::stream:
     case bench_test::tagged: return "messages";
@@ -96,7 +100,7 @@ void print_text(const bench_report& report) {
                          report.verified ? ", every byte checked" : ""));
   if (const auto& latency = report.latency) {
     print_line(fmt::format("  {} round trip: mean {}, p50 {}, p99 {}, p99.9 {}",
-                           report.test == bench_test::latency ? "half a" : "a whole",
+                           is_one_way_latency(report.test) ? "half a" : "a whole",
                            format_time(latency->mean), format_time(latency->p50),
                            format_time(latency->p99), format_time(latency->p999)));
   } else {

@@ -33,6 +33,7 @@ private:
   [[nodiscard]] std::unique_ptr<workload> make_workload(const bench::plan& plan) {
     switch (plan.test) {
       case bench_test::latency:
+      case bench_test::tagged_latency:
       case bench_test::call: return make_ping_pong(session_, plan);
       case bench_test::stream:
       case bench_test::tagged: return make_message_stream(session_, plan);

@@ -20,6 +20,7 @@
 //     stream    data, which gets no answer
 //     call      calls to echo
 //     tagged    messages whose tags count from 0
+//               for tagged-latency, each is answered by a message with the same tag
 //     put       puts to each slot of the server's memory in turn; to verify, each followed by check
 //     get       gets from the server's memory, which is the block that all payloads lie in
 //     atomic    additions of 1 to the server's memory, whose value the tally gives as its count
@@ -46,12 +47,15 @@ struct plan {
   bench_test test = bench_test::latency;
   std::size_t size = 0;
   bool verify = false;
-  bool from_region = false; ///< The client's own affair, which the server is not told.
+  // The client's own affairs, which the server is not told.
+  bool from_region = false;
+  bool blocking = false; ///< Each call is made with wait().
 
   /// How many puts, gets, atomics or receives are under way at once, each with its own buffer.
   [[nodiscard]] constexpr std::size_t slots() const noexcept {
     constexpr std::size_t budget_bytes = std::size_t{4} << 20U;
-    return std::clamp<std::size_t>(budget_bytes / std::max<std::size_t>(size, 1), 2, 1024);
+    const std::size_t most = test == bench_test::tagged_latency ? 2 : 1024;
+    return std::clamp<std::size_t>(budget_bytes / std::max<std::size_t>(size, 1), 2, most);
   }
 
   /// Where the payload with this index lands, among the slots' buffers.

@@ -1,3 +1,4 @@
+#include <atomic>
 #include <chrono>
 #include <map>
 #include <memory>
@@ -63,12 +64,14 @@ public:
       if (event.kind == event_kind::closed && run != nullptr) {
         run->end();
         runs_.erase(run);
+        is_idle_ = runs_.empty();
         event.endpoint.set_context(nullptr);
       }
     });
   }
 
-  [[nodiscard]] bool idle() const noexcept { return runs_.empty(); }
+  /// Any thread.
+  [[nodiscard]] bool idle() const noexcept { return is_idle_; }
 
 private:
   static result<receive_buffer> supply(const endpoint& client, std::size_t size) {
@@ -85,11 +88,13 @@ private:
     }
     const auto run = std::make_shared<served_run>(service, home, client, *plan);
     runs_.emplace(run.get(), run);
+    is_idle_ = false;
     client.set_context(run.get());
     run->begin();
   }
 
   std::map<const served_run*, std::shared_ptr<served_run>> runs_;
+  std::atomic<bool> is_idle_{true};
 };
 
 } // namespace
@@ -97,11 +102,8 @@ private:
 void run(const bench_server_command& request) {
   // These outlive the runtime, which runs handlers while it is destroyed.
   auto server = bench_server{};
-  bool stopping = false;
-
-  auto options = request.node;
-  options.threads = threading::host_turned;
-  const auto node = start_node(options);
+  auto stopping = std::atomic<bool>{false};
+  const auto node = start_node(request.node);
   const auto home = node.shard();
   const auto service = value_or_throw(node.open_domain({.name = bench::domain_name}));
   server.serve(service, home);
@@ -109,8 +111,15 @@ void run(const bench_server_command& request) {
   const auto signals = stop_signals{[service] { std::ignore = service.reload_credentials(); }};
   listen_and_announce(service, request.address);
 
-  const auto on_stop = std::stop_callback{
-      signals.token(), [&] { std::ignore = home.post([&stopping] { stopping = true; }); }};
+  const auto on_stop = std::stop_callback{signals.token(), [&] {
+                                            std::ignore = home.post([&stopping] {
+                                              stopping = true;
+                                              stopping.notify_one();
+                                            });
+                                          }};
+  if (request.node.threads == threading::own_threads) {
+    return stopping.wait(false);
+  }
   auto poller = busy_poller{home};
   while (!stopping) {
     if (server.idle()) {

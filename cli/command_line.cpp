@@ -25,9 +25,18 @@ result<bench_test> parse_test(std::string_view text) {
   if (found == bench_test_names.end()) {
     return tl::unexpected{
         error{errc::invalid_argument,
-              "the tests are latency, stream, call, tagged, put, get and atomic"}};
+              "the tests are latency, stream, call, tagged, tagged-latency, put, get and atomic"}};
   }
   return static_cast<bench_test>(found - bench_test_names.begin());
+}
+
+result<threading> parse_threading(std::string_view text) {
+  const auto* const found = std::ranges::find(threading_names, text);
+  if (found == threading_names.end()) {
+    return tl::unexpected{
+        error{errc::invalid_argument, "the kinds are own_threads, host_turned and host_first"}};
+  }
+  return static_cast<threading>(found - threading_names.begin());
 }
 
 result<std::size_t> parse_message_size(std::string_view text) {
@@ -102,7 +111,7 @@ void add_bench(CLI::App& app, bench_command& bench, node_flags& flags, command& 
   const auto client_options = std::array{
       add_parsed(sub, "ADDR", "", bench.address, check_address, "The server's host:port"),
       add_parsed(sub, "--test", "NAME", bench.test, parse_test,
-                 "latency (the default), stream, call, tagged, put, get or atomic"),
+                 "latency (the default), stream, call, tagged, tagged-latency, put, get or atomic"),
       add_parsed(sub, "--size", "SIZE", bench.size, parse_message_size,
                  "Such as 8 (the default), 4KiB or 1MiB; for atomic, 4 or 8"),
       add_parsed(sub, "--count", "N", bench.count, parse_count,
@@ -110,11 +119,18 @@ void add_bench(CLI::App& app, bench_command& bench, node_flags& flags, command& 
       sub.add_flag("--verify", bench.verify, "Check every byte"),
       sub.add_flag("--from-region", bench.from_region,
                    "Send from memory that weft allocated, and not from the heap"),
+      sub.add_flag("--blocking", bench.blocking,
+                   "Make each call with wait(), and not with a callback"),
       sub.add_flag("--json", bench.json, "Print one JSON object"),
   };
+  bench.node.threads = threading::host_turned;
+  add_parsed(sub, "--threading", "KIND", bench.node.threads, parse_threading,
+             "host_turned (the default), own_threads or host_first");
   flags.add_to(sub);
   sub.callback([&bench, &flags, &chosen, listen, client_options] {
+    const auto threads = bench.node.threads;
     bench.node = flags.resolve();
+    bench.node.threads = threads;
     if (listen->count() > 0) {
       // Option::excludes would repeat itself on every line of the help.
       for (const auto* const option : client_options) {
@@ -130,6 +146,10 @@ void add_bench(CLI::App& app, bench_command& bench, node_flags& flags, command& 
     } else if (bench.from_region &&
                (bench.test == bench_test::get || bench.test == bench_test::atomic)) {
       throw CLI::ValidationError{"--from-region", "a get or an atomic sends no payload"};
+    } else if (bench.blocking &&
+               (bench.test != bench_test::call || threads == threading::host_turned)) {
+      throw CLI::ValidationError{"--blocking",
+                                 "it needs --test call, and --threading own_threads or host_first"};
     } else {
       chosen = bench;
     }

@@ -46,6 +46,7 @@ struct bench_command {
   std::size_t size = 8;
   std::optional<std::uint64_t> count{};
   bool verify = false;
+  bool blocking = false;
   bool from_region = false;
   bool json = false;
 };

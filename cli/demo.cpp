@@ -40,7 +40,9 @@ duration median(std::vector<duration> times) {
 /// True if every message arrived once, in order and intact.
 bool show(transport kind) {
   const auto server = server_process{kind};
-  auto client = bench_client{{.transports = {kind}, .session_timeout = std::chrono::seconds{10}},
+  auto client = bench_client{{.transports = {kind},
+                              .threads = threading::host_turned,
+                              .session_timeout = std::chrono::seconds{10}},
                              server.address(),
                              {.test = bench_test::stream, .size = message_bytes, .verify = true}};
   const auto start = clock::now();

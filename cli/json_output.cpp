@@ -33,6 +33,8 @@ std::string as_json(const bench_report& report) {
                      {"transport", to_string(report.link)},
                      {"size", report.size},
                      {"count", report.count},
+                     {"threading", threading_names.at(static_cast<std::size_t>(report.threads))},
+                     {"blocking", report.blocking},
                      {"verified", report.verified},
                      {"encrypted", report.encrypted},
                      {"elapsed_s", report.elapsed.count()},

@@ -2,6 +2,7 @@
 #include <span>
 
 #include "payload_sequence.hpp"
+#include "progress_count.hpp"
 #include "workload.hpp"
 
 namespace weft::cli {
@@ -19,9 +20,11 @@ public:
   void run(std::uint64_t count) override {
     for (; count > 0; --count) {
       const auto bytes = payloads_.current();
-      session_.insist([&] {
-        return bytes.size() < large_message_bytes ? send_small(bytes) : send_large(bytes);
-      });
+      if (bytes.size() < large_message_bytes) {
+        session_.insist([&] { return send_small(bytes); });
+      } else {
+        send_large(bytes);
+      }
       payloads_.advance();
       ++sent_;
     }
@@ -37,25 +40,26 @@ private:
                    : session_.server().send(bench::data, bytes);
   }
 
-  [[nodiscard]] result<> send_large(std::span<const std::byte> bytes) {
-    if (large_in_flight_ == max_large_in_flight) {
-      return tl::unexpected{error{errc::would_block}};
+  void send_large(std::span<const std::byte> bytes) {
+    while (sent_ - completed_.value() >= max_large_in_flight) {
+      session_.turn();
     }
     const auto done = [this](const result<>& outcome) {
-      --large_in_flight_;
+      completed_.add();
       session_.check(outcome);
+      session_.wake();
     };
-    auto started = tagged_ ? session_.server().send_tagged(sent_, bytes).then(done)
-                           : session_.server().send(bench::data, bytes, done);
-    large_in_flight_ += started ? 1U : 0U;
-    return started;
+    session_.insist([&] {
+      return tagged_ ? session_.server().send_tagged(sent_, bytes).then(done)
+                     : session_.server().send(bench::data, bytes, done);
+    });
   }
 
   bench_session& session_;
   payload_sequence payloads_;
   bool tagged_;
   std::uint64_t sent_ = 0;
-  std::size_t large_in_flight_ = 0;
+  progress_count completed_; ///< Of large messages.
 };
 
 } // namespace

@@ -28,6 +28,8 @@ struct bench_report {
   bench_test test = bench_test::latency;
   transport link = transport::none;
   std::size_t size = 0;
+  threading threads = threading::host_turned; ///< The client's.
+  bool blocking = false;
   std::uint64_t count = 0; ///< Of operations, or for a ping-pong of round trips.
   bool verified = false;
   bool encrypted = false;

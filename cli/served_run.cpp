@@ -17,7 +17,8 @@ std::size_t pool_buffers_for(const bench::plan& plan) noexcept {
 }
 
 std::size_t slot_bytes_for(const bench::plan& plan) noexcept {
-  const bool has_slots = plan.test == bench_test::tagged || plan.test == bench_test::put;
+  const bool has_slots = plan.test == bench_test::tagged ||
+                         plan.test == bench_test::tagged_latency || plan.test == bench_test::put;
   // Always room for an atomic's word, which also keeps the region from being empty.
   return std::max(has_slots ? plan.slots() * plan.size : 0, sizeof(std::uint64_t));
 }
@@ -36,9 +37,13 @@ served_run::served_run(domain service, shard home, endpoint client, const bench:
 void served_run::begin() {
   if (plan_.test == bench_test::latency || plan_.test == bench_test::stream) {
     pool_.fill();
-  } else if (plan_.test == bench_test::tagged) {
+  } else if (plan_.test == bench_test::tagged || plan_.test == bench_test::tagged_latency) {
+    kept_for_receives_ = shared_from_this();
     for (std::uint64_t tag = 0; tag < plan_.slots(); ++tag) {
       post_receive(tag);
+    }
+    if (receives_posted_ == 0) {
+      kept_for_receives_.reset();
     }
   }
   send_tally();
@@ -105,17 +110,41 @@ void served_run::count(std::span<const std::byte> bytes) noexcept {
 }
 
 void served_run::post_receive(std::uint64_t tag) {
-  const auto done = [this, tag, alive = shared_from_this()](const result<receipt>& got) {
-    if (!got) {
-      client_.close();
-      return;
+  const auto done = [this](const result<receipt>& got) { handle_tagged(got); };
+  if (client_.receive_tagged({.tag = tag}, slot_of(tag)).then(done)) {
+    ++receives_posted_;
+  } else {
+    client_.close();
+  }
+}
+
+void served_run::handle_tagged(const result<receipt>& got) {
+  if (got) {
+    if (plan_.test == bench_test::tagged_latency) {
+      reply_tagged(got->tag);
     }
     ++received_;
-    wrong_ += payloads_.matches(tag, slot_of(tag).first(got->size)) ? 0U : 1U;
-    post_receive(tag + plan_.slots());
-  };
-  if (!client_.receive_tagged({.tag = tag}, slot_of(tag)).then(done)) {
+    wrong_ += payloads_.matches(got->tag, slot_of(got->tag).first(got->size)) ? 0U : 1U;
+    post_receive(got->tag + plan_.slots());
+  } else {
     client_.close();
+  }
+  if (--receives_posted_ == 0) {
+    kept_for_receives_.reset();
+  }
+}
+
+void served_run::reply_tagged(std::uint64_t tag) {
+  const auto pong = client_.send_tagged(tag, payloads_.at(tag));
+  const auto outcome = plan_.size < large_message_bytes
+                           ? pong.submit()
+                           : pong.then([alive = shared_from_this()](const result<>&) {});
+  if (!outcome && outcome.error().code() == errc::would_block) {
+    std::ignore = client_.when_writable([self = shared_from_this(), tag](const result<>& room) {
+      if (room) {
+        self->reply_tagged(tag);
+      }
+    });
   }
 }
 

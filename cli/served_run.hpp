@@ -40,9 +40,12 @@ public:
 private:
   void count(std::span<const std::byte> bytes) noexcept;
   void post_receive(std::uint64_t tag);
+  void handle_tagged(const result<receipt>& got);
   void send_tally_when_settled();
   void send_tally();
 
+  /// Answers the tagged ping that has just come.
+  void reply_tagged(std::uint64_t tag);
   /// `bytes` must be this run's own.
   void reply(message_id id, std::span<const std::byte> bytes);
 
@@ -57,6 +60,8 @@ private:
   buffer_pool pool_;
   std::vector<std::byte> slots_; // Where tagged messages, puts or atomics land.
   std::optional<region> region_;
+  std::size_t receives_posted_ = 0;
+  std::shared_ptr<served_run> kept_for_receives_; ///< This run, while any is posted.
   bool out_of_buffers_ = false;
   std::uint64_t received_ = 0;
   std::uint64_t wrong_ = 0;

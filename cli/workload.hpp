@@ -28,7 +28,7 @@ public:
   [[nodiscard]] virtual latency_histogram* round_trips() noexcept { return nullptr; }
 };
 
-/// For latency and call.
+/// For latency, tagged-latency and call.
 [[nodiscard]] std::unique_ptr<workload> make_ping_pong(bench_session& session,
                                                        const bench::plan& plan);
 

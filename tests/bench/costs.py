@@ -4,6 +4,7 @@ import json
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
@@ -14,24 +15,37 @@ from proxy import CuttingProxy
 IDLE_TARGET_PERCENT = 1
 PAUSE_TARGET_MS = 10
 CALL_TARGET_RATIO = 1.3
+BLOCKING_CALL_TARGET_RATIO = 2
 COMPLETIONS_TARGET_PER_S = 5_000_000
 
 CALL_ROW = "shm, 8 B call against a ping-pong"
+BLOCKING_CALL_ROW = "shm, 8 B call().wait() with default threading against a host-turned call"
 COMPLETIONS_ROW = "shm, completions to a CAF actor"
+
+CALL = Row("shm", "call", 8, 2_000_000, 0)
+
+
+def round_trip_ns(settings: Settings, row: Row) -> float:
+    return run_weft(settings, row) * (2 if row.test == "latency" else 1)
+
+
+def compare_round_trips(settings: Settings, name: str, rows: tuple[Row, Row], limit: float) -> bool:
+    pairs = [[round_trip_ns(settings, row) for row in rows] for _ in range(settings.pairs)]
+    ratios = [first / second for first, second in pairs]
+    met = median(ratios) <= limit
+    figure = " against ".join(rows[0].show(median(side)) for side in zip(*pairs))
+    print_row(name, f"{figure}: {show_ratios(ratios)}", verdict(f"at most {limit}", met))
+    return met
 
 
 def measure_call(settings: Settings) -> bool:
-    """Whole round trips on both sides."""
-    call, ping = (Row("shm", test, 8, 2_000_000, 0) for test in ("call", "latency"))
-    pairs = [
-        (run_weft(settings, call), 2 * run_weft(settings, ping)) for _ in range(settings.pairs)
-    ]
-    ratios = [calls / pings for calls, pings in pairs]
-    met = median(ratios) <= CALL_TARGET_RATIO
-    figure = " against ".join(call.show(median(side)) for side in zip(*pairs))
-    target = verdict(f"at most {CALL_TARGET_RATIO}", met)
-    print_row(CALL_ROW, f"{figure}: {show_ratios(ratios)}", target)
-    return met
+    rows = (CALL, replace(CALL, test="latency"))
+    return compare_round_trips(settings, CALL_ROW, rows, CALL_TARGET_RATIO)
+
+
+def measure_blocking_call(settings: Settings) -> bool:
+    rows = (replace(CALL, threading="own_threads", blocking=True), CALL)
+    return compare_round_trips(settings, BLOCKING_CALL_ROW, rows, BLOCKING_CALL_TARGET_RATIO)
 
 
 def run_completions(settings: Settings) -> float:
@@ -116,6 +130,7 @@ def measure_pause(settings: Settings) -> bool:
 
 COSTS: dict[str, Callable[[Settings], bool]] = {
     CALL_ROW: measure_call,
+    BLOCKING_CALL_ROW: measure_blocking_call,
     COMPLETIONS_ROW: measure_completions,
     "shm, idle and connected": lambda settings: measure_idle(settings, "shm"),
     "tcp, idle and connected": lambda settings: measure_idle(settings, "tcp"),

@@ -7,7 +7,7 @@ import signal
 import socket
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
 
@@ -18,6 +18,16 @@ from process import Process
 
 KIB = 1 << 10
 MIB = 1 << 20
+
+UCX_TESTS = {
+    "latency": "ucp_am_lat",
+    "stream": "ucp_am_bw",
+    "tagged-latency": "tag_lat",
+    "tagged": "tag_bw",
+    "put": "ucp_put_bw",
+    "get": "ucp_get",
+    "atomic": "ucp_fadd",
+}
 
 
 def show_size(size: int) -> str:
@@ -51,6 +61,12 @@ class Row:
     peer_count: int
     target: float | None = None  # For weft's figure over its peer's.
     from_region: bool = False
+    threading: str = "host_turned"
+    blocking: bool = False
+
+    @property
+    def is_timed(self) -> bool:
+        return self.test in ("latency", "tagged-latency", "call")
 
     @property
     def name(self) -> str:
@@ -58,7 +74,7 @@ class Row:
         return f"{self.transport}, {show_size(self.size)} {self.test}{source}"
 
     def show(self, figure: float) -> str:
-        if self.test in ("latency", "call"):
+        if self.is_timed:
             return f"{figure:.0f} ns" if figure < 1000 else f"{figure / 1000:.2f} µs"
         if self.size >= MIB:
             return f"{figure * self.size / 1e9:.3g} GB/s"
@@ -75,10 +91,12 @@ def pinned(core: int, command: list[str], environment: dict[str, str] | None = N
 
 def run_weft(settings: Settings, row: Row) -> float:
     bench = [settings.weft, "bench", "--transport", row.transport, *settings.flags]
+    bench += ["--threading", row.threading]
     bench += ["--devices", settings.device] if row.transport in ("verbs", "ud") else []
     count = scaled(settings, row.weft_count)
     test = ["--test", row.test, "--size", str(row.size), "--count", str(count), "--json"]
     test += ["--from-region"] if row.from_region else []
+    test += ["--blocking"] if row.blocking else []
     with pinned(settings.cores[0], [*bench, "--listen", "127.0.0.1:0"]) as server:
         with pinned(settings.cores[1], [*bench, server.await_address(), *test]) as client:
             output = client.read()
@@ -130,7 +148,7 @@ def run_pair(
 def run_ucx(settings: Settings, row: Row) -> float:
     count = scaled(settings, row.peer_count)
     perftest = [settings.ucx_perftest, "-p", free_port(), "-e", "-f", "-v"]
-    perftest += ["-t", "ucp_am_lat" if row.test == "latency" else "ucp_am_bw"]
+    perftest += ["-t", UCX_TESTS[row.test]]
     warm_up = min(10_000, max(32, count // 10 + 1))
     perftest += ["-s", str(row.size), "-n", str(count), "-w", str(warm_up)]
     output = run_pair(settings, perftest, b"Waiting for connection", ucx_environment(settings, row))
@@ -140,7 +158,7 @@ def run_ucx(settings: Settings, row: Row) -> float:
     # Iterations; three latencies in microseconds; two bandwidths; two rates. The last of each
     # kind covers the whole run.
     fields = [float(field) for field in lines[-1].split(",")]
-    return fields[3] * 1000 if row.test == "latency" else fields[7]
+    return fields[3] * 1000 if row.is_timed else fields[7]
 
 
 def print_row(*cells: str) -> None:
@@ -155,14 +173,32 @@ def show_ratios(ratios: list[float]) -> str:
     return f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
 
 
+def judge(row: Row, ratio: float) -> tuple[bool, str]:
+    """Whether the row's target is met, and the cell that says so."""
+    if row.target is None:
+        return True, ""
+    met = ratio <= row.target if row.is_timed else ratio >= row.target
+    return met, verdict(f"at {'most' if row.is_timed else 'least'} {row.target}", met)
+
+
 def compare(settings: Settings, row: Row, peer: Callable[[Settings, Row], float] = run_ucx) -> bool:
     pairs = [(run_weft(settings, row), peer(settings, row)) for _ in range(settings.pairs)]
     ratios = [ours / theirs for ours, theirs in pairs]
-    ratio = median(ratios)
-    met, target = True, ""
-    if row.target is not None:
-        met = ratio <= row.target if row.test == "latency" else ratio >= row.target
-        target = verdict(f"at {'most' if row.test == 'latency' else 'least'} {row.target}", met)
+    met, target = judge(row, median(ratios))
     figures = (row.show(median(side)) for side in zip(*pairs))
     print_row(row.name, *figures, show_ratios(ratios), target)
+    return met
+
+
+def compare_threadings(settings: Settings, row: Row) -> bool:
+    """weft with its default threading, then host-turned, then UCX. The target is the second's."""
+    default = replace(row, threading="own_threads")
+    rounds = [
+        (run_weft(settings, default), run_weft(settings, row), run_ucx(settings, row))
+        for _ in range(settings.pairs)
+    ]
+    by_default, tuned = ([each[side] / each[2] for each in rounds] for side in (0, 1))
+    met, target = judge(row, median(tuned))
+    figures = (row.show(median(side)) for side in zip(*rounds))
+    print_row(row.name, *figures, show_ratios(by_default), show_ratios(tuned), target)
     return met

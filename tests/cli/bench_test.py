@@ -19,12 +19,14 @@ RUNS = {
     "stream": MESSAGE_RUNS,
     "call": ((8, 50), (MIB, 3)),
     "tagged": OPERATION_RUNS,
+    "tagged-latency": ((8, 50), (MIB, 3)),
     "put": OPERATION_RUNS,
     "get": OPERATION_RUNS,
     "atomic": ((4, 50), (8, 600)),
 }
+ROUNDS = 600
 SPELLINGS = {64 * KIB: "64KiB", MIB: "1MiB"}
-PARTS_OF_A_ROUND_TRIP = {"latency": 2, "call": 1}
+PARTS_OF_A_ROUND_TRIP = {"latency": 2, "tagged-latency": 2, "call": 1}
 
 
 class Bench(CommandTest):
@@ -60,6 +62,27 @@ class Bench(CommandTest):
                     self.check_report(output, test, size, count)
         self.server.send_signal(signal.SIGTERM)
         self.server.expect_exit(0)
+
+    def test_each_test_runs_with_each_other_kind_of_threading(self) -> None:
+        for threading in ("own_threads", "host_first"):
+            options = ("--transport", TRANSPORT, "--threading", threading)
+            server = self.weft("bench", "--listen", ANY_PORT, *options)
+            runs = [(test, ()) for test in RUNS] + [("call", ("--blocking",))]
+            for test, more in runs:
+                with self.subTest(threading=threading, test=test, more=more):
+                    run = ("--test", test, "--count", str(ROUNDS), "--verify", "--json", *more)
+                    client = self.weft("bench", server.await_address(), *options, *run)
+                    output = client.read()
+                    client.expect_exit(0)
+                    self.check_report(output, test, 8, ROUNDS)
+                    report = json.loads(output)
+                    self.assertEqual(report["threading"], threading)
+                    self.assertEqual(report["blocking"], bool(more))
+            server.send_signal(signal.SIGTERM)
+            server.expect_exit(0)
+
+    def test_blocking_calls_need_a_thread_to_turn_the_shard(self) -> None:
+        self.client("--test", "call", "--blocking").expect_exit(2, "--threading own_threads")
 
     def test_payloads_from_a_region_arrive_intact(self) -> None:
         run = ("--test", "stream", "--size", "1MiB", "--count", "3", "--verify", "--json")

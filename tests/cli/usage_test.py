@@ -28,7 +28,7 @@ class Usage(CommandTest):
             (["bench"], "ADDR or --listen"),
             (["info", "--xml"], "--xml"),
             (["bench", peer, "--listen", ANY_PORT], "excludes"),
-            (["bench", peer, "--test", "speed"], "latency, stream, call, tagged, put, get and"),
+            (["bench", peer, "--test", "speed"], "call, tagged, tagged-latency, put, get and"),
             (["bench", peer, "--test", "atomic", "--size", "16"], "4 or 8"),
             (["bench", peer, "--size", "0", "--test", "atomic"], "4 or 8"),
             (["bench", peer, "--test", "get", "--from-region"], "no payload"),
