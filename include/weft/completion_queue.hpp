@@ -14,7 +14,7 @@
 
 // Copies of a queue, a counter or a wait set name the same one, and any thread may use them. A
 // blocking wait says `timed_out`, `cancelled` after wake(), `closed` once the runtime is gone, and
-// `would_deadlock` on a shard's own thread.
+// `would_deadlock` inside a handler, or on the thread that turns a `host_turned` shard.
 
 namespace weft {
 

@@ -158,7 +158,8 @@ public:
                                       const operation_options& options = {}) const;
 
   /// A message for the peer's receive(), or its receive_tagged(). It has succeeded once it is in
-  /// that buffer, or in the peer's queue of unexpected messages.
+  /// that buffer, or in the peer's queue of unexpected messages. A large one that the peer has no
+  /// room for stays here until a receive matches it.
   [[nodiscard]] pending<void> post(buffer<const std::byte> source,
                                    const operation_options& options = {}) const;
   [[nodiscard]] pending<void> send_tagged(std::uint64_t tag, buffer<const std::byte> source,

@@ -55,7 +55,7 @@ enum class errc : std::uint16_t {
   remote_error = 41,    ///< The peer's handler failed the call. See error::cause.
   request_dropped = 42, ///< The peer's host destroyed the request without an answer.
   error_pending = 43,   ///< A completion queue or counter has a failure to show.
-  would_deadlock = 44,  ///< A shard's own thread cannot wait for that shard.
+  would_deadlock = 44,  ///< The caller is the thread that would have to end the wait.
   authentication_failed = 45, ///< One side has not proved itself to the other.
 };
 
