@@ -21,10 +21,12 @@ add_library(weft_fuzz_targets OBJECT
   tls_peer.cpp)
 target_include_directories(weft_fuzz_targets PUBLIC "${PROJECT_SOURCE_DIR}" PRIVATE ..)
 target_link_libraries(weft_fuzz_targets PUBLIC weft_headers Boost::headers fmt::fmt)
+target_compile_definitions(weft_fuzz_targets PUBLIC $<$<BOOL:${WEFT_CHECK_INVARIANTS}>:WEFT_CHECK_INVARIANTS>)
 
 # Only what the targets reach, and as one unit: the whole layers take twice as long to compile.
 set(reached
   base/address.cpp
+  base/assert.cpp
   base/bytes.cpp
   base/error.cpp
   base/exhaustion.cpp
@@ -44,6 +46,7 @@ set(reached
   transport/protocol/bulk_in.cpp
   transport/protocol/bulk_out.cpp
   transport/protocol/datagram_stream.cpp
+  transport/protocol/deferred_in.cpp
   transport/protocol/frame_log.cpp
   transport/protocol/handshake.cpp
   transport/protocol/inbound.cpp

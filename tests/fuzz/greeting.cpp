@@ -157,7 +157,8 @@ private:
 
 corpus one_message_of_each_type() {
   return {handshake::encode(handshake::hello{.incarnation = 1, .name = "node"}),
-          handshake::encode(handshake::request{.epoch = 1, .channel = "channel", .proof = {1, 2}}),
+          handshake::encode(
+              handshake::request{.epoch = 1, .channel = "channel", .session_secret = {1, 2}}),
           handshake::encode(handshake::welcome{.transports = handshake::bit_of(transport::tcp)}),
           handshake::encode(handshake::refusal{handshake::reason::stale_epoch, 2}),
           handshake::encode(handshake::proposal{transport::shm, "details"}),

@@ -35,7 +35,7 @@ segment fenced(const mapping& memory) {
 /// A region in a memfd. The host sends from it, and the peer shares it too.
 struct shared_region {
   shared_region() {
-    auto made = create_encrypted(shared_region_bytes).value();
+    auto made = create_sealed(shared_region_bytes).value();
     std::memset(made.memory.get(), static_cast<int>(filler), shared_region_bytes);
     memory = std::make_shared<region_memory>(
         region_memory{{made.memory.get(), shared_region_bytes}, made.memory, std::move(made.file)});
@@ -154,7 +154,7 @@ private:
       return; // Mapping takes longer than all the rest.
     }
     // As between two processes, the link's view of the peer's segment is not writable.
-    const auto made = create_encrypted(segment_bytes).value();
+    const auto made = create_sealed(segment_bytes).value();
     theirs_ = {made.memory, subject::window_bytes};
     theirs_.token() = 1;
     ours_ = fenced(map_private(segment_bytes));

@@ -5,7 +5,7 @@
 namespace weft::detail {
 namespace {
 
-/// How much of a frame has to be in one fragment. A chunk's data does not.
+/// How much of a frame has to be contiguous. A chunk's data does not.
 constexpr std::size_t contiguous_bytes(frame_header header) noexcept {
   return frame_bytes(header.type == frame_type::chunk ? sizeof(bulk_place) : header.size);
 }

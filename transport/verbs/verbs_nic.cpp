@@ -10,7 +10,7 @@ namespace {
 constexpr std::size_t min_srq_shares = 16;
 constexpr std::size_t max_srq_shares = 256;
 
-/// SRQ shares queue pairs in groups, and polls those for all of its links.
+/// Puts queue pairs in groups that share a receive queue, and polls those for all of its links.
 class verbs_nic final : public rdma_nic {
 public:
   verbs_nic(std::shared_ptr<rdma_port> source, domain_memory memory) noexcept
