@@ -14,7 +14,11 @@ using namespace std::chrono_literals;
 
 constexpr auto plain_id = message_id{1};
 constexpr auto supplied_id = message_id{2};
-constexpr auto unhandled_id = message_id{3};
+
+/// One for each message, so that a `send_failed` event names the message.
+message_id unhandled_id(message_index message) {
+  return static_cast<message_id>(3 + message);
+}
 
 bool is_intact(std::span<const std::byte> bytes) {
   return test::matches(bytes, test::label_of(bytes));
@@ -23,21 +27,26 @@ bool is_intact(std::span<const std::byte> bytes) {
 } // namespace
 
 std::unique_ptr<host> host::start(world& home, model& oracle, session_log& sessions,
-                                  node_index index, const runtime_options& options,
-                                  caf::actor_system& system) {
+                                  slow_callbacks& slow, node_index index,
+                                  const runtime_options& options, caf::actor_system& system) {
   auto started = detail::runtime_core::start(options, make_environment(home, index), &system);
   if (!started) {
     return nullptr;
   }
-  auto made = std::make_unique<host>(home, oracle, sessions, std::move(*started));
+  auto made = std::make_unique<host>(home, oracle, sessions, slow, options.receive_budget_bytes,
+                                     std::move(*started));
   oracle.require(made->node().listen(to_string(address_of(index))).has_value(), "cannot listen");
   return made;
 }
 
-host::host(world& home, model& oracle, session_log& sessions, runtime started)
+host::host(world& home, model& oracle, session_log& sessions, slow_callbacks& slow,
+           std::size_t budget_bytes, runtime started)
     : world_{&home},
       model_{&oracle},
       sessions_{&sessions},
+      slow_{&slow},
+      tally_{home, "message"},
+      budget_bytes_{budget_bytes},
       life_{detail::runtime_core::of(started).node().incarnation},
       may_reset_{!oracle.lossless()},
       runtime_{std::move(started)} {
@@ -52,12 +61,17 @@ host::~host() {
   sessions_->leaving(life_);
   runtime_->drain(0s);
   runtime_.reset();
+  operations_->read_entries();
   sessions_->gone(life_);
-  model_->require(waits_pending_ == 0, "a flush or a wait for room never completed");
+  model_->require(waits_pending_ + operations_->flushes_pending() == 0,
+                  "a flush or a wait for room never completed");
 }
 
 void host::set_handlers() {
-  const auto handler = [this](message arrived) { on_message(arrived); };
+  const auto handler = [this](message arrived) {
+    on_message(arrived);
+    slow_->maybe_take_long();
+  };
   runtime_->on_message(plain_id, handler);
   runtime_->on_message(supplied_id, handler, [this](const endpoint&, std::size_t size) {
     if (!cooperative_ && world_->one_in(8)) {
@@ -116,6 +130,7 @@ void host::on_message(const message& arrived) {
 }
 
 void host::on_event(const endpoint_event& event) {
+  operations_->on_event(event);
   const auto info = event.endpoint.info();
   world_->count("event " + std::string{to_string(event.kind)});
   if (event.kind == event_kind::resumed) {
@@ -138,21 +153,24 @@ void host::on_event(const endpoint_event& event) {
     if (each.handle == event.endpoint) {
       gaps.merge(model_->forbidden_gaps(each.stream, world_->now().time_since_epoch()));
       model_->event(each.stream, event, info);
+      world_->count("message rejected by an event", event.kind == event_kind::send_failed ? 1 : 0);
     }
   }
   sessions_->event(event, gaps);
 }
 
-std::optional<host::peer> host::any_peer() {
+std::optional<host::peer> host::peer_for(std::size_t pick) {
   std::erase_if(peers_, [](const peer& each) {
     return each.handle.info().status == endpoint_status::closed;
   });
-  return peers_.empty() ? std::nullopt : std::optional{peers_[world_->below(peers_.size())]};
+  return peers_.empty() ? std::nullopt : std::optional{peers_[pick % peers_.size()]};
 }
 
 std::size_t host::any_size() {
   if (world_->one_in(40)) {
-    return large_message_bytes - 2 + world_->below(world_->one_in(6) ? 400'000 : 4'000);
+    // A message for a handler has to fit the receive budget.
+    const auto most = std::min<std::size_t>(400'000, budget_bytes_ - large_message_bytes - 4'000);
+    return large_message_bytes - 2 + world_->below(world_->one_in(6) ? most : 4'000);
   }
   return sizeof(test::label) + world_->below(world_->one_in(12) ? 30'000 : 100);
 }
@@ -170,40 +188,56 @@ operation_options host::choose_limits(message_facts& facts) {
   return options;
 }
 
-bool host::send(const peer& to, message_facts facts) {
-  facts.stream = to.stream;
-  const auto number = model_->next_message();
-  const auto id = facts.unhandled ? unhandled_id : world_->one_in(2) ? supplied_id : plain_id;
-  const auto bytes = std::make_shared<test::byte_vector>(
-      test::pattern({0, static_cast<std::uint32_t>(number)}, facts.size));
-  auto options = operation_options{};
-  auto done = completion{};
-  if (facts.has_completion) {
-    options = cooperative_ ? options : choose_limits(facts);
-    done = [this, number, bytes, handle = to.handle](const result<>& outcome) {
-      std::ranges::fill(*bytes, std::byte{0xee}); // If weft still used them, that would show.
-      const auto why = outcome ? error{} : outcome.error();
-      world_->count("outcome " + std::string{to_string(why.code())});
-      if (model_->completed(number, why, world_->now().time_since_epoch())) {
-        sessions_->blamed_on_the_end(handle, why.cause(), "message " + std::to_string(number));
-      }
-    };
-  }
-  const auto start = [&] {
-    if (!done) {
-      return to.handle.send(id, *bytes);
+completion host::completion_for(const endpoint& to, std::shared_ptr<test::byte_vector> bytes) {
+  return [this, to, number = model_->next_message(),
+          bytes = std::move(bytes)](const result<>& outcome) {
+    std::ranges::fill(*bytes, std::byte{0xee}); // If weft still used them, that would show.
+    const auto why = outcome ? error{} : outcome.error();
+    world_->count("outcome " + std::string{to_string(why.code())});
+    if (model_->completed(number, why, world_->now().time_since_epoch())) {
+      sessions_->blamed_on_the_end(to, why.cause(), "message " + std::to_string(number));
     }
-    switch (world_->below(3)) {
-      case 0: return to.handle.send(id, *bytes, done, options);
-      case 1: return to.handle.deliver(id, *bytes, options).then(done);
-      default:
-        facts.waits = true;
-        world_->count("awaited message");
-        return start_awaiting(to.handle.deliver(id, *bytes, options), done);
+    if (outcome && !model_->was_delivered(number)) {
+      world_->count("message completed before its delivery");
+    }
+    if (outcome) {
+      slow_->maybe_take_long();
     }
   };
-  const auto sent = start();
+}
+
+result<> host::start_message(const endpoint& to, message_facts& facts, const char*& style) {
+  auto bytes = test::pattern({0, static_cast<std::uint32_t>(model_->next_message())}, facts.size);
+  if (!facts.has_completion) {
+    const bool submits = world_->one_in(2);
+    style = submits ? "submit" : "send";
+    return submits ? to.deliver(facts.id, std::move(bytes)).submit() : to.send(facts.id, bytes);
+  }
+  const auto lent = std::make_shared<test::byte_vector>(std::move(bytes));
+  const auto options = cooperative_ ? operation_options{} : choose_limits(facts);
+  const auto done = completion_for(to, lent);
+  if (world_->one_in(4)) {
+    style = "send";
+    return to.send(facts.id, *lent, done, options);
+  }
+  facts.until_buffer_free = world_->one_in(4);
+  facts.origin.awaited = world_->one_in(2);
+  style = facts.origin.awaited ? "co_await" : "then";
+  auto plain = to.deliver(facts.id, *lent, options);
+  const auto wanted = facts.until_buffer_free ? std::move(plain).until_buffer_free() : plain;
+  return facts.origin.awaited ? start_awaiting(wanted, done) : wanted.then(done);
+}
+
+bool host::send(const peer& to, message_facts facts) {
+  const auto number = model_->next_message();
+  facts.stream = to.stream;
+  facts.id = facts.unhandled ? unhandled_id(number) : world_->one_in(2) ? supplied_id : plain_id;
+  facts.origin.thread = thread_crew::current();
+  const auto watch = entry_watch{to.handle};
+  const char* style = nullptr;
+  const auto sent = start_message(to.handle, facts, style);
   if (sent) {
+    tally_.accepted(to.handle, style, watch.path());
     model_->accepted(facts);
   } else {
     stops_.erase(number);
@@ -214,11 +248,15 @@ bool host::send(const peer& to, message_facts facts) {
   return sent.has_value();
 }
 
-void host::send_some() {
-  const auto to = any_peer();
-  for (auto left = 1 + world_->below(world_->one_in(8) ? 40 : 4); to && left != 0; --left) {
+void host::send_some(std::size_t pick) {
+  const auto to = peer_for(pick);
+  // These fill the window, so that an awaited one has to wait, with the rest behind it.
+  for (auto left = world_->one_in(40) ? 4 : 0; to && left != 0; --left) {
+    send(*to, {.size = 44'000 + world_->below(20'000), .has_completion = true});
+  }
+  for (auto left = 1 + world_->below(world_->one_in(12) ? 40 : 3); to && left != 0; --left) {
     const bool completes = world_->one_in(2);
-    const bool unhandled = completes && world_->one_in(16);
+    const bool unhandled = world_->one_in(20);
     send(*to, {.size = any_size(), .has_completion = completes, .unhandled = unhandled});
   }
 }
@@ -257,7 +295,9 @@ void host::fidget() {
           model_->flushed(stream, before);
         }
       };
-      waits_pending_ += handle.flush().then(done) ? 1U : 0U;
+      const auto flush = handle.flush();
+      const auto started = world_->one_in(2) ? flush.then(done) : start_awaiting<void>(flush, done);
+      waits_pending_ += started ? 1U : 0U;
       break;
     }
     default: acknowledge(handle);
@@ -295,6 +335,11 @@ void host::cooperate() {
     each.handle.resume_delivery();
     acknowledge(each.handle);
   }
+}
+
+bool host::holds_callbacks() const {
+  return operations_->holds_callbacks() ||
+         std::ranges::any_of(peers_, sim::holds_callbacks, &peer::handle);
 }
 
 bool host::is_linked(transport best) const {

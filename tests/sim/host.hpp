@@ -10,6 +10,8 @@
 #include "sim/model.hpp"
 #include "sim/operator.hpp"
 #include "sim/session_log.hpp"
+#include "sim/slow_callbacks.hpp"
+#include "sim/start_tally.hpp"
 #include "sim/world.hpp"
 
 namespace caf {
@@ -23,11 +25,12 @@ class host {
 public:
   /// Null if a set-up step was made to fail.
   [[nodiscard]] static std::unique_ptr<host> start(world& home, model& oracle,
-                                                   session_log& sessions, node_index index,
-                                                   const runtime_options& options,
+                                                   session_log& sessions, slow_callbacks& slow,
+                                                   node_index index, const runtime_options& options,
                                                    caf::actor_system& system);
 
-  host(world& home, model& oracle, session_log& sessions, runtime started);
+  host(world& home, model& oracle, session_log& sessions, slow_callbacks& slow,
+       std::size_t budget_bytes, runtime started);
   host(const host&) = delete;
   host& operator=(const host&) = delete;
   ~host();
@@ -37,20 +40,23 @@ public:
   [[nodiscard]] session_log::life_id life() const noexcept { return life_; }
 
   void add_operations(ledger& books, operator_directory& others) {
-    operations_.emplace(*world_, books, *sessions_, others, *runtime_);
+    operations_.emplace(*world_, books, *sessions_, others, *slow_, *runtime_, life_);
   }
   [[nodiscard]] operator_host& operations() { return *operations_; }
 
   void connect(node_index other, const std::string& channel);
 
-  /// A few messages of any kind on one endpoint.
-  void send_some();
+  /// A few messages of any kind on the endpoint that `pick` selects.
+  void send_some(std::size_t pick);
 
   /// Cancels, pauses, resumes, acknowledges, flushes or releases something.
   void fidget();
 
   void drop_a_link();
   void close_an_endpoint();
+
+  /// Whether an endpoint has completions that wait for a later turn.
+  [[nodiscard]] bool holds_callbacks() const;
 
   /// Stops holding anything back.
   void cooperate();
@@ -71,14 +77,23 @@ private:
   void acknowledge(const endpoint& handle);
   void on_message(const message& arrived);
   void on_event(const endpoint_event& event);
-  [[nodiscard]] std::optional<peer> any_peer();
+  [[nodiscard]] std::optional<peer> any_peer() { return peer_for(world_->random()); }
+  [[nodiscard]] std::optional<peer> peer_for(std::size_t pick);
   [[nodiscard]] std::size_t any_size();
   bool send(const peer& to, message_facts facts);
+  /// Starts a message in any style that suits `facts`, and adds to them.
+  [[nodiscard]] result<> start_message(const endpoint& to, message_facts& facts,
+                                       const char*& style);
+  [[nodiscard]] completion completion_for(const endpoint& to,
+                                          std::shared_ptr<test::byte_vector> bytes);
   [[nodiscard]] operation_options choose_limits(message_facts& facts);
 
   world* world_;
   model* model_;
   session_log* sessions_;
+  slow_callbacks* slow_;
+  start_tally tally_;
+  std::size_t budget_bytes_;
   session_log::life_id life_;
   bool may_reset_;
   bool cooperative_ = false;

@@ -68,6 +68,7 @@ void ledger::took_effect(std::span<const std::byte> bytes) {
   check(bytes.size() == record.local.size() && test::matches(bytes, label_for(index)), index,
         "was damaged");
   check(++record.effects == 1, index, "took effect twice");
+  record.effect_at = record.claimed ? record.effect_at : ++clock_;
   if (!record.behind || record.type != operation_type::call) {
     return;
   }
@@ -86,13 +87,30 @@ void ledger::put_reported(std::size_t index) {
 }
 
 void ledger::fetched(std::size_t index, std::uint64_t value) {
+  records_.at(index).fetched = value;
   check(find_node(records_.at(index).target)->fetched.insert(value).second, index,
         "fetched a value that another had");
+}
+
+bool ledger::has_too_many_receives(session_log::life_id life) const {
+  const auto posted = std::ranges::count_if(records_, [&](const operation_record& each) {
+    return each.type == operation_type::receive && each.life == life && each.accepted &&
+           !each.outcome;
+  });
+  return static_cast<std::size_t>(posted) >= max_receives_;
 }
 
 void ledger::started(std::size_t index, const error& why) {
   auto& record = records_.at(index);
   record.accepted = !why;
+  record.started_at = ++clock_;
+  if (record.claim_of) {
+    records_.at(*record.claim_of).wanted_at = clock_;
+  }
+  if (why.code() == errc::limit_reached && record.type == operation_type::receive &&
+      has_too_many_receives(record.life)) {
+    return world_->count("refused for too many receives");
+  }
   if (why) {
     return sessions_->refused(record.life, record.peer, why);
   }
@@ -110,11 +128,99 @@ void ledger::started(std::size_t index, const error& why) {
   }
 }
 
-void ledger::received(std::size_t sent, const receipt& got) {
-  if (sent < records_.size()) {
-    records_[sent].session_at_receipt = sessions_->session_of(got.source);
-    records_[sent].from_earlier_session = got.from_earlier_session;
+void ledger::received(std::size_t sent, const receipt& got, std::size_t receive, bool by_tag) {
+  if (sent >= records_.size()) {
+    return;
   }
+  auto& message = records_[sent];
+  const auto& taker = records_.at(receive);
+  message.session_at_receipt = sessions_->session_of(got.source);
+  message.from_earlier_session = got.from_earlier_session;
+  check(message.claimed == taker.claim_of.has_value(), sent, "was claimed, and still matched");
+  if (!message.claimed) {
+    message.asked_at = message.wanted_at = taker.started_at;
+    message.asked_by_tag = by_tag;
+    message.taken_by = taker.life;
+  }
+}
+
+void ledger::claimed(std::size_t sent, const receipt& seen, session_log::life_id by) {
+  auto& message = records_.at(sent);
+  check(!message.claimed && message.effects == 0, sent, "was claimed after it had been taken");
+  check(seen.size == message.local.size(), sent, "was claimed with a wrong size");
+  message.claimed = true;
+  message.asked_at = message.effect_at = ++clock_;
+  message.taken_by = by;
+}
+
+void ledger::discarded(std::size_t sent) {
+  auto& message = records_.at(sent);
+  message.discarded = true;
+  message.wanted_at = message.wanted_at != 0 ? message.wanted_at : ++clock_;
+}
+
+void ledger::rejected(const error& why) {
+  ++rejections_;
+  const auto unconfirmed = std::ranges::count_if(records_, [](const operation_record& each) {
+    return each.ends_unconfirmed && each.accepted && each.effects == 0;
+  });
+  model_->require(
+      rejections_ <= static_cast<std::size_t>(unconfirmed) &&
+          (why.code() == errc::put_failed || (why.code() == errc::system_error && !lossless())),
+      "an operation was rejected for no reason: " + why.message());
+}
+
+void ledger::flushed(const void* queue, std::size_t before) {
+  for (std::size_t index = 0; index < before; ++index) {
+    check(records_[index].queue != queue || records_[index].outcome, index,
+          "was still pending when a later flush completed");
+  }
+}
+
+bool ledger::share_a_session(const operation_record& one, const operation_record& other) const {
+  const auto is_confirmed = [](const operation_record& each) {
+    return each.succeeded() && !each.ends_unconfirmed;
+  };
+  return lossless() || (is_confirmed(one) && is_confirmed(other) && one.session == other.session);
+}
+
+/// Messages are confirmed in order, but for those that are deferred.
+void ledger::note_confirmed_message(std::size_t index) {
+  auto& record = records_[index];
+  const auto* far = find_node(record.reached);
+  const bool leaves = far != nullptr && far->policy == large_unexpected::leave_at_sender;
+  // A runtime that stops discards what is left.
+  record.needs_a_taker = leaves && record.local.size() >= large_message_bytes &&
+                         !sessions_->is_leaving(record.reached);
+  for (std::size_t earlier = 0; earlier < index; ++earlier) {
+    auto& other = records_[earlier];
+    if (other.type == operation_type::tagged && other.queue == record.queue && !other.outcome &&
+        other.local.size() >= large_message_bytes && !std::exchange(other.deferred, true)) {
+      world_->count(leaves ? "deferred by choice" : "deferred for lack of budget");
+    }
+  }
+}
+
+void ledger::check_matching(std::size_t index) {
+  const auto& record = records_[index];
+  const auto code = record.outcome.value_or(error{}).code();
+  check(!record.needs_a_taker || (record.wanted_at != 0 && record.wanted_at < record.ended_at),
+        index, "had to stay at its sender, yet succeeded before anything took it");
+  check(!record.claimed || (code != errc::not_sent && code != errc::put_failed), index,
+        "was claimed, though its completion ruled that out");
+  if (record.claim_of && code == errc::cancelled && !record.cancelled) {
+    const auto& message = records_.at(*record.claim_of);
+    world_->count("claim lost");
+    check(!message.succeeded() || (message.ends_unconfirmed && !lossless()), index,
+          "lost a claimed message that its sender had not given up");
+  }
+}
+
+std::size_t ledger::count_unread(bool unconfirmed) const {
+  return static_cast<std::size_t>(std::ranges::count_if(records_, [&](const auto& record) {
+    return record.type == operation_type::tagged && record.ends_unconfirmed == unconfirmed &&
+           record.succeeded() && record.effects == 0 && !record.discarded;
+  }));
 }
 
 errc ledger::due_refusal(const operation_record& record) const {
@@ -139,6 +245,9 @@ bool ledger::is_right_failure(std::size_t index, const error& outcome) {
   if (record.type == operation_type::receive) {
     if (code == errc::closed && !record.peer) {
       return sessions_->is_leaving(record.life);
+    }
+    if (code == errc::cancelled && record.claim_of) {
+      return true; // check_matching() needs to know how the send ends.
     }
     return code == errc::closed || code == errc::session_reset
                ? blame_the_end(outcome.cause() != errc::none ? outcome.cause() : code)
@@ -183,14 +292,14 @@ void ledger::check_failed_puts(std::size_t index) {
   // One that was given up on its way may have landed.
   const auto never_landed = [&](std::size_t put) {
     // While the peer leaves, an awaited operation waits for the next session, as a retry would.
-    const bool in_next_session = record.awaited && records_[put].session != record.session;
+    const bool in_next_session = record.origin.awaited && records_[put].session != record.session;
     return has_failed(put) && failure_of(put) != errc::outcome_unknown && !in_next_session;
   };
   if (code == errc::put_failed) {
     check(depends && (std::ranges::any_of(record.puts_ahead, has_failed) ||
                       std::ranges::any_of(record.puts_beside, has_failed)),
           index, "failed with a put that had not failed before it");
-  } else {
+  } else if (!record.ends_unconfirmed || record.effects != 0) {
     check(!depends || std::ranges::none_of(record.puts_ahead, never_landed), index,
           "succeeded behind a put that failed");
   }
@@ -207,27 +316,33 @@ void ledger::completed(std::size_t index, const error& outcome) {
   }
   model_->mix(index * 64 + static_cast<std::size_t>(outcome.code()));
   record.outcome = outcome;
+  record.ended_at = ++clock_;
+  if (outcome && record.claim_of) {
+    discarded(*record.claim_of);
+  }
+  if (!outcome && record.type == operation_type::tagged && !record.ends_unconfirmed) {
+    note_confirmed_message(index);
+  }
   if (!outcome && record.type == operation_type::get) {
     check(test::matches(record.local, label_for(index)), index, "read the wrong bytes");
-  } else if (!outcome && record.type == operation_type::put) {
+  } else if (!outcome && record.type == operation_type::put && !record.ends_unconfirmed) {
     check(record.remote->sealed || test::matches(record.remote->bytes, label_for(index)), index,
           "succeeded without having landed");
   } else if (record.type == operation_type::atomic && outcome.code() == errc::outcome_unknown) {
     ++find_node(record.target)->maybe_added;
   }
   check(outcome || !record.turned_down, index, "succeeded though its handler failed it");
-  check(outcome || due_refusal(record) == errc::none, index,
+  check(outcome || record.ends_unconfirmed || due_refusal(record) == errc::none, index,
         "succeeded with a wrong key, or another's grant");
   std::ranges::fill(record.local, seal_marker); // If weft still used them, that would show.
 }
 
 bool ledger::settled() const {
-  return std::ranges::all_of(records_, [this](const operation_record& record) {
-    const bool unread = record.type == operation_type::tagged && model_->lossless() &&
-                        record.outcome && !*record.outcome && record.effects == 0;
-    return !record.accepted || record.type == operation_type::receive ||
-           (record.outcome && !unread);
+  const bool all_ended = std::ranges::all_of(records_, [](const operation_record& record) {
+    return !record.accepted || record.type == operation_type::receive || record.outcome;
   });
+  return all_ended &&
+         (!lossless() || (count_unread(false) == 0 && count_unread(true) == rejections_));
 }
 
 void ledger::finish() {
@@ -241,7 +356,11 @@ void ledger::finish() {
               (code == errc::system_error && record.type == operation_type::call),
           index, "took effect, though its completion ruled that out");
     check_failed_puts(index);
-    check(code != errc::none || !record.session_at_receipt ||
+    check_matching(index);
+    check(record.type != operation_type::put || !record.ends_unconfirmed || code != errc::none ||
+              record.remote->sealed || test::matches(record.remote->bytes, label_for(index)),
+          index, "freed its buffer and never landed");
+    check(code != errc::none || record.ends_unconfirmed || !record.session_at_receipt ||
               record.from_earlier_session == (record.session_at_receipt != record.session),
           index, "was received as if it were of another session");
     check(record.effects == 1 || code != errc::none || record.type != operation_type::call, index,

@@ -15,6 +15,11 @@ namespace weft::sim {
 
 enum class operation_type : std::uint8_t { put, get, atomic, call, tagged, receive, word };
 
+inline constexpr std::size_t largest_operation = 130'000;
+
+/// Orders what hosts do and see, also within one turn. 0 is never.
+using moment = std::uint64_t;
+
 /// A part of a node's region, used for one put or get only.
 struct block {
   std::span<std::byte> bytes;
@@ -30,6 +35,8 @@ struct word_change {
 };
 
 struct operation_record {
+  [[nodiscard]] bool succeeded() const noexcept { return outcome && !*outcome; }
+
   operation_type type{};
   std::uint64_t target = 0; ///< The incarnation that it is meant for.
   test::byte_vector local{};
@@ -43,8 +50,12 @@ struct operation_record {
   std::shared_ptr<const endpoint> holder{}; ///< Of the grant that it uses.
   std::optional<time_point> deadline{};
   bool cancelled = false;
-  bool awaited = false;
   bool fenced = false;
+  bool has_tag = false;
+  bool ends_unconfirmed = false;         ///< Its success may say only that its buffer is free.
+  std::optional<std::size_t> claim_of{}; ///< The claimed message that this receive is for.
+  start_origin origin{};
+  const void* queue = nullptr; ///< As queue_of() gives it.
 
   bool accepted = false;
   /// The puts that were under way on its endpoint when it was accepted.
@@ -57,6 +68,20 @@ struct operation_record {
   bool from_earlier_session = false;                 ///< As its receipt said.
   std::size_t effects = 0;
   std::optional<error> outcome{};
+  std::uint64_t fetched = 0;
+  moment started_at = 0;
+  moment effect_at = 0; ///< Its handler ran, or it was claimed or received.
+  moment ended_at = 0;
+
+  // Of a message for a receive.
+  bool deferred = false; ///< A later message was confirmed before it.
+  bool claimed = false;
+  bool discarded = false;
+  bool asked_by_tag = false;
+  bool needs_a_taker = false; ///< It has succeeded, and its receiver may not have buffered it.
+  session_log::life_id taken_by = 0;
+  moment asked_at = 0;  ///< It was claimed, or else its receive was posted.
+  moment wanted_at = 0; ///< Its receive was posted, or it was discarded.
 };
 
 /// What is promised of operations other than plain messages, checked from what hosts can see. It
@@ -69,10 +94,11 @@ public:
     region_descriptor named{};
     std::set<std::uint64_t> fetched{};
     std::uint64_t maybe_added = 0;
+    large_unexpected policy = large_unexpected::buffer_if_it_fits;
   };
 
-  ledger(world& home, model& oracle, session_log& sessions) noexcept
-      : world_{&home}, model_{&oracle}, sessions_{&sessions} {}
+  ledger(world& home, model& oracle, session_log& sessions, std::size_t max_receives) noexcept
+      : world_{&home}, model_{&oracle}, sessions_{&sessions}, max_receives_{max_receives} {}
 
   [[nodiscard]] node_memory& add_node();
   [[nodiscard]] node_memory* find_node(std::uint64_t incarnation);
@@ -83,6 +109,11 @@ public:
 
   [[nodiscard]] std::size_t add(operation_record record);
   [[nodiscard]] operation_record& at(std::size_t index) { return records_.at(index); }
+  [[nodiscard]] const std::deque<operation_record>& records() const noexcept { return records_; }
+  [[nodiscard]] bool lossless() const noexcept { return model_->lossless(); }
+  /// Whether two operations of one endpoint are known to have been in the same session.
+  [[nodiscard]] bool share_a_session(const operation_record& one,
+                                     const operation_record& other) const;
 
   /// A call's handler has run, or a tagged message has been received.
   void took_effect(std::span<const std::byte> bytes);
@@ -91,7 +122,13 @@ public:
   void fetched(std::size_t index, std::uint64_t value);
   /// `why` is empty if it was accepted.
   void started(std::size_t index, const error& why);
-  void received(std::size_t sent, const receipt& got);
+  void received(std::size_t sent, const receipt& got, std::size_t receive, bool by_tag);
+  void claimed(std::size_t sent, const receipt& seen, session_log::life_id by);
+  void discarded(std::size_t sent);
+  /// A `send_failed` event, which is for an operation that has ended unconfirmed.
+  void rejected(const error& why);
+  /// A flush that was accepted on `queue` just before operation `before` has succeeded.
+  void flushed(const void* queue, std::size_t before);
   void completed(std::size_t index, const error& outcome);
 
   [[nodiscard]] bool settled() const;
@@ -104,13 +141,21 @@ private:
   /// Whether its target has to refuse it, and with what.
   [[nodiscard]] errc due_refusal(const operation_record& record) const;
   void check_failed_puts(std::size_t index);
+  [[nodiscard]] bool has_too_many_receives(session_log::life_id life) const;
+  void check_matching(std::size_t index);
+  void note_confirmed_message(std::size_t index);
+  /// How many messages have succeeded, and were neither received nor discarded.
+  [[nodiscard]] std::size_t count_unread(bool unconfirmed) const;
 
   world* world_;
   model* model_;
   session_log* sessions_;
+  std::size_t max_receives_;
   std::deque<node_memory> nodes_;
   std::deque<block> blocks_;
   std::deque<operation_record> records_;
+  moment clock_ = 0;
+  std::size_t rejections_ = 0;
 };
 
 } // namespace weft::sim

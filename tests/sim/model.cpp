@@ -18,10 +18,26 @@ constexpr auto lateness = 20ms;
 /// Whether the message counts against the window for as long as it is undelivered.
 bool holds_window(const message_facts& facts) {
   return facts.size < large_message_bytes && !facts.unhandled && !facts.deadline &&
-         !facts.cancellable && !facts.waits;
+         !facts.cancellable && !facts.origin.awaited;
 }
 
 } // namespace
+
+const char* order_fault(const start_origin& earlier, const start_origin& later) {
+  if (earlier.thread == later.thread) {
+    return "is out of order with another of its own thread";
+  }
+  return earlier.awaited ? "is out of order with another thread's, and one of them was waiting"
+                         : "is out of the order of its endpoint's queue";
+}
+
+duration model::time_to_act(duration from, duration to) const {
+  auto left = to - from;
+  for (const auto& [began, ended] : standstills_) {
+    left -= std::max(std::min(ended, to) - std::max(began, from), duration{});
+  }
+  return left;
+}
 
 void model::require(bool promise, const std::string& broken) {
   if (!promise && fault_.empty()) {
@@ -71,7 +87,8 @@ void model::delivered(message_index message, std::size_t size, bool intact, std:
   check(!record.outcome || record.outcome->code() == errc::outcome_unknown, message,
         "was delivered after a completion that ruled it out");
   const auto [last, first] = stream.last_in_session.try_emplace(session, message);
-  check(first || last->second < message, message, "was delivered out of order");
+  check(first || last->second < message, message,
+        order_fault(record.facts.origin, messages_[last->second].facts.origin));
   last->second = message;
   if (holds_window(record.facts) && record.generation == stream.unconfirmed.size()) {
     stream.bytes_in_flight -= record.facts.size;
@@ -87,8 +104,15 @@ bool model::completed(message_index message, const error& outcome, duration now)
   }
   auto& record = messages_[message];
   const auto& facts = record.facts;
-  check(!record.outcome, message, "completed twice");
-  check(now <= facts.deadline.value_or(now) + lateness, message, "completed after its deadline");
+  check(!record.outcome && !record.released, message, "completed twice");
+  check(time_to_act(facts.deadline.value_or(now), now) <= lateness, message,
+        "completed after its deadline");
+  if (!outcome && facts.until_buffer_free && facts.size < large_message_bytes) {
+    // From here on it is like a message that was sent without a completion.
+    record.released = true;
+    record.facts.has_completion = false;
+    return false;
+  }
   record.outcome = outcome;
   switch (outcome.code()) {
     case errc::none: check(record.session.has_value(), message, "succeeded undelivered"); break;
@@ -138,17 +162,7 @@ void model::event(stream_index stream_number, const endpoint_event& what,
   auto& stream = streams_.at(stream_number);
   require(!stream.closed, "an event came after `closed`");
   if (what.kind == event_kind::send_failed) {
-    // Failures come in order, after all that was delivered before them.
-    const auto failed = std::ranges::find_if(stream.messages, [&](message_index message) {
-      return !is_settled(messages_[message]) && !messages_[message].facts.has_completion;
-    });
-    const bool starved = what.cause.code() == errc::system_error;
-    require(starved, "a failure was told twice, or for no reason: " + what.cause.message());
-    // A small one means that the failure is another stream's, on an endpoint that two have become.
-    if (starved && failed != stream.messages.end() &&
-        messages_[*failed].facts.size >= large_message_bytes) {
-      messages_[*failed].outcome = what.cause;
-    }
+    failed_without_completion(stream, what);
   } else if (what.kind == event_kind::connected || what.kind == event_kind::resumed) {
     auto& epoch = stream.epoch_of_session[info.session_id];
     require(info.epoch > epoch, "a link of a stale epoch was attached");
@@ -167,12 +181,39 @@ void model::event(stream_index stream_number, const endpoint_event& what,
   }
 }
 
+void model::failed_without_completion(const stream_record& stream, const endpoint_event& what) {
+  if (what.cause.code() == errc::no_handler) {
+    // Each such message has an id of its own. It may be another stream's, as below.
+    const auto named =
+        std::ranges::find(messages_, what.id, [](const auto& each) { return each.facts.id; });
+    const bool is_due =
+        named != messages_.end() && named->facts.unhandled && !named->facts.has_completion;
+    require(is_due, "a message without a completion found no handler");
+    if (is_due && &streams_.at(named->facts.stream) == &stream) {
+      require(!named->outcome, "a failure was told twice");
+      named->outcome = what.cause;
+    }
+    return;
+  }
+  // Failures come in order, after all that was delivered before them.
+  const auto failed = std::ranges::find_if(stream.messages, [&](message_index message) {
+    return !is_settled(messages_[message]) && !messages_[message].facts.has_completion;
+  });
+  const bool starved = what.cause.code() == errc::system_error;
+  require(starved, "a failure was told twice, or for no reason: " + what.cause.message());
+  // A small one means that the failure is another stream's, on an endpoint that two have become.
+  if (starved && failed != stream.messages.end() &&
+      messages_[*failed].facts.size >= large_message_bytes) {
+    messages_[*failed].outcome = what.cause;
+  }
+}
+
 /// While its peer leaves, an endpoint that continues after a reset keeps these for the next
 /// session.
 void model::carry_over_awaited(const stream_record& stream) {
   for (const auto message : stream.messages) {
     if (auto& record = messages_[message];
-        record.facts.waits && !record.outcome && !record.session) {
+        record.facts.origin.awaited && !record.outcome && !record.released && !record.session) {
       record.generation = stream.unconfirmed.size();
     }
   }

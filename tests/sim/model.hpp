@@ -12,19 +12,31 @@
 
 namespace weft::sim {
 
-/// One sender's messages on one endpoint.
+/// The messages of all threads on one endpoint.
 using stream_index = std::size_t;
 using message_index = std::size_t;
+
+/// Who started an operation, and how.
+struct start_origin {
+  std::size_t thread = 0;
+  bool awaited = false; ///< It may wait for room, or for the next session.
+};
+
+/// Which promise is broken if `later` overtakes `earlier`. Threads take turns here, so the order of
+/// an endpoint's one queue is known even between two of them.
+[[nodiscard]] const char* order_fault(const start_origin& earlier, const start_origin& later);
 
 struct message_facts {
   stream_index stream = 0;
   std::size_t size = 0;
   bool has_completion = false;
-  bool unhandled = false;   ///< Its id has no handler.
+  bool unhandled = false; ///< Its id has no handler.
+  message_id id{};
   bool forbids_gap = false; ///< It was sent with reset_on_gap.
   std::optional<duration> deadline{};
   bool cancellable = false;
-  bool waits = false; ///< It was awaited, and so may wait for room, or for the next session.
+  bool until_buffer_free = false;
+  start_origin origin{};
 };
 
 /// What a host is promised, checked from what a host can see. It shares no code with the sessions.
@@ -57,6 +69,11 @@ public:
   void acknowledged(stream_index stream) { streams_.at(stream).must_refuse = false; }
   void must_acknowledge(stream_index stream) { streams_.at(stream).acknowledges = true; }
 
+  /// A slow callback has kept every shard from turning for that time.
+  void stood_still(duration from, duration to) { standstills_.emplace_back(from, to); }
+  /// The time between the two in which shards could turn. Negative if `to` is the earlier.
+  [[nodiscard]] duration time_to_act(duration from, duration to) const;
+
   /// From here on, sessions may end in order.
   void expect_closes() noexcept { closing_ = true; }
 
@@ -88,6 +105,7 @@ private:
     std::optional<std::uint64_t> session{}; ///< Where it was delivered.
     std::optional<error> outcome{};
     bool cancelled = false;
+    bool released = false; ///< Its completion has said only that its buffer is free.
   };
 
   struct stream_record {
@@ -105,6 +123,7 @@ private:
   [[nodiscard]] bool is_settled(const message_record& record) const;
   /// Whether it has failed by its own deadline or cancellation.
   [[nodiscard]] static bool is_given_up(const message_record& record, duration now);
+  void failed_without_completion(const stream_record& stream, const endpoint_event& what);
   void carry_over_awaited(const stream_record& stream);
   void check_generation(const stream_record& stream, std::size_t generation);
 
@@ -113,6 +132,7 @@ private:
   std::vector<message_record> messages_;
   std::vector<stream_record> streams_;
   std::map<std::uint64_t, std::size_t> starved_; ///< By session.
+  std::vector<std::pair<duration, duration>> standstills_;
   std::string fault_;
   std::size_t trace_ = 0;
 };

@@ -1,11 +1,11 @@
 #pragma once
 
 #include <map>
-#include <stop_token>
 #include <vector>
 
 #include "sim/ledger.hpp"
-#include "sim/report_checker.hpp"
+#include "sim/receiver.hpp"
+#include "sim/starter.hpp"
 #include "sim/world.hpp"
 
 namespace weft::sim {
@@ -22,27 +22,29 @@ public:
   static constexpr const char* channel = "operations";
 
   operator_host(world& home, ledger& books, session_log& sessions, operator_directory& others,
-                const runtime& node);
+                slow_callbacks& slow, const runtime& node, session_log::life_id life);
   operator_host(const operator_host&) = delete;
   operator_host& operator=(const operator_host&) = delete;
   ~operator_host();
 
   void add_peer(endpoint peer);
 
-  /// Starts, answers, cancels or revokes something.
-  void act();
+  /// Starts, answers, cancels or revokes something. `pick` selects the endpoint.
+  void act(std::size_t pick);
+
+  /// Ends the submitted operations that have their entries.
+  void read_entries() { starts_.reports().read_submitted(); }
+  void on_event(const endpoint_event& event);
+  [[nodiscard]] bool holds_callbacks() const;
+  [[nodiscard]] std::size_t flushes_pending() const noexcept { return flushes_pending_; }
 
   /// Stops holding anything back.
   void cooperate();
 
 private:
   [[nodiscard]] std::size_t any_size();
-  [[nodiscard]] operation_options any_options(std::size_t index, const endpoint& peer);
   [[nodiscard]] region_descriptor name_for(const endpoint& peer, std::size_t index,
                                            std::uint64_t& offset);
-
-  template <class T, class Use>
-  bool start(std::size_t index, const pending<T>& operation, Use use, bool injected = false);
 
   template <class T>
   void change_word(const endpoint& peer, ledger::node_memory& far);
@@ -50,9 +52,9 @@ private:
   void put_or_get(const endpoint& peer, ledger::node_memory& far, operation_type type);
   void add_one(const endpoint& peer, const ledger::node_memory& far);
   void call(const endpoint& peer, std::optional<std::size_t> behind);
-  void send(const endpoint& peer);
-  void receive(const endpoint& from, std::optional<tag_pattern> wanted);
-  void cancel_all();
+  void send(const endpoint& peer, std::size_t size);
+  void fill_the_window(const endpoint& peer);
+  void flush(const endpoint& peer);
   void revoke();
   void answer_all();
 
@@ -66,9 +68,10 @@ private:
   std::vector<std::shared_ptr<endpoint>> peers_;
   std::vector<std::pair<grant, block*>> grants_;
   std::vector<std::pair<region, block*>> regions_;
-  std::shared_ptr<report_checker> reports_;
+  starter starts_;
+  receiver receives_;
   std::vector<request> unanswered_;
-  std::map<std::size_t, std::stop_source> stops_; ///< By operation.
+  std::size_t flushes_pending_ = 0;
   bool cooperative_ = false;
 };
 

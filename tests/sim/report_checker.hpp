@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 
 #include <weft/weft.hpp>
@@ -10,6 +11,7 @@
 namespace weft::sim {
 
 /// A node's completion queue and counter, which have to tell the same story as its callbacks.
+/// An operation that was submitted has no callback, and ends when its entry is read.
 class report_checker {
 public:
   report_checker(world& home, ledger& books, const runtime& node)
@@ -32,12 +34,23 @@ public:
                   index, "was counted wrongly");
   }
 
+  void expect(std::size_t index, std::function<void(const full_entry&)> end) {
+    submitted_.emplace(index, std::move(end));
+  }
+
+  /// Called before the clock moves, so that the ledger learns when a submitted operation ended.
+  void read_submitted() {
+    if (!submitted_.empty()) {
+      read_all();
+    }
+  }
+
   void read_all() {
-    auto entries = std::array<data_entry, 1>{};
+    auto entries = std::array<full_entry, 1>{};
     while (true) {
       if (const auto failed = queue_.read_error()) {
         take(*failed, failed->failure.code());
-      } else if (queue_.read(std::span<data_entry>{entries}).value_or(0) != 0) {
+      } else if (queue_.read(std::span<full_entry>{entries}).value_or(0) != 0) {
         take(entries[0], errc::none);
       } else {
         return;
@@ -46,11 +59,18 @@ public:
   }
 
 private:
-  void take(const data_entry& entry, errc outcome) {
+  void take(const full_entry& entry, errc outcome) {
     if ((entry.flags & entry_flag::remote_put) != 0) {
       world_->count("put with remote data");
-      books_->put_reported(entry.data);
-    } else if ((entry.flags & entry_flag::receive) == 0) {
+      return books_->put_reported(entry.data);
+    }
+    if ((entry.flags & entry_flag::receive) != 0) {
+      return;
+    }
+    if (const auto submitted = submitted_.extract(entry.context)) {
+      ++(outcome == errc::none ? expected_.successes : expected_.errors);
+      submitted.mapped()(entry);
+    } else {
       books_->check(outcomes_.emplace(entry.context, outcome).second, entry.context,
                     "has two entries");
     }
@@ -62,6 +82,7 @@ private:
   completion_counter counter_;
   counter_values expected_{};
   std::map<std::uint64_t, errc> outcomes_;
+  std::map<std::uint64_t, std::function<void(const full_entry&)>> submitted_;
 };
 
 } // namespace weft::sim

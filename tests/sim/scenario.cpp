@@ -2,11 +2,12 @@
 #include "sim/failing_heap.hpp"
 
 #include <algorithm>
-#include <thread>
 
 #include "api/runtime_core.hpp"
 #include "sim/host.hpp"
+#include "sim/operation_order.hpp"
 #include "sim/sim_environment.hpp"
+#include "sim/thread_crew.hpp"
 
 namespace weft::sim {
 namespace {
@@ -38,10 +39,12 @@ public:
     options_.threads = threading::host_turned;
     options_.spin = 0s;
     options_.window_bytes = std::size_t{128} << 10U;
-    options_.receive_budget_bytes = std::size_t{512} << 10U;
+    // The small one holds the largest call, or two large unexpected messages at most.
+    options_.receive_budget_bytes = std::size_t{world_.one_in(2) ? 512U : 144U} << 10U;
     if (world_.one_in(2)) { // So that endpoints wait in line for it.
       options_.total_receive_budget_bytes = options_.receive_budget_bytes;
     }
+    options_.max_receives = max_receives_;
     options_.restart_intensity = 1000;
     options_.session_timeout = session_timeout_;
   }
@@ -61,6 +64,7 @@ public:
     close();
     model_.finish();
     books_.finish();
+    check_operation_order(books_);
     sessions_.finish();
     return {model_.fault(), model_.trace(), world_.happened()};
   }
@@ -69,6 +73,7 @@ private:
   struct shard_slot {
     shard handle;
     const sim_reactor* reactor;
+    host* service;
     bool asleep = false;
   };
 
@@ -83,7 +88,7 @@ private:
     options_.name = "node-" + std::to_string(index);
     options_.shards = 1 + world_.below(2);
     world_.plug_in(index);
-    slot.service = host::start(world_, model_, sessions_, index, options_, *system_);
+    slot.service = host::start(world_, model_, sessions_, slow_, index, options_, *system_);
     if (!slot.service) {
       return;
     }
@@ -91,7 +96,8 @@ private:
     const auto& node = slot.service->node();
     for (std::size_t number = 0; number < options_.shards; ++number) {
       const auto& loop = *detail::runtime_core::of(node).node().shards[number].loop;
-      slot.shards.push_back({node.shard(number), &dynamic_cast<sim_reactor&>(loop.events())});
+      slot.shards.push_back(
+          {node.shard(number), &dynamic_cast<sim_reactor&>(loop.events()), slot.service.get()});
     }
     slot.service->connect(world_.below(node_count), "");
     if (index < 2) {
@@ -111,6 +117,17 @@ private:
     slot.service->node().drain(timeout, [done = slot.drained](const result<>&) { *done = true; });
   }
 
+  void turn(shard_slot& chosen) {
+    world_.advance_to(world_.now() + 2us);
+    chosen.handle.poll();
+    if (slow_.take_news() && chosen.service->holds_callbacks()) {
+      world_.count("callbacks held for a later turn");
+    }
+    chosen.asleep = chosen.handle.arm();
+    chosen.service->operations().read_entries();
+    model_.require(++turns_ < max_turns, "the nodes never come to rest");
+  }
+
   /// Turns one shard that has a reason to be awake. A lost wake-up therefore hangs the run.
   bool turn_a_shard() {
     auto awake = std::vector<shard_slot*>{};
@@ -124,11 +141,7 @@ private:
     if (awake.empty()) {
       return false;
     }
-    auto& chosen = *awake[world_.below(awake.size())];
-    world_.advance_to(world_.now() + 2us);
-    chosen.handle.poll();
-    chosen.asleep = chosen.handle.arm();
-    model_.require(++turns_ < max_turns, "the nodes never come to rest");
+    turn(*awake[world_.below(awake.size())]);
     return true;
   }
 
@@ -161,20 +174,31 @@ private:
     model_.require(done(), what);
   }
 
-  /// What this thread starts is written at once, since it turns every shard. What another starts
-  /// goes through the queue. Only one thread runs at a time, so a seed still gives one run.
-  void in_any_thread(const std::function<void()>& deed) {
-    if (world_.one_in(4)) {
-      world_.count("another thread");
-      std::thread{deed}.join();
-    } else {
+  /// The thread that turned a shard last writes at once, and any other goes through the queue. That
+  /// is thread 0, unless another takes the node's shards over here.
+  void in_any_thread(node_slot& slot, const std::function<void()>& deed) {
+    const auto thread = world_.one_in(3) ? 1 + world_.below(thread_crew::size - 1) : 0;
+    const bool takes_over = thread != 0 && world_.one_in(5);
+    threads_.run_on(thread, [&] {
+      if (takes_over) {
+        std::ranges::for_each(slot.shards, [this](shard_slot& each) { turn(each); });
+      }
       deed();
+    });
+  }
+
+  /// Threads take turns at one endpoint, which `deed` is given a number for.
+  void in_a_few_threads(node_slot& slot, const std::function<void(std::size_t)>& deed) {
+    const auto pick = world_.random();
+    for (auto left = world_.one_in(3) ? 2 + world_.below(2) : 1; left != 0; --left) {
+      in_any_thread(slot, [&] { deed(pick); });
     }
   }
 
   void act() {
     const auto index = world_.below(node_count);
-    auto* service = nodes_.at(index).service.get();
+    auto& slot = nodes_.at(index);
+    auto* service = slot.service.get();
     const auto choice = world_.below(100);
     if (starves_ && world_.one_in(10)) {
       failing_heap::fail_after(world_.below(40));
@@ -184,11 +208,11 @@ private:
         start(index);
       }
     } else if (choice < 24) {
-      in_any_thread([&] { service->operations().act(); });
+      in_a_few_threads(slot, [&](std::size_t pick) { service->operations().act(pick); });
     } else if (choice < 56) {
-      in_any_thread([&] { service->send_some(); });
+      in_a_few_threads(slot, [&](std::size_t pick) { service->send_some(pick); });
     } else if (choice < 72) {
-      in_any_thread([&] { service->fidget(); });
+      in_any_thread(slot, [&] { service->fidget(); });
     } else if (choice < 74) {
       service->connect(world_.below(node_count), world_.one_in(2) ? "pair" : "");
     } else if (choice < 76) {
@@ -266,6 +290,7 @@ private:
   void recover() {
     world_.heal();
     failing_heap::heal();
+    slow_.heal();
     require_within(10s, "a drain outlasted its deadline", [&] {
       return std::ranges::none_of(nodes_,
                                   [](const node_slot& slot) { return slot.drained != nullptr; });
@@ -301,7 +326,7 @@ private:
     model_.expect_closes();
     world_.spoil_datagrams();
     for (auto& slot : nodes_) {
-      slot.service->send_some();
+      slot.service->send_some(world_.random());
       for (const auto& actor : slot.service->node().actors()) {
         model_.require(kills_ || actor.restarts == 0, "an outage made " + actor.path + " restart");
       }
@@ -324,8 +349,12 @@ private:
   model model_;
   duration session_timeout_ = model_.lossless() || world_.one_in(2) ? 30s : 3s;
   session_log sessions_{world_, model_, session_timeout_};
-  ledger books_{world_, model_, sessions_};
+  /// It also limits deferred messages, and past that they wait in line.
+  std::size_t max_receives_ = world_.one_in(6) ? 2 : 1024;
+  ledger books_{world_, model_, sessions_, max_receives_};
   operator_directory operators_;
+  slow_callbacks slow_{world_, model_};
+  thread_crew threads_;
   bool kills_;
   bool starves_ = kills_ && !model_.lossless(); ///< Allocations fail.
   runtime_options options_;

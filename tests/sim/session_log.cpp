@@ -56,6 +56,10 @@ bool session_log::was_still_in_another(const endpoint& handle, std::uint64_t ses
          });
 }
 
+duration session_log::time_to_act(time_point from, time_point to) const {
+  return model_->time_to_act(from.time_since_epoch(), to.time_since_epoch());
+}
+
 bool session_log::spend_failed_allocation() {
   const bool left = allocations_accounted_for_ < failing_heap::failures();
   allocations_accounted_for_ += left ? 1 : 0;
@@ -83,7 +87,7 @@ bool session_log::is_with_a_replay(const endpoint_record& own) const {
 bool session_log::spend_supervisor_kill(endpoint_record& own) {
   const auto& kills = lives_[own.life].supervisor_kills;
   while (own.kills_spent < kills.size()) {
-    if (kills[own.kills_spent++] + longest_report_delay >= own.began) {
+    if (time_to_act(kills[own.kills_spent++], own.began) <= longest_report_delay) {
       return true;
     }
   }
@@ -95,8 +99,8 @@ bool session_log::explains(endpoint_record& own, const error& cause, const std::
   const auto& peer = lives_[info.peer_incarnation];
   // Not only the last loss: a link on which the peer was never heard buys no time.
   const auto ends_the_time_out = [&](time_point lost) {
-    const auto late = world_->now() - lost - session_timeout_;
-    return late >= 0s && late <= longest_grace;
+    const auto due = lost + session_timeout_;
+    return due <= world_->now() && time_to_act(due, world_->now()) <= longest_grace;
   };
   switch (cause.code()) {
     case errc::closed: return is_closed_by_host(own);
@@ -192,7 +196,7 @@ void session_log::finish() {
   for (const auto& blame : blames_) {
     const auto is_that_end = [&](const ending& end) {
       return end.handle == blame.handle && end.cause == blame.cause && end.at <= blame.at &&
-             blame.at <= end.at + longest_report_delay;
+             time_to_act(end.at, blame.at) <= longest_report_delay;
     };
     model_->require(std::ranges::any_of(ends_, is_that_end),
                     blame.what + " failed for no reason: " + std::string{to_string(blame.cause)});

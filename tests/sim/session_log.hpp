@@ -80,6 +80,7 @@ private:
     std::string what{};
   };
 
+  [[nodiscard]] duration time_to_act(time_point from, time_point to) const;
   [[nodiscard]] endpoint_record& find(const endpoint& handle);
   [[nodiscard]] bool is_closed_by_host(const endpoint_record& own);
   [[nodiscard]] bool is_closed_by_peer(const endpoint_record& own) const;

@@ -54,7 +54,25 @@ std::vector<std::string> required_happenings() {
   }
   add("", {"put: invalid_key", "get: invalid_key", "revoked grant", "revoked region"});
   add("", {"call: remote_error", "put with remote data", "inject"});
-  add("", {"awaited message", "awaited operation", "another thread"});
+  const auto paths = {"written at once", "queued by the shard's thread",
+                      "queued by another thread"};
+  add("message by send ", paths);
+  for (const std::string what : {"message ", "operation "}) {
+    for (const auto* how : {"by then ", "by submit ", "by co_await "}) {
+      add(what + how, paths);
+    }
+    add(what + "after another thread's, queued by ", {"the shard's thread", "another thread"});
+    add(what, {"by co_await waited for room", "behind one that waits for room",
+               "written by a thread that took the shard over"});
+  }
+  add("deferred", {" by choice", " for lack of budget", ": none", ": outcome_unknown"});
+  add("claim ", {"received", "discarded", "destroyed", "lost", "received: deferred",
+                 "discarded: deferred", "destroyed: deferred"});
+  add("", {"flush behind a deferred message", "slow callback", "callbacks held for a later turn"});
+  add("", {"put until its buffer is free: none", "tagged until its buffer is free: none",
+           "operation rejected after its buffer was free"});
+  add("", {"refused for too many receives"});
+  add("message ", {"completed before its delivery", "rejected by an event"});
   add("no memory ", {"for a delivery", "in a session"});
   add("", {"refused with system_error", "call: system_error", "grant before the first link",
            "received from an earlier session"});
