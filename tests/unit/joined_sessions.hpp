@@ -34,7 +34,8 @@ struct session_end final : session_host, operation_target {
   // It serves plain messages only.
   errc serve(const arrival& /*small*/) override { return errc::no_handler; }
   result<target_buffer> find_target_buffer(const arrival& /*large*/, std::size_t /*size*/,
-                                           bool /*peer_can_defer*/) override {
+                                           bool peer_can_defer) override {
+    may_defer = peer_can_defer;
     return tl::unexpected{error{errc::no_handler}};
   }
   errc serve_landed(const arrival& /*large*/, target_buffer& /*landed*/) override {
@@ -113,6 +114,7 @@ struct session_end final : session_host, operation_target {
   std::optional<stream_decoder> decoder;
   std::uint32_t sent = 0;
   std::size_t supplied = 0;
+  std::optional<bool> may_defer; ///< As the session said with the last large operation.
   test::tally received;
   std::vector<errc> outcomes;
   error dropped;
