@@ -1,7 +1,9 @@
 weft_test_program(api
   SOURCES
+    awaited_order_test.cpp
     connection_table_test.cpp
     endpoint_test.cpp
+    flood_test.cpp
     flow_control_test.cpp
     host_actor_system_test.cpp
     large_message_test.cpp
@@ -9,6 +11,7 @@ weft_test_program(api
     resilience_test.cpp
     runtime_test.cpp
     shard_test.cpp
+    threading_test.cpp
   LIBRARIES weft_strict_verbs CAF::core)
 set_source_files_properties(host_actor_system_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
@@ -17,6 +20,9 @@ weft_suite(api many_to_one LABELS api many-to-one ${each_transport} ud)
 weft_suite(api connection_table LABELS api connection-table ${each_transport} ud)
 foreach(suite IN ITEMS endpoints flow_control large_messages resilience shards sizes sleeping)
   weft_suite(api ${suite} LABELS api ${each_transport})
+endforeach()
+foreach(suite IN ITEMS awaited_order floods threads)
+  weft_suite(api ${suite} LABELS api TRANSPORTS shm tcp)
 endforeach()
 weft_suite(api setting_up LABELS api)
 weft_suite(api host_actor_system LABELS api)
