@@ -14,12 +14,14 @@ namespace {
 /// sends goes to the dead life.
 void while_dead(const node& owner, std::string_view victim,
                 const std::function<void()>& meanwhile) {
-  const auto restarts = owner.actor_restarts();
+  // The metric, unlike the tree, still counts an actor whose next life has ended by now.
+  const auto restarts = [&] { return owner.metric("weft_actor_restarts_total"); };
+  const auto before = restarts();
   owner.on_shard([&] {
     kill_actor(*owner, victim);
     meanwhile();
   });
-  eventually([&] { return owner.actor_restarts() == restarts + 1; });
+  eventually([&] { return restarts() == before + 1; });
 }
 
 /// `add(n)` puts an item into the queue, and `number_of` reads the n back from that item.
