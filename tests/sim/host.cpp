@@ -1,6 +1,7 @@
 #include "sim/host.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 #include "api/runtime_core.hpp"
 #include "sim/awaiting.hpp"
@@ -191,7 +192,7 @@ operation_options host::choose_limits(message_facts& facts) {
 completion host::completion_for(const endpoint& to, std::shared_ptr<test::byte_vector> bytes) {
   return [this, to, number = model_->next_message(),
           bytes = std::move(bytes)](const result<>& outcome) {
-    std::ranges::fill(*bytes, std::byte{0xee}); // If weft still used them, that would show.
+    std::memset(bytes->data(), 0xee, bytes->size()); // If weft still used them, that would show.
     const auto why = outcome ? error{} : outcome.error();
     world_->count("outcome " + std::string{to_string(why.code())});
     if (model_->completed(number, why, world_->now().time_since_epoch())) {

@@ -16,6 +16,13 @@ bool is_sealed(std::span<const std::byte> bytes) {
                            std::memcmp(bytes.data(), bytes.data() + 1, bytes.size() - 1) == 0);
 }
 
+// Not ranges::fill, which GCC 12 leaves as a loop over bytes.
+void put_seal(std::span<std::byte> bytes) {
+  if (!bytes.empty()) {
+    std::memset(bytes.data(), static_cast<int>(seal_marker), bytes.size());
+  }
+}
+
 test::label label_for(std::size_t index) {
   return {1, static_cast<std::uint32_t>(index)};
 }
@@ -47,7 +54,7 @@ block* ledger::add_block(node_memory& owner, std::size_t size) {
 }
 
 void ledger::seal(block& ended) {
-  std::ranges::fill(ended.bytes, seal_marker);
+  put_seal(ended.bytes);
   ended.sealed = true;
 }
 
@@ -334,7 +341,7 @@ void ledger::completed(std::size_t index, const error& outcome) {
   check(outcome || !record.turned_down, index, "succeeded though its handler failed it");
   check(outcome || record.ends_unconfirmed || due_refusal(record) == errc::none, index,
         "succeeded with a wrong key, or another's grant");
-  std::ranges::fill(record.local, seal_marker); // If weft still used them, that would show.
+  put_seal(record.local); // If weft still used them, that would show.
 }
 
 bool ledger::settled() const {

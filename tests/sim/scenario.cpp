@@ -130,18 +130,18 @@ private:
 
   /// Turns one shard that has a reason to be awake. A lost wake-up therefore hangs the run.
   bool turn_a_shard() {
-    auto awake = std::vector<shard_slot*>{};
+    awake_.clear();
     for (auto& slot : nodes_) {
       for (auto& each : slot.shards) {
         if (!each.asleep || each.reactor->is_ready()) {
-          awake.push_back(&each);
+          awake_.push_back(&each);
         }
       }
     }
-    if (awake.empty()) {
+    if (awake_.empty()) {
       return false;
     }
-    turn(*awake[world_.below(awake.size())]);
+    turn(*awake_[world_.below(awake_.size())]);
     return true;
   }
 
@@ -359,6 +359,7 @@ private:
   bool starves_ = kills_ && !model_.lossless(); ///< Allocations fail.
   runtime_options options_;
   std::size_t turns_ = 0;
+  std::vector<shard_slot*> awake_; ///< A member only to spare an allocation in each turn.
   std::array<node_slot, node_count> nodes_;
 };
 

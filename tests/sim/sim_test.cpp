@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include <cstdlib>
 #include <iostream>
 #include <string>
@@ -82,6 +84,14 @@ std::vector<std::string> required_happenings() {
 }
 
 struct shared_system {
+  // Otherwise each seed gives its buffers back to the kernel, and the next faults them in again.
+  shared_system() {
+    // NOLINTBEGIN(concurrency-mt-unsafe): no run has begun.
+    mallopt(M_TRIM_THRESHOLD, 256 << 20);
+    mallopt(M_MMAP_THRESHOLD, 16 << 20);
+    // NOLINTEND(concurrency-mt-unsafe)
+  }
+
   detail::caf_system actors{nullptr};
 };
 
