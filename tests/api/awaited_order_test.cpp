@@ -27,8 +27,9 @@ BOOST_DATA_TEST_CASE(a_message_and_a_flush_come_after_all_the_puts_that_wait_for
   const auto pair = threaded_pair{static_cast<threading>(mode), narrow_options()};
   const auto whole = must(pair.server->register_region(target, {.access = rights::all}));
   const auto all_had_landed = watched<std::optional<bool>>{};
-  pair.server->on_message(
-      spare_id, [&, all_had_landed](message /*done*/) { all_had_landed.set(target == source); });
+  pair.server->on_message(spare_id, [&, all_had_landed](message /*done*/) {
+    all_had_landed.set(all_had_landed.get().value_or(true) && target == source);
+  });
   pause(pair.server, pair.to_client);
 
   const auto succeeded = occurrences{};
@@ -43,7 +44,10 @@ BOOST_DATA_TEST_CASE(a_message_and_a_flush_come_after_all_the_puts_that_wait_for
   };
   from_the_shard ? must(pair.client->shard().post(start_puts)) : start_puts();
   pair.turn_until([&] { return begun.count() == 1; });
-  BOOST_TEST(code_of(pair.to_server.send(spare_id, {})) == errc::would_block);
+  // Puts past the queue's limit take none of its room, so this may be accepted behind them.
+  const auto early = code_of(pair.to_server.send(spare_id, {}));
+  BOOST_TEST((early == errc::would_block || early == errc::none));
+  BOOST_TEST(succeeded.count() == 0U);
 
   pair.to_client.resume_delivery();
   const auto before_flush = watched<std::optional<std::size_t>>{};
