@@ -64,7 +64,7 @@ class Subproject(unittest.TestCase):
         self.assertFalse((self.top / "prefix").exists())
 
     def test_the_host_cannot_include_a_private_header(self) -> None:
-        for layer in ("actors", "base"):
+        for layer in ("actors", "api", "base", "runtime"):
             with self.subTest(layer), self.assertRaisesRegex(CommandFailed, f"error: .?{layer}/"):
                 build(self.built, f"includes_{layer}")
 

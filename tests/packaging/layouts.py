@@ -12,6 +12,7 @@ SOURCE = """
 #include <weft/config.hpp>
 #include <weft/weft.hpp>
 static_assert(sizeof(weft::pending<void>) + sizeof(weft::pending<weft::parcel>::awaiter) != 0);
+auto shared_contents(const weft::batch<weft::delivered_message>& batch) { return batch.items(); }
 """
 
 

@@ -1,13 +1,21 @@
 // One end of a session between two builds. It uses only the API of the first release.
 //
-//   mixed_peer serve      prints its address, and serves until its input ends
-//   mixed_peer ADDRESS    runs every operation against that, cutting links, and prints "passed"
+//   mixed_peer SCRIPT serve      prints its address, and serves until its input ends
+//   mixed_peer SCRIPT ADDRESS    runs the script against that, cutting links, and prints "passed"
+//
+// The script `operations` runs every operation. In `unexpected`, each end in turn sends tagged
+// messages that find no receive and do not fit the receive budget.
 
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <future>
 #include <iostream>
+#include <optional>
+#include <stop_token>
 #include <string>
+#include <thread>
+#include <vector>
 
 #include <weft/config.hpp>
 #include <weft/weft.hpp>
@@ -24,10 +32,19 @@ constexpr auto numbered_id = message_id{1};
 constexpr auto echo_id = message_id{1};
 constexpr auto region_id = message_id{2};
 constexpr auto count_id = message_id{3};
+constexpr auto fail_id = message_id{4};
+constexpr auto hold_id = message_id{5};
+constexpr auto is_stopped_id = message_id{6};
+constexpr auto grant_id = message_id{7};
+constexpr auto unhandled_id = message_id{8};
 
 constexpr std::uint32_t rounds = 60;
 constexpr auto sizes = std::array{std::size_t{8}, 60 * kib, 200 * kib, mib};
 constexpr std::size_t counter_offset = mib;
+constexpr std::size_t scratch_offset = mib + kib;
+
+constexpr std::uint32_t oversized_count = 3;
+constexpr std::size_t oversized_bytes = 2 * mib;
 
 void require(bool promise, const std::string& broken) {
   if (!promise) {
@@ -44,6 +61,20 @@ T must(result<T> outcome) {
   }
 }
 
+template <class T>
+bool fails_with(errc code, const result<T>& outcome) {
+  return !outcome && outcome.error().code() == code;
+}
+
+template <class Condition>
+void wait_until(const Condition& holds, const std::string& broken) {
+  const auto deadline = std::chrono::steady_clock::now() + 60s;
+  while (!holds()) {
+    require(std::chrono::steady_clock::now() < deadline, broken);
+    std::this_thread::sleep_for(1ms);
+  }
+}
+
 /// Sends each posted or tagged message back as it came.
 task<> reflect(domain home, bool tagged) {
   auto bytes = byte_vector(mib);
@@ -55,7 +86,9 @@ task<> reflect(domain home, bool tagged) {
       co_return;
     }
     const auto whole = std::span{bytes}.first(got->size);
-    const auto back = tagged ? got->source.send_tagged(got->tag, whole) : got->source.post(whole);
+    const auto options = operation_options{.data = got->data};
+    const auto back = tagged ? got->source.send_tagged(got->tag, whole, options)
+                             : got->source.post(whole, options);
     const auto sent = co_await back;
     must(sent);
   }
@@ -63,6 +96,7 @@ task<> reflect(domain home, bool tagged) {
 
 int serve(const runtime_options& options) {
   auto delivered = std::uint32_t{0};
+  auto held = std::optional<request>{};
   const auto node = must(runtime::start(options));
   const auto pool = must(node.allocate_region(2 * mib, {.access = rights::all}));
   node.on_message(numbered_id, [&delivered](message arrived) {
@@ -77,6 +111,18 @@ int serve(const runtime_options& options) {
   node.on_call(count_id, [&delivered](request asked) {
     const auto count = pattern({0, delivered});
     asked.reply(count);
+  });
+  node.on_call(fail_id, [](request asked) { asked.fail(error{errc::limit_reached}); });
+  node.on_call(hold_id, [&held](request asked) { held = std::move(asked); });
+  node.on_call(is_stopped_id, [&held](request asked) {
+    const auto answer = byte_vector(held && held->stop_token().stop_requested() ? 1 : 0);
+    asked.reply(answer);
+  });
+  // Each call revokes the grant of the call before.
+  node.on_call(grant_id, [pool, granted = std::optional<grant>{}](request asked) mutable {
+    granted = must(pool.grant(asked.endpoint(), scratch_offset, kib, rights::remote_read));
+    const auto packed = granted->descriptor().pack();
+    asked.reply(packed);
   });
   spawn(reflect(node, true));
   spawn(reflect(node, false));
@@ -101,14 +147,16 @@ void run_round(const endpoint& peer, const region_descriptor& remote, std::uint3
   auto posted = begin(peer.receive(landed[1]));
   auto sends =
       std::array{begin(peer.deliver(numbered_id, bytes)), begin(peer.send_tagged(round, bytes)),
-                 begin(peer.post(bytes)), begin(peer.put(bytes, remote, 0))};
+                 begin(peer.post(bytes, {.data = round})), begin(peer.put(bytes, remote, 0))};
   auto echoed = begin(peer.call(echo_id, bytes, {.timeout = 60s}));
   auto added = begin(peer.fetch_atomic<std::uint64_t>(atomic_op::add, remote, counter_offset, 1));
   peer.drop_link();
   std::ranges::for_each(sends, &std::future<void>::get);
   require(std::ranges::equal(echoed.get().bytes(), bytes), "a reply is damaged");
   require(added.get() == round, "an atomic was lost or applied twice");
-  require(tagged.get().tag == round && posted.get().size == bytes.size(), "a receipt is wrong");
+  const auto plain = posted.get();
+  require(tagged.get().tag == round && plain.size == bytes.size() && plain.data == round,
+          "a receipt is wrong");
 
   auto read = begin(peer.get(landed[2], remote, 0));
   peer.drop_link();
@@ -119,8 +167,63 @@ void run_round(const endpoint& peer, const region_descriptor& remote, std::uint3
   require(must(swapped) == round, "a compare-and-swap found the wrong word");
 
   const auto refused = peer.put(bytes, remote, 2 * mib).wait();
-  require(!refused && refused.error().code() == errc::out_of_bounds, "a stray put was not refused");
+  require(fails_with(errc::out_of_bounds, refused), "a stray put was not refused");
   must(peer.flush().wait());
+}
+
+/// Batches, a fence, and the atomics that fetch nothing.
+void run_batches(const endpoint& peer, const region_descriptor& remote, std::uint32_t round) {
+  const auto small = pattern({1, round}, 100);
+  const auto large = pattern({2, round}, 100 * kib);
+  auto small_copy = byte_vector(small.size());
+  auto large_copy = byte_vector(large.size());
+  const auto puts = std::array{put_part{small, remote, scratch_offset}, put_part{large, remote, 0}};
+  const auto gets =
+      std::array{get_part{small_copy, remote, scratch_offset}, get_part{large_copy, remote, 0}};
+  constexpr auto word = counter_offset + 16;
+  auto started = std::array{
+      begin(peer.put(puts)), begin(peer.get(gets, {.fence = true})),
+      begin(peer.atomic<std::uint32_t>(atomic_op::add, remote, word, 1)),
+      begin(peer.compare_swap<std::uint32_t>(remote, word, 2 * round + 1, 2 * round + 2))};
+  peer.drop_link();
+  std::ranges::for_each(started, &std::future<void>::get);
+  require(small_copy == small && large_copy == large, "a batch is damaged");
+  const auto found = peer.fetch_atomic<std::uint32_t>(atomic_op::add, remote, word, 0).wait();
+  require(must(found) == 2 * round + 2, "an atomic without a fetch was lost or applied twice");
+}
+
+void run_failing_calls(const endpoint& peer) {
+  require(fails_with(errc::remote_error, peer.call(fail_id, {}).wait()), "a failure was lost");
+  require(fails_with(errc::no_handler, peer.call(unhandled_id, {}).wait()),
+          "a call found a handler");
+
+  auto stop = std::stop_source{};
+  auto ended = std::promise<bool>{};
+  must(peer.call(hold_id, {}, {.stop = stop.get_token()}).then([&ended](const result<parcel>& got) {
+    ended.set_value(got.has_value());
+  }));
+  const auto is_stopped = [&] {
+    return !must(peer.call(is_stopped_id, {}).wait()).bytes().empty();
+  };
+  require(!is_stopped(), "a call was cancelled too soon");
+  stop.request_stop();
+  require(!ended.get_future().get(), "a cancelled call succeeded");
+  wait_until(is_stopped, "the handler did not hear that its call was cancelled");
+}
+
+void run_grants(const endpoint& peer) {
+  const auto next_grant = [&] {
+    return must(region_descriptor::unpack(must(peer.call(grant_id, {}).wait()).bytes()));
+  };
+  auto bytes = byte_vector(100);
+  const auto granted = next_grant();
+  must(peer.get(bytes, granted, 0).wait());
+  require(matches(bytes, {1, rounds - 1}), "a get through a grant is damaged");
+  require(fails_with(errc::access_denied, peer.put(bytes, granted, 0).wait()),
+          "a put went through a grant for reading");
+  next_grant();
+  wait_until([&] { return fails_with(errc::invalid_key, peer.get(bytes, granted, 0).wait()); },
+             "a revoked grant still works");
 }
 
 int drive(const runtime_options& options, const std::string& address) {
@@ -130,7 +233,10 @@ int drive(const runtime_options& options, const std::string& address) {
   const auto remote = must(region_descriptor::unpack(packed.bytes()));
   for (std::uint32_t round = 0; round < rounds; ++round) {
     run_round(peer, remote, round);
+    run_batches(peer, remote, round);
   }
+  run_failing_calls(peer);
+  run_grants(peer);
   require(matches(must(peer.call(count_id, {}).wait()).bytes(), {0, rounds}),
           "a message is missing");
   require(peer.info().reconnects >= rounds / 2, "the links were not cut");
@@ -138,12 +244,68 @@ int drive(const runtime_options& options, const std::string& address) {
   return 0;
 }
 
+/// Several large messages, since the budget may be passed by one, and then a small one.
+void send_oversized(const endpoint& peer) {
+  auto payloads = std::vector<byte_vector>{};
+  auto sends = std::vector<std::future<void>>{};
+  for (std::uint32_t tag = 0; tag <= oversized_count; ++tag) {
+    payloads.push_back(pattern({0, tag}, tag < oversized_count ? oversized_bytes : 8));
+    sends.push_back(begin(peer.send_tagged(tag, payloads.back())));
+  }
+  std::ranges::for_each(sends, &std::future<void>::get);
+}
+
+void receive_oversized(const endpoint& peer) {
+  auto bytes = byte_vector(oversized_bytes);
+  for (std::uint32_t tag = 0; tag < oversized_count; ++tag) {
+    const auto has_arrived = [&] { return peer.probe(tag_pattern{tag}).has_value(); };
+    wait_until(has_arrived, "a probe does not see a message that is over the budget");
+    const auto reconnects = peer.info().reconnects;
+    peer.drop_link();
+    wait_until([&] { return peer.info().reconnects > reconnects && has_arrived(); },
+               "a message that is over the budget did not survive a cut");
+    require(!peer.probe(tag_pattern{oversized_count}),
+            "a message went past ones that cannot be deferred");
+    const auto got = must(peer.receive_tagged({tag}, bytes).wait());
+    require(got.size == bytes.size() && matches(bytes, {0, tag}), "a large message is damaged");
+  }
+  const auto last = must(peer.receive_tagged({oversized_count}, bytes).wait());
+  require(matches(std::span{bytes}.first(last.size), {0, oversized_count}),
+          "the message that waited in line is damaged");
+}
+
+int serve_unexpected(const runtime_options& options) {
+  auto dialled = std::promise<endpoint>{};
+  const auto node = must(runtime::start(options));
+  node.on_message(numbered_id, [&dialled](message hello) { dialled.set_value(hello.endpoint()); });
+  std::cout << to_string(must(node.listen("127.0.0.1:0"))) << std::endl;
+  const auto peer = dialled.get_future().get();
+  send_oversized(peer);
+  receive_oversized(peer);
+  std::cin.get();
+  return 0;
+}
+
+int drive_unexpected(const runtime_options& options, const std::string& address) {
+  const auto node = must(runtime::start(options));
+  const auto peer = must(node.connect(address));
+  must(peer.send(numbered_id, {}));
+  receive_oversized(peer);
+  send_oversized(peer);
+  std::cout << "passed on " << to_string(peer.info().link) << '\n';
+  return 0;
+}
+
 } // namespace
 
 int main(int argc, char** argv) {
-  require(argc == 2, "usage: mixed_peer serve|ADDRESS");
+  require(argc == 3, "usage: mixed_peer operations|unexpected serve|ADDRESS");
   auto options = runtime_options{};
   must(read_config_environment(options));
-  const auto role = std::string{argv[1]};
+  const auto role = std::string{argv[2]};
+  if (std::string{argv[1]} == "unexpected") {
+    require(options.receive_budget_bytes < oversized_bytes, "the messages would fit the budget");
+    return role == "serve" ? serve_unexpected(options) : drive_unexpected(options, role);
+  }
   return role == "serve" ? serve(options) : drive(options, role);
 }

@@ -49,6 +49,10 @@ class Install:
         return {name for _, kind, name in map(str.split, listed) if kind not in "WVu"}
 
 
+# A program, and the library that it runs with.
+End = tuple[Path, Install]
+
+
 class FirstRelease(unittest.TestCase):
     @classmethod
     def setUpClass(cls) -> None:
@@ -68,26 +72,34 @@ class FirstRelease(unittest.TestCase):
         cls.new = Install(Path(os.environ["WEFT_BUILD"]), cls.top / "new")
         cls.peers = {each: each.compile(HERE / "mixed_peer.cpp") for each in (cls.old, cls.new)}
 
-    def converse(self, server: tuple[Path, Install], client: tuple[Path, Install], **settings):
+    def converse(self, script: str, server: End, client: End, **settings: str) -> None:
         with subprocess.Popen(
-            [server[0], "serve"],
+            ["timeout", "120", server[0], script, "serve"],
             env=os.environ | server[1].environment(**settings),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
         ) as serving:
             address = serving.stdout.readline().strip()
-            said = run("timeout", "120", client[0], address, **client[1].environment(**settings))
+            environment = client[1].environment(**settings)
+            said = run("timeout", "120", client[0], script, address, **environment)
         self.assertEqual(said, f"passed on {settings['WEFT_CFG_TRANSPORTS']}\n")
         self.assertEqual(serving.returncode, 0)
 
-    def test_every_operation_works_both_ways_round_through_cuts(self) -> None:
+    def converse_every_way(self, script: str, **settings: str) -> None:
         key = {"WEFT_CFG_DOMAIN_AUTH_KEY": "a-key-for-the-tests-0123456789abcdef"}
         ends = [(program, install) for install, program in self.peers.items()]
         cases = itertools.product(itertools.permutations(ends), ("shm", "tcp"), ({}, key))
         for (server, client), transport, proof in cases:
             with self.subTest(server=server[1].prefix.name, transport=transport, keyed=bool(proof)):
-                self.converse(server, client, WEFT_CFG_TRANSPORTS=transport, **proof)
+                chosen = {"WEFT_CFG_TRANSPORTS": transport, **proof, **settings}
+                self.converse(script, server, client, **chosen)
+
+    def test_every_operation_works_both_ways_round_through_cuts(self) -> None:
+        self.converse_every_way("operations")
+
+    def test_unexpected_messages_over_the_budget_wait_in_line_both_ways_round(self) -> None:
+        self.converse_every_way("unexpected", WEFT_CFG_RECEIVE_BUDGET_BYTES=str(256 << 10))
 
     def test_the_releases_programs_still_build_and_run(self) -> None:
         readme = (self.source / "README.md").read_text()
@@ -106,12 +118,13 @@ class FirstRelease(unittest.TestCase):
             self.skipTest("the soname has changed")
         old, new = (layouts(CXX, each.prefix / "include", self.top) for each in self.peers)
         self.assertIn("weft::runtime_options::window_bytes", old)
+        self.assertIn("weft::batch<weft::delivered_message>::contents::seen", old)
         changed = {name: (was, new.get(name)) for name, was in old.items() if new.get(name) != was}
         self.assertEqual(changed, {}, "undo these, or raise WEFT_SOVERSION")
         self.assertEqual(self.old.symbols() - self.new.symbols(), set())
 
         upgraded = (self.peers[self.old], self.new)
-        self.converse(upgraded, upgraded, WEFT_CFG_TRANSPORTS="shm")
+        self.converse("operations", upgraded, upgraded, WEFT_CFG_TRANSPORTS="shm")
 
 
 if __name__ == "__main__":

@@ -18,8 +18,9 @@ add_executable(host main.cpp)
 target_link_libraries(host PRIVATE weft::weft)
 
 # These must not compile.
-foreach(header IN ITEMS actors/actor_tree.hpp base/bytes.hpp)
-  cmake_path(GET header PARENT_PATH layer)
+foreach(header IN ITEMS actors/actor_tree.hpp api/runtime_core.hpp base/bytes.hpp
+    runtime/shard/event_loop.hpp)
+  string(REGEX MATCH "^[a-z]+" layer "${header}")
   file(WRITE "${PROJECT_BINARY_DIR}/${layer}.cpp" "#include <${header}>\n")
   add_library(includes_${layer} OBJECT EXCLUDE_FROM_ALL "${PROJECT_BINARY_DIR}/${layer}.cpp")
   target_link_libraries(includes_${layer} PRIVATE weft::weft)
