@@ -14,7 +14,7 @@ BOOST_AUTO_TEST_CASE(a_small_send_or_put_ends_without_the_peer_and_arrives_as_it
   auto bytes = byte_vector(kib);
   const auto reuse_after = [&](label name, pending<void> operation) {
     fill(bytes, name);
-    BOOST_TEST(started{std::move(operation).until_buffer_free()}.code() == errc::none);
+    must(started{std::move(operation).until_buffer_free()}.wait());
     std::ranges::fill(bytes, untouched);
   };
   reuse_after({0, 0}, to_server.deliver(checked_id, bytes));
