@@ -14,39 +14,62 @@ namespace {
 using detail::opcode;
 using detail::operation_request;
 
-buffer<const std::byte> as_const_buffer(buffer<std::byte> target) noexcept {
-  auto same = buffer<const std::byte>{target.bytes};
-  same.owner = std::move(target.owner);
-  return same;
+/// Builds a request in its pending: moving one would cost as much as sending it. `finish` sets what
+/// is particular to the operation.
+template <class T, class Byte, class Finish>
+pending<T> describe(opcode what, const std::shared_ptr<detail::endpoint_state>& peer,
+                    const operation_options& options, buffer<Byte>&& local, const Finish& finish) {
+  return {std::in_place, [&] {
+            operation_request made; // Braces would have all of it cleared first.
+            made.what = what;
+            // These three are empty, and are made anew so that nothing has to be released.
+            std::construct_at(&made.peer, peer);
+            std::construct_at(&made.options, options);
+            std::construct_at(&made.local.owner, std::move(local.owner));
+            made.local.bytes = local.bytes;
+            finish(made);
+            return made;
+          }};
 }
 
-template <class T>
-operation_request describe_atomic(const std::shared_ptr<detail::endpoint_state>& peer, atomic_op op,
-                                  const region_descriptor& region, std::uint64_t offset, T operand,
-                                  T expected, const operation_options& options) {
+constexpr auto nothing_more = [](operation_request& /*made*/) {};
+
+auto with_id(message_id id) {
+  return [id](operation_request& made) { made.id = id; };
+}
+
+auto at(const region_descriptor& region, std::uint64_t offset) {
+  return [&region, offset](operation_request& made) {
+    made.region = region;
+    made.offset = offset;
+  };
+}
+
+template <class Value, class T>
+pending<Value> describe_atomic(const std::shared_ptr<detail::endpoint_state>& peer, atomic_op op,
+                               const region_descriptor& region, std::uint64_t offset, T operand,
+                               T expected, const operation_options& options) {
   const auto code = static_cast<unsigned>(op) | (std::is_signed_v<T> ? detail::signed_atomic : 0U);
-  return {.what = opcode::atomic,
-          .width = sizeof(T),
-          .id = static_cast<message_id>(code),
-          .peer = peer,
-          .options = options,
-          .first = static_cast<std::uint64_t>(operand),
-          .second = static_cast<std::uint64_t>(expected),
-          .region = region,
-          .offset = offset};
+  return describe<Value>(opcode::atomic, peer, options, buffer<std::byte>{},
+                         [&](operation_request& made) {
+                           made.width = sizeof(T);
+                           made.id = static_cast<message_id>(code);
+                           made.first = static_cast<std::uint64_t>(operand);
+                           made.second = static_cast<std::uint64_t>(expected);
+                           at(region, offset)(made);
+                         });
 }
 
-operation_request describe_receive(std::shared_ptr<detail::endpoint_state> peer,
-                                   std::shared_ptr<detail::domain_state> home,
-                                   std::optional<tag_pattern> wanted, buffer<std::byte> target,
-                                   const operation_options& options) {
-  return {.what = wanted ? opcode::receive_tagged : opcode::receive,
-          .peer = std::move(peer),
-          .options = options,
-          .local = as_const_buffer(std::move(target)),
-          .first = wanted.value_or(tag_pattern{}).tag,
-          .second = wanted.value_or(tag_pattern{}).ignore,
-          .home = std::move(home)};
+pending<receipt> describe_receive(const std::shared_ptr<detail::endpoint_state>& peer,
+                                  const std::shared_ptr<detail::domain_state>& domain,
+                                  std::optional<tag_pattern> wanted, buffer<std::byte>&& target,
+                                  const operation_options& options) {
+  return describe<receipt>(wanted ? opcode::receive_tagged : opcode::receive, peer, options,
+                           std::move(target), [&](operation_request& made) {
+                             made.first = wanted.value_or(tag_pattern{}).tag;
+                             made.second = wanted.value_or(tag_pattern{}).ignore;
+                             std::construct_at(&made.home, domain);
+                           });
 }
 
 detail::match_pattern pattern_of(std::optional<tag_pattern> wanted) noexcept {
@@ -56,46 +79,38 @@ detail::match_pattern pattern_of(std::optional<tag_pattern> wanted) noexcept {
 
 } // namespace
 
-pending<void> endpoint::deliver(message_id id, buffer<const std::byte> source,
-                                const operation_options& options) const {
-  return pending<void>{{opcode::message, 0, id, state_, options, std::move(source)}};
+[[gnu::flatten]] pending<void> endpoint::deliver(message_id id, buffer<const std::byte> source,
+                                                 const operation_options& options) const {
+  return describe<void>(opcode::message, state_, options, std::move(source), with_id(id));
 }
 
-pending<void> endpoint::post(buffer<const std::byte> source,
-                             const operation_options& options) const {
-  return pending<void>{{opcode::post, 0, {}, state_, options, std::move(source)}};
+[[gnu::flatten]] pending<void> endpoint::post(buffer<const std::byte> source,
+                                              const operation_options& options) const {
+  return describe<void>(opcode::post, state_, options, std::move(source), nothing_more);
 }
 
-pending<void> endpoint::send_tagged(std::uint64_t tag, buffer<const std::byte> source,
-                                    const operation_options& options) const {
-  return pending<void>{{opcode::tagged, 0, {}, state_, options, std::move(source), tag}};
+[[gnu::flatten]] pending<void> endpoint::send_tagged(std::uint64_t tag,
+                                                     buffer<const std::byte> source,
+                                                     const operation_options& options) const {
+  return describe<void>(opcode::tagged, state_, options, std::move(source),
+                        [tag](operation_request& made) { made.first = tag; });
 }
 
-pending<parcel> endpoint::call(message_id id, buffer<const std::byte> source,
-                               const operation_options& options) const {
-  return {std::in_place, [&] {
-            return operation_request{opcode::call, 0, id, state_, options, std::move(source)};
-          }};
+[[gnu::flatten]] pending<parcel> endpoint::call(message_id id, buffer<const std::byte> source,
+                                                const operation_options& options) const {
+  return describe<parcel>(opcode::call, state_, options, std::move(source), with_id(id));
 }
 
-pending<void> endpoint::put(buffer<const std::byte> source, const region_descriptor& region,
-                            std::uint64_t offset, const operation_options& options) const {
-  return pending<void>{
-      {opcode::put, 0, {}, state_, options, std::move(source), 0, 0, region, offset}};
+[[gnu::flatten]] pending<void> endpoint::put(buffer<const std::byte> source,
+                                             const region_descriptor& region, std::uint64_t offset,
+                                             const operation_options& options) const {
+  return describe<void>(opcode::put, state_, options, std::move(source), at(region, offset));
 }
 
-pending<void> endpoint::get(buffer<std::byte> target, const region_descriptor& region,
-                            std::uint64_t offset, const operation_options& options) const {
-  return pending<void>{{opcode::get,
-                        0,
-                        {},
-                        state_,
-                        options,
-                        as_const_buffer(std::move(target)),
-                        0,
-                        0,
-                        region,
-                        offset}};
+[[gnu::flatten]] pending<void> endpoint::get(buffer<std::byte> target,
+                                             const region_descriptor& region, std::uint64_t offset,
+                                             const operation_options& options) const {
+  return describe<void>(opcode::get, state_, options, std::move(target), at(region, offset));
 }
 
 pending<void> endpoint::put(std::span<const put_part> parts,
@@ -118,14 +133,14 @@ template <atomic_word T>
 pending<void> endpoint::atomic(atomic_op op, const region_descriptor& region, std::uint64_t offset,
                                std::type_identity_t<T> operand,
                                const operation_options& options) const {
-  return pending<void>{describe_atomic<T>(state_, op, region, offset, operand, 0, options)};
+  return describe_atomic<void, T>(state_, op, region, offset, operand, 0, options);
 }
 
 template <atomic_word T>
 pending<T> endpoint::fetch_atomic(atomic_op op, const region_descriptor& region,
                                   std::uint64_t offset, std::type_identity_t<T> operand,
                                   const operation_options& options) const {
-  return pending<T>{describe_atomic<T>(state_, op, region, offset, operand, 0, options)};
+  return describe_atomic<T, T>(state_, op, region, offset, operand, 0, options);
 }
 
 template <atomic_word T>
@@ -133,8 +148,8 @@ pending<void> endpoint::compare_swap(const region_descriptor& region, std::uint6
                                      std::type_identity_t<T> expected,
                                      std::type_identity_t<T> desired,
                                      const operation_options& options) const {
-  return pending<void>{describe_atomic<T>(state_, detail::compare_swap_op, region, offset, desired,
-                                          expected, options)};
+  return describe_atomic<void, T>(state_, detail::compare_swap_op, region, offset, desired,
+                                  expected, options);
 }
 
 template <atomic_word T>
@@ -142,8 +157,8 @@ pending<T> endpoint::fetch_compare_swap(const region_descriptor& region, std::ui
                                         std::type_identity_t<T> expected,
                                         std::type_identity_t<T> desired,
                                         const operation_options& options) const {
-  return pending<T>{describe_atomic<T>(state_, detail::compare_swap_op, region, offset, desired,
-                                       expected, options)};
+  return describe_atomic<T, T>(state_, detail::compare_swap_op, region, offset, desired, expected,
+                               options);
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses): T is a type.
@@ -163,15 +178,15 @@ WEFT_ATOMICS_ON(std::uint64_t);
 WEFT_ATOMICS_ON(std::int32_t);
 WEFT_ATOMICS_ON(std::int64_t);
 
-pending<receipt> endpoint::receive(buffer<std::byte> target,
-                                   const operation_options& options) const {
-  return pending<receipt>{
-      describe_receive(state_, nullptr, std::nullopt, std::move(target), options)};
+[[gnu::flatten]] pending<receipt> endpoint::receive(buffer<std::byte> target,
+                                                    const operation_options& options) const {
+  return describe_receive(state_, nullptr, std::nullopt, std::move(target), options);
 }
 
-pending<receipt> endpoint::receive_tagged(tag_pattern wanted, buffer<std::byte> target,
-                                          const operation_options& options) const {
-  return pending<receipt>{describe_receive(state_, nullptr, wanted, std::move(target), options)};
+[[gnu::flatten]] pending<receipt> endpoint::receive_tagged(tag_pattern wanted,
+                                                           buffer<std::byte> target,
+                                                           const operation_options& options) const {
+  return describe_receive(state_, nullptr, wanted, std::move(target), options);
 }
 
 std::optional<receipt> endpoint::probe(std::optional<tag_pattern> wanted) const {
@@ -185,14 +200,15 @@ std::optional<claimed_message> endpoint::claim(std::optional<tag_pattern> wanted
                 : std::nullopt;
 }
 
-pending<receipt> domain::receive(buffer<std::byte> target, const operation_options& options) const {
-  return pending<receipt>{
-      describe_receive(nullptr, state_, std::nullopt, std::move(target), options)};
+[[gnu::flatten]] pending<receipt> domain::receive(buffer<std::byte> target,
+                                                  const operation_options& options) const {
+  return describe_receive(nullptr, state_, std::nullopt, std::move(target), options);
 }
 
-pending<receipt> domain::receive_tagged(tag_pattern wanted, buffer<std::byte> target,
-                                        const operation_options& options) const {
-  return pending<receipt>{describe_receive(nullptr, state_, wanted, std::move(target), options)};
+[[gnu::flatten]] pending<receipt> domain::receive_tagged(tag_pattern wanted,
+                                                         buffer<std::byte> target,
+                                                         const operation_options& options) const {
+  return describe_receive(nullptr, state_, wanted, std::move(target), options);
 }
 
 std::optional<receipt> domain::probe(std::optional<tag_pattern> wanted) const {

@@ -10,7 +10,6 @@ namespace {
 
 constexpr std::size_t reserve_bytes = std::size_t{1} << 20U;
 
-constinit std::atomic<void*> memory_reserve{nullptr}; ///< Never written, so it takes no pages.
 constinit std::atomic<std::new_handler> earlier_handler{nullptr};
 constinit std::atomic<bool> handler_installed{false};
 
@@ -34,10 +33,7 @@ void handle_failed_allocation() {
 
 } // namespace
 
-bool renew_memory_reserve() noexcept {
-  if (memory_reserve.load(std::memory_order_relaxed) != nullptr) [[likely]] {
-    return true;
-  }
+bool take_memory_reserve() noexcept {
   if (!handler_installed.exchange(true)) {
     earlier_handler = std::set_new_handler(handle_failed_allocation);
   }

@@ -8,6 +8,7 @@
 // reserve of 1 MiB, and after that waits for memory. No handshake or set-up begins until the
 // reserve is back, so that it is spent on recovery alone.
 
+#include <atomic>
 #include <cstdint>
 #include <new>
 #include <utility>
@@ -44,9 +45,17 @@ using critical_section = allocation_scope<on_exhaustion::wait>;
 using fallible_section = allocation_scope<on_exhaustion::fail>;
 using host_section = allocation_scope<on_exhaustion::host_decides>;
 
-/// Takes the reserve, if it is not held. False if there is no memory for that. The first call also
-/// installs the std::new_handler, which asks the one before it first.
-[[nodiscard]] bool renew_memory_reserve() noexcept;
+inline constinit std::atomic<void*> memory_reserve{
+    nullptr}; ///< Never written, so it takes no pages.
+
+/// False if there is no memory for it. The first call also installs the std::new_handler, which
+/// asks the one before it first.
+[[nodiscard]] bool take_memory_reserve() noexcept;
+
+/// Takes the reserve, if it is not held.
+[[nodiscard]] inline bool renew_memory_reserve() noexcept {
+  return memory_reserve.load(std::memory_order_relaxed) != nullptr || take_memory_reserve();
+}
 
 /// Gives up the reserve, or without one sleeps for a moment.
 void make_way_for_allocation() noexcept;

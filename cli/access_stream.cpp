@@ -19,7 +19,7 @@ public:
 
   void run(std::uint64_t count) final {
     for (; count > 0; --count) {
-      auto& busy = busy_[started_ % busy_.size()];
+      auto& busy = busy_[ring_.slot_of(started_)];
       while (busy.load(std::memory_order_acquire)) {
         session_.await_completions();
       }
@@ -41,12 +41,13 @@ protected:
 
   void finish(std::uint64_t index, bool right) noexcept {
     wrong_ += right ? 0U : 1U;
-    busy_[index % busy_.size()].store(false, std::memory_order_release); // Pairs with run().
+    busy_[ring_.slot_of(index)].store(false, std::memory_order_release); // Pairs with run().
     finished_.add();
   }
 
   bench_session& session_;
   bench::plan plan_;
+  bench::slot_ring ring_{plan_};
   region_descriptor memory_;
 
 private:
@@ -64,7 +65,7 @@ public:
 private:
   void start(std::uint64_t index) override {
     const auto& server = session_.server();
-    const auto put = server.put(payloads_.at(index), memory_, plan_.slot_offset(index));
+    const auto put = server.put(payloads_.at(index), memory_, ring_.offset_of(index));
     const auto done = [this, index](const result<>& outcome) {
       finish(index, session_.check(outcome));
     };
@@ -99,7 +100,7 @@ private:
   }
 
   [[nodiscard]] std::span<std::byte> buffer_of(std::uint64_t index) noexcept {
-    return std::span{buffers_}.subspan(plan_.slot_offset(index), plan_.size);
+    return std::span{buffers_}.subspan(ring_.offset_of(index), plan_.size);
   }
 
   payload_sequence payloads_;

@@ -57,11 +57,28 @@ struct plan {
     const std::size_t most = test == bench_test::tagged_latency ? 2 : 1024;
     return std::clamp<std::size_t>(budget_bytes / std::max<std::size_t>(size, 1), 2, most);
   }
+};
+
+/// Says which slot an operation uses.
+class slot_ring {
+public:
+  explicit slot_ring(const plan& chosen) noexcept : count_{chosen.slots()}, size_{chosen.size} {}
+
+  [[nodiscard]] std::size_t count() const noexcept { return count_; }
+
+  [[nodiscard]] std::size_t slot_of(std::uint64_t index) const noexcept {
+    // On some processors a division takes as long as a small operation.
+    return (count_ & (count_ - 1)) == 0 ? index & (count_ - 1) : index % count_;
+  }
 
   /// Where the payload with this index lands, among the slots' buffers.
-  [[nodiscard]] constexpr std::size_t slot_offset(std::uint64_t index) const noexcept {
-    return index % slots() * size;
+  [[nodiscard]] std::size_t offset_of(std::uint64_t index) const noexcept {
+    return slot_of(index) * size_;
   }
+
+private:
+  std::size_t count_;
+  std::size_t size_;
 };
 
 } // namespace weft::cli::bench

@@ -39,7 +39,7 @@ void served_run::begin() {
     pool_.fill();
   } else if (plan_.test == bench_test::tagged || plan_.test == bench_test::tagged_latency) {
     kept_for_receives_ = shared_from_this();
-    for (std::uint64_t tag = 0; tag < plan_.slots(); ++tag) {
+    for (std::uint64_t tag = 0; tag < ring_.count(); ++tag) {
       post_receive(tag);
     }
     if (receives_posted_ == 0) {
@@ -125,7 +125,7 @@ void served_run::handle_tagged(const result<receipt>& got) {
     }
     ++received_;
     wrong_ += payloads_.matches(got->tag, slot_of(got->tag).first(got->size)) ? 0U : 1U;
-    post_receive(got->tag + plan_.slots());
+    post_receive(got->tag + ring_.count());
   } else {
     client_.close();
   }
@@ -178,7 +178,7 @@ void served_run::reply(message_id id, std::span<const std::byte> bytes) {
 }
 
 std::span<std::byte> served_run::slot_of(std::uint64_t index) noexcept {
-  return std::span{slots_}.subspan(plan_.slot_offset(index), plan_.size);
+  return std::span{slots_}.subspan(ring_.offset_of(index), plan_.size);
 }
 
 std::uint64_t served_run::atomic_total() const noexcept {

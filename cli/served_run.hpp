@@ -56,6 +56,7 @@ private:
   shard home_;
   endpoint client_;
   bench::plan plan_;
+  bench::slot_ring ring_{plan_};
   payload_sequence payloads_;
   buffer_pool pool_;
   std::vector<std::byte> slots_; // Where tagged messages, puts or atomics land.

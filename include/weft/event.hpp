@@ -17,7 +17,8 @@ enum class event_kind : std::uint8_t {
   closed = 4,          ///< The last event. An orderly end has the cause `closed`, `peer_closed` or
                        ///< `peer_shutdown`.
   send_failed = 5,     ///< The peer turned down a message that had no completion.
-  delivery_failed = 6, ///< A message from the peer had no handler or buffer, or its handler threw.
+  delivery_failed = 6, ///< The peer's message or call had no handler or buffer, or its handler
+                       ///< threw or dropped it.
 };
 
 [[nodiscard]] std::string_view to_string(event_kind kind) noexcept;

@@ -140,7 +140,10 @@ public:
 
   /// Without a callback: its end goes to the bound queue or counter. With nothing bound, a failure
   /// is an endpoint event, and a flush tells when it is over; a receive is refused.
-  [[nodiscard]] result<> submit() const { return then({}); }
+  [[nodiscard]] result<> submit() const {
+    auto none = detail::any_callback{};
+    return detail::start(order_, none);
+  }
 
   /// Blocks for room and then for the result, and meanwhile does the shard's I/O if no other thread
   /// does. In a handler, or on the thread of a `host_turned` shard, it says `would_deadlock`.
@@ -186,7 +189,7 @@ public:
   [[nodiscard]] awaiter operator co_await() const { return awaiter{order_}; }
 
 private:
-  [[nodiscard]] static detail::any_callback erase(callback<T> done) {
+  [[nodiscard]] static detail::any_callback erase(callback<T>&& done) {
     return detail::any_callback{std::in_place_type<callback<T>>, std::move(done)};
   }
 

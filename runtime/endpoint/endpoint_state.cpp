@@ -53,7 +53,7 @@ endpoint_state::endpoint_state(std::shared_ptr<domain_state> domain, node_contex
 
 endpoint endpoint_state::uncounted_handle() {
   auto made = endpoint{};
-  made.state_ = shared_from_this();
+  std::construct_at(&made.state_, shared_from_this()); // It is empty.
   return made;
 }
 
@@ -89,7 +89,7 @@ void endpoint_state::remember(known_addresses known) {
   target_->known = std::move(known);
 }
 
-void endpoint_state::request_close(duration timeout, bool leaving) {
+[[gnu::noinline]] void endpoint_state::request_close(duration timeout, bool leaving) {
   const auto deadline = after(loop_->events().now(), timeout);
   auto lock = std::unique_lock{mutex_};
   if (closing_ && closing_->deadline <= deadline) {

@@ -59,7 +59,11 @@ void matcher::enlist(posted_receive& receive) {
     waits_for.front().posted.add(receive);
   }
   if (!receive.key.tagged) {
-    std::ranges::for_each(waits_for, wake_stalled);
+    for (auto& part : waits_for) {
+      if (!part.stalled.empty()) [[unlikely]] {
+        wake_stalled(part);
+      }
+    }
   }
 }
 
@@ -74,7 +78,7 @@ void matcher::delist(posted_receive& receive) noexcept {
   }
 }
 
-void matcher::wake_stalled(partition& part) {
+[[gnu::noinline]] void matcher::wake_stalled(partition& part) {
   for (; !part.stalled.empty(); part.stalled.erase(part.stalled.begin())) {
     part.stalled.begin()->second->actor().send(delivery_changed{});
   }
@@ -125,14 +129,15 @@ void matcher::move_message(partition& part, unexpected_message& message, locatio
   }
 }
 
-void matcher::drop(unexpected_message& message) {
+[[gnu::noinline]] void matcher::drop(unexpected_message& message) {
   auto& part = partition_of(*message.source);
   move_message(part, message, location::here);
   message.source.reset(); // The caller has a reference too.
   part.messages.give_back(message);
 }
 
-matcher::follow_up matcher::pair(unexpected_message& message, posted_receive* receive) {
+[[gnu::noinline]] matcher::follow_up matcher::pair(unexpected_message& message,
+                                                   posted_receive* receive) {
   using stage = posted_receive::stage;
   if (message.state == unexpected_message::fate::open) {
     partition_of(*message.source).unexpected.remove(message);
@@ -212,13 +217,13 @@ void matcher::give_back(posted_receive& receive) {
   carry_out(std::move(work));
 }
 
-void matcher::carry_out(std::vector<follow_up> work) {
+[[gnu::noinline]] void matcher::carry_out(std::vector<follow_up> work) {
   for (auto& each : work) {
     carry_out(std::move(each), receive_completions::timing::after_this_call);
   }
 }
 
-void matcher::carry_out(follow_up&& work, receive_completions::timing when) {
+[[gnu::noinline]] void matcher::carry_out(follow_up&& work, receive_completions::timing when) {
   auto* receive = work.receive;
   const auto& label = work.label;
   if (work.where == location::in_lane) {
@@ -244,18 +249,18 @@ void matcher::carry_out(follow_up&& work, receive_completions::timing when) {
 
 errc matcher::complete(posted_receive& receive, const message_label& label, const_bytes bytes,
                        receive_completions::timing when) {
-  const auto whole = critical_section{};
   const auto room = label.put_at ? label.size : receive.buffer.size();
   const auto fitting = bytes.first(std::min(bytes.size(), room));
   copy_bytes(receive.buffer.data(), fitting);
-  auto outcome = receive_outcome{label, label.source->handle(), label.size};
-  const bool fits = label.size <= room;
-  if (!fits) [[unlikely]] {
-    outcome.length = fitting.size();
-    outcome.failure = truncation(label.size, room);
+  auto& completions = partitions_[receive.shard].completions;
+  if (label.size <= room) [[likely]] {
+    completions.add_match(receive, label, when);
+    return errc::none;
   }
-  partitions_[receive.shard].completions.add(receive, std::move(outcome), when);
-  return fits ? errc::none : errc::truncated;
+  const auto whole = critical_section{};
+  completions.add(
+      receive, {label, label.source->handle(), fitting.size(), truncation(label.size, room)}, when);
+  return errc::truncated;
 }
 
 void matcher::close() {

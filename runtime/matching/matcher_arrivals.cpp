@@ -94,7 +94,8 @@ message_label matcher::complete_fetch(target_buffer& landed) {
   return guard.label;
 }
 
-bool matcher::keep(const message_label& label, location where, stored_payload payload) {
+[[gnu::noinline]] bool matcher::keep(const message_label& label, location where,
+                                     stored_payload payload) {
   const auto whole = critical_section{};
   auto& part = partition_of(*label.source);
   auto held = locks{{&part, 1}};

@@ -17,13 +17,8 @@ namespace weft::detail {
 
 namespace {
 
-receipt receipt_of(const message_label& label) {
-  return {label.source->handle(),
-          label.size,
-          label.tag,
-          label.data,
-          false,
-          label.session != label.source->current().session_key()};
+receipt receipt_for_probe(const message_label& label) {
+  return receipt_of(label, label.source->handle(), is_from_earlier_session(label));
 }
 
 std::uint64_t key_of(const endpoint_state* source) noexcept {
@@ -70,12 +65,14 @@ posted_receive& matcher::make_receive(const receive_request& wanted, std::size_t
   receive.ignore = wanted.pattern.ignore;
   receive.buffer = wanted.buffer;
   if (wanted.done != nullptr) {
-    receive.done.swap(*wanted.done);
+    std::construct_at(&receive.done, std::move(*wanted.done)); // It is empty.
   }
   if (wanted.report->side) {
     receive.report = std::move(*wanted.report);
   }
-  receive.keep = *wanted.owner;
+  if (*wanted.owner) {
+    receive.keep = *wanted.owner;
+  }
   receive.shard = receive.table = shard;
   receive.wakes_caller = wanted.wakes_caller;
   receive.is_for_claim = false;
@@ -128,9 +125,11 @@ result<> matcher::add_receive(const receive_request& wanted, endpoint_state* sou
     // Read under the lock, so that end_source() comes either before or after.
     auto pattern = wanted.pattern;
     pattern.key.source = key_of(source);
-    auto* waiting = persistently([&] {
-      return find_unexpected(part != nullptr ? std::span{part, 1} : partitions_, pattern);
-    });
+    const auto find = [&] {
+      return find_unexpected(part != nullptr ? std::span{part, 1} : partitions_,
+                             match_pattern{pattern});
+    };
+    auto* waiting = part != nullptr && part->unexpected.empty() ? nullptr : persistently(find);
     if (closed_ || (waiting == nullptr && source != nullptr && source->is_closed())) {
       return fail(errc::closed);
     }
@@ -159,7 +158,7 @@ std::optional<receipt> matcher::probe(match_pattern pattern, endpoint_state* sou
   const auto held = lock_for(source, false);
   pattern.key.source = key_of(source);
   const auto* waiting = find_unexpected(held.partitions(), pattern);
-  return waiting != nullptr ? std::optional{receipt_of(waiting->label)} : std::nullopt;
+  return waiting != nullptr ? std::optional{receipt_for_probe(waiting->label)} : std::nullopt;
 }
 
 unexpected_message* matcher::claim(match_pattern pattern, endpoint_state* source, receipt& seen) {
@@ -170,7 +169,7 @@ unexpected_message* matcher::claim(match_pattern pattern, endpoint_state* source
   if (waiting != nullptr) {
     partition_of(*waiting->source).unexpected.remove(*waiting);
     waiting->state = unexpected_message::fate::claimed;
-    seen = receipt_of(waiting->label);
+    seen = receipt_for_probe(waiting->label);
   }
   return waiting;
 }

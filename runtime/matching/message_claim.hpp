@@ -38,7 +38,7 @@ public:
   [[nodiscard]] const receipt& seen() const noexcept { return seen_; }
   [[nodiscard]] bool is_tagged() const noexcept { return is_tagged_; }
 
-  [[nodiscard]] result<> receive(const receive_request& wanted) {
+  [[nodiscard, gnu::noinline]] result<> receive(const receive_request& wanted) {
     auto* message = message_.exchange(nullptr);
     if (message == nullptr) {
       return fail(errc::invalid_argument, "the message has been received or discarded already");

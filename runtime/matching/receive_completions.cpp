@@ -25,8 +25,35 @@ receive_completions::~receive_completions() {
   }
 }
 
-[[gnu::noinline]] void receive_completions::enqueue(posted_receive& receive,
-                                                    receive_outcome&& outcome) {
+bool receive_completions::may_report_now(const posted_receive& receive,
+                                         timing when) const noexcept {
+  auto& loop = *shard_->loop;
+  const bool calls_host = receive.done && !receive.wakes_caller;
+  return loop.is_current() && !has_queued_.load(std::memory_order_relaxed) &&
+         (when == timing::now_if_possible ? !calls_host || loop.may_call_host()
+                                          : receive.wakes_caller);
+}
+
+[[gnu::noinline]] void receive_completions::add(posted_receive& receive, receive_outcome&& outcome,
+                                                timing when) {
+  const auto whole = critical_section{};
+  may_report_now(receive, when) ? report(receive, outcome) : enqueue(receive, std::move(outcome));
+}
+
+void receive_completions::add_match(posted_receive& receive, const message_label& label,
+                                    timing when) {
+  if (receive.report.side || receive.limits || !may_report_now(receive, when)) {
+    return add(receive, {label, label.source->handle(), label.size}, when);
+  }
+  // With only a callback to tell, nothing has to be kept of the outcome.
+  call_back(receive, [&] {
+    return result<receipt>{
+        receipt_of(label, label.source->handle(), is_from_earlier_session(label))};
+  });
+  recycle(receive);
+}
+
+void receive_completions::enqueue(posted_receive& receive, receive_outcome&& outcome) {
   receive.outcome = std::move(outcome);
   auto lock = std::unique_lock{mutex_};
   persistently([&] { queued_.push(&receive); });
@@ -91,26 +118,34 @@ void receive_completions::report(posted_receive& receive, receive_outcome& outco
   const auto& label = outcome.label;
   receive.limits.reset();
   // Only now, since the source's reset may have come after the match.
-  const bool is_old = outcome.source && label.source->current().session_key() != label.session;
+  const bool is_old = outcome.source && is_from_earlier_session(label);
   if (receive.report.side) {
     add_entry(receive, outcome, is_old);
   }
-  if (receive.done) {
-    if (receive.wakes_caller && !receive.is_from_any_source() && shard_->loop->is_current()) {
-      shard_->driver->consider_stepping_aside();
-    }
-    call_host(*shard_->counters, [&] {
-      if (outcome.failure) [[unlikely]] {
-        receive.done(failure{outcome.failure});
-      } else {
-        receive.done(receipt{std::move(outcome.source), label.size, label.tag, label.data,
-                             label.put_at.has_value(), is_old});
-      }
-    });
-    receive.done = nullptr;
+  call_back(receive, [&] {
+    return outcome.failure ? result<receipt>{failure{outcome.failure}}
+                           : receipt_of(label, std::move(outcome.source), is_old);
+  });
+  recycle(receive);
+}
+
+template <class MakeResult>
+void receive_completions::call_back(posted_receive& receive, const MakeResult& make_result) {
+  if (!receive.done) {
+    return;
   }
-  receive.keep.reset();
-  receive.source.reset();
+  if (receive.wakes_caller && !receive.is_from_any_source() && shard_->loop->is_current()) {
+    shard_->driver->consider_stepping_aside();
+  }
+  call_host(*shard_->counters, [&] { receive.done(make_result()); });
+  receive.done = nullptr;
+}
+
+void receive_completions::recycle(posted_receive& receive) {
+  if (receive.keep || receive.source) {
+    receive.keep.reset();
+    receive.source.reset();
+  }
   used_[used_count_++] = &receive;
   if (used_count_ == used_.size()) {
     recycle_(std::span{used_}.first(std::exchange(used_count_, 0)));

@@ -11,10 +11,20 @@
 
 #include "base/biased_mutex.hpp"
 #include "base/fifo.hpp"
+#include "runtime/endpoint/endpoint_state.hpp"
 #include "runtime/matching/posted_receive.hpp"
 #include "runtime/node/shard_context.hpp"
 
 namespace weft::detail {
+
+[[nodiscard]] inline bool is_from_earlier_session(const message_label& label) noexcept {
+  return label.session != label.source->current().session_key();
+}
+
+[[nodiscard]] inline receipt receipt_of(const message_label& label, endpoint&& source,
+                                        bool is_old) noexcept {
+  return {std::move(source), label.size, label.tag, label.data, label.put_at.has_value(), is_old};
+}
 
 /// Tells the host of the receives that complete on one shard, in the order of their matching.
 class receive_completions {
@@ -33,24 +43,22 @@ public:
   ~receive_completions();
 
   /// Any thread, with none of the matcher's locks held.
-  void add(posted_receive& receive, receive_outcome&& outcome, timing when) {
-    auto& loop = *shard_->loop;
-    const bool calls_host = receive.done && !receive.wakes_caller;
-    if (loop.is_current() && !has_queued_.load(std::memory_order_relaxed) &&
-        (when == timing::now_if_possible ? !calls_host || loop.may_call_host()
-                                         : receive.wakes_caller)) [[likely]] {
-      report(receive, outcome);
-    } else {
-      enqueue(receive, std::move(outcome));
-    }
-  }
+  void add(posted_receive& receive, receive_outcome&& outcome, timing when);
+
+  /// The same for a receive that has got all of a message.
+  void add_match(posted_receive& receive, const message_label& label, timing when);
 
 private:
+  [[nodiscard]] bool may_report_now(const posted_receive& receive, timing when) const noexcept;
   void enqueue(posted_receive& receive, receive_outcome&& outcome);
   void report_queued_later();
   void report_queued();
   [[nodiscard]] posted_receive* next_queued(std::shared_ptr<void>& owner);
   void report(posted_receive& receive, receive_outcome& outcome);
+  /// `make_result` gives the callback's argument.
+  template <class MakeResult>
+  void call_back(posted_receive& receive, const MakeResult& make_result);
+  void recycle(posted_receive& receive);
   void add_entry(posted_receive& receive, const receive_outcome& outcome, bool is_old) const;
 
   const shard_context* shard_ = nullptr;

@@ -39,7 +39,7 @@ public:
   }
 
   /// The one with the lowest `order` that the receive accepts, or null.
-  [[nodiscard]] Message* oldest_match(const match_pattern& receive) {
+  [[nodiscard, gnu::noinline]] Message* oldest_match(const match_pattern& receive) {
     auto* first = by_kind_.oldest(receive.key);
     // Receives in the order of arrival need no index.
     if (first == nullptr || receive.accepts(first->key)) {

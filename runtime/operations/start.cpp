@@ -63,10 +63,9 @@ result<> describe_atomic(const operation_request& wanted, frame_header& header,
   return {};
 }
 
-[[gnu::noinline]] result<> describe_access(const operation_request& wanted, frame_header& header,
-                                           operation_header_bytes& operation_header,
-                                           scattered<const_bytes>& payload,
-                                           scattered<mutable_bytes>& targets) {
+result<> describe_access(const operation_request& wanted, frame_header& header,
+                         operation_header_bytes& operation_header, scattered<const_bytes>& payload,
+                         scattered<mutable_bytes>& targets) {
   if (wanted.what == opcode::atomic) {
     return describe_atomic(wanted, header, operation_header);
   }
@@ -79,44 +78,73 @@ result<> describe_atomic(const operation_request& wanted, frame_header& header,
   return listed.map([&](std::size_t count) { header.id = static_cast<message_id>(count); });
 }
 
-/// Describes an operation on a peer, and submits it.
-[[gnu::flatten]] result<> start_on_peer(const operation_request& wanted, any_callback& done,
-                                        start_style style) {
+[[gnu::noinline]] failure cannot_inject() {
+  return fail(errc::invalid_argument, "a get or a call cannot be an inject");
+}
+
+/// Describes an operation that has one buffer and names no region, and submits it. With `Kind`
+/// fixed, the compiler drops from submit() all that only other kinds need.
+template <operation_kind Kind>
+[[gnu::flatten, gnu::noinline]] result<> start_message(const operation_request& wanted,
+                                                       any_callback& done, start_style style) {
+  constexpr bool is_call = Kind == operation_kind::call;
   const auto& options = wanted.options;
+  if (is_call && options.inject) {
+    return cannot_inject();
+  }
+  auto header = header_for(Kind, wanted.id, &options);
+  auto words = std::array<std::uint64_t, 2>{};
+  std::size_t count = 0;
+  if (is_call ? options.timeout && !options.data
+              : Kind != operation_kind::message && options.data) {
+    header.flags |= frame_flag::has_immediate;
+    words[count++] =
+        is_call ? static_cast<std::uint64_t>(std::max(*options.timeout, duration{}).count())
+                : *options.data;
+  }
+  if (Kind == operation_kind::tagged) {
+    words[count++] = wanted.first;
+  }
   const auto bytes = wanted.local.bytes;
+  const auto payload = scattered{bytes};
+  return submit({&wanted.peer, header, std::as_bytes(std::span{words.data(), count}), bytes.size(),
+                 bytes.size(), style.if_full, &options, &done, &payload, nullptr,
+                 &wanted.local.owner, false, style.wakes_caller, !is_call && wanted.second != 0},
+                [bytes](mutable_bytes body) { copy_bytes(body.data(), bytes); });
+}
+
+/// The same for a put, a get or an atomic.
+[[gnu::flatten, gnu::noinline]] result<> start_access(const operation_request& wanted,
+                                                      any_callback& done, start_style style) {
+  const auto& options = wanted.options;
   auto header = header_for(static_cast<operation_kind>(wanted.what), wanted.id, &options);
   auto operation_header = operation_header_bytes{};
   auto payload = scattered<const_bytes>{};
   auto targets = scattered<mutable_bytes>{};
-  if (wanted.what == opcode::call && options.timeout && !options.data) {
-    header.flags |= frame_flag::has_immediate;
-    operation_header.add(std::max(*options.timeout, duration{}).count());
-  } else if (wanted.what >= opcode::post && wanted.what <= opcode::put && options.data) {
+  if (wanted.what == opcode::put && options.data) {
     header.flags |= frame_flag::has_immediate;
     operation_header.add(*options.data);
   }
-  if (wanted.what >= opcode::put && wanted.what <= opcode::atomic) {
-    if (auto listed = describe_access(wanted, header, operation_header, payload, targets);
-        !listed) {
-      return listed;
-    }
-  } else {
-    if (wanted.what == opcode::tagged) {
-      operation_header.add(wanted.first);
-    }
-    payload.add(bytes);
+  if (auto listed = describe_access(wanted, header, operation_header, payload, targets); !listed) {
+    return listed;
   }
-  if (options.inject && (wanted.what == opcode::get || wanted.what == opcode::call)) {
-    return fail(errc::invalid_argument, "a get or a call cannot be an inject");
+  if (options.inject && wanted.what == opcode::get) {
+    return cannot_inject();
   }
   return submit({&wanted.peer, header, operation_header.bytes(), payload.size(),
                  payload.size() + targets.size() + wanted.width, style.if_full, &options, &done,
                  &payload, wanted.what == opcode::get ? &targets : nullptr, &wanted.local.owner,
-                 false, style.wakes_caller, wanted.what <= opcode::put && wanted.second != 0},
+                 false, style.wakes_caller, wanted.what == opcode::put && wanted.second != 0},
                 [&payload](mutable_bytes body) { payload.gather_into(body.data()); });
 }
 
-result<> start_receive(const operation_request& wanted, any_callback& done, start_style style) {
+[[gnu::noinline]] failure nobody_to_tell() {
+  return fail(errc::invalid_argument,
+              "a receive needs a callback, or a queue or counter that is bound for receives");
+}
+
+[[gnu::flatten, gnu::noinline]] result<> start_receive(const operation_request& wanted,
+                                                       any_callback& done, start_style style) {
   auto* source = wanted.peer ? &wanted.peer->current() : nullptr;
   auto& domain = source != nullptr ? source->domain() : *wanted.home;
   const auto* claimed = wanted.what == opcode::receive_claimed
@@ -127,8 +155,7 @@ result<> start_receive(const operation_request& wanted, any_callback& done, star
   const auto* bound = (source != nullptr ? source->bound() : domain.bound()).get();
   const bool is_bound = bound != nullptr && bound->receive;
   if (!is_bound && done.index() == 0) {
-    return fail(errc::invalid_argument,
-                "a receive needs a callback, or a queue or counter that is bound for receives");
+    return nobody_to_tell();
   }
   auto ticket = report_ticket{.flags = entry_flag::receive | (tagged ? entry_flag::tagged : 0)};
   const auto credit = credit_guard{ticket};
@@ -144,7 +171,7 @@ result<> start_receive(const operation_request& wanted, any_callback& done, star
                       claimed != nullptr ? &claimed->owner : &wanted.local.owner,
                       &wanted.options,
                       style.wakes_caller};
-  return claimed != nullptr ? claimed->message->receive(request)
+  return claimed != nullptr ? claimed->message->receive(receive_request{request})
                             : domain.receives().add_receive(request, source);
 }
 
@@ -164,7 +191,8 @@ void report_revocation(const std::shared_ptr<node_context>& node,
   }
 }
 
-result<> start_revocation(const operation_request& wanted, const any_callback& done) {
+[[gnu::noinline]] result<> start_revocation(const operation_request& wanted,
+                                            const any_callback& done) {
   const auto whole = critical_section{};
   const auto& node = wanted.home->shared_node();
   const auto* side = wanted.peer ? wanted.peer->current().bound().transmit() : nullptr;
@@ -182,12 +210,17 @@ result<> start_revocation(const operation_request& wanted, const any_callback& d
   return revoke(wanted.home, wanted.first, tell);
 }
 
-result<> dispatch(const operation_request& wanted, any_callback& done, start_style style) {
+[[gnu::flatten]] result<> dispatch(const operation_request& wanted, any_callback& done,
+                                   start_style style) {
   if (!wanted.peer && !wanted.home) {
     return fail(errc::closed);
   }
   return unless_out_of_memory([&] {
     switch (wanted.what) {
+      case opcode::message: return start_message<operation_kind::message>(wanted, done, style);
+      case opcode::post: return start_message<operation_kind::posted>(wanted, done, style);
+      case opcode::tagged: return start_message<operation_kind::tagged>(wanted, done, style);
+      case opcode::call: return start_message<operation_kind::call>(wanted, done, style);
       case opcode::receive:
       case opcode::receive_tagged:
       case opcode::receive_claimed: return start_receive(wanted, done, style);
@@ -199,7 +232,7 @@ result<> dispatch(const operation_request& wanted, any_callback& done, start_sty
                              .done = &done,
                              .wakes_caller = style.wakes_caller},
                             queued_form::flush);
-      default: return start_on_peer(wanted, done, style);
+      default: return start_access(wanted, done, style);
     }
   });
 }

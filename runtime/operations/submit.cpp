@@ -222,7 +222,7 @@ result<> enqueue_small(const submission& wanted, const packer& fill, std::size_t
   });
 }
 
-result<> enqueue_wait(const submission& wanted, queued_form form) {
+[[gnu::noinline]] result<> enqueue_wait(const submission& wanted, queued_form form) {
   // With a callback a flush has no entry, so it can be waited for while the bound queue is full.
   const bool takes_credit = form == queued_form::flush && wanted.done->index() == 0;
   return push(wanted, {.form = form, .limit = flush_limit_bytes}, takes_credit,

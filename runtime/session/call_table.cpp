@@ -46,8 +46,10 @@ void call_table::reopen_window() {
   }
 }
 
-errc call_table::serve(const arrival& arrived, std::optional<std::uint64_t> timeout_ns,
-                       const_bytes bytes, const std::shared_ptr<void>& keeper) {
+[[gnu::flatten, gnu::noinline]] errc call_table::serve(const arrival& arrived,
+                                                       std::optional<std::uint64_t> timeout_ns,
+                                                       const_bytes bytes,
+                                                       const std::shared_ptr<void>& keeper) {
   if (!owner_->host().gate().admits()) [[unlikely]] {
     return errc::would_block;
   }
@@ -59,12 +61,7 @@ errc call_table::serve(const arrival& arrived, std::optional<std::uint64_t> time
     return verdict;
   }
   if (!keeper && !delivery::fits_in_parcel(bytes.size())) {
-    if (!owner_->host().memory().has_room_for(bytes.size())) {
-      return errc::would_block;
-    }
-    const auto copy = owner_->host().memory().copy_request(bytes);
-    return copy ? serve(arrived, timeout_ns, {copy.get(), bytes.size()}, copy)
-                : out_of_memory().code();
+    return serve_copy(arrived, timeout_ns, bytes);
   }
   const auto id = session_base_ + arrived.number;
   next_base_ = id + 1;
@@ -88,27 +85,53 @@ errc call_table::serve(const arrival& arrived, std::optional<std::uint64_t> time
   const auto outcome =
       !handled && in_handler_status_ != errc::none ? errc::handler_failed : in_handler_status_;
   if (outcome == errc::would_block || any_open_) {
-    const auto lock = std::scoped_lock{mutex_};
-    if (outcome == errc::would_block) {
-      open_.try_emplace(id);
-    } else {
-      open_.erase(id);
-    }
-    any_open_ = !open_.empty();
+    note_handler_end(id, outcome == errc::would_block);
   }
   in_handler_.store(no_call, std::memory_order_release);
   return outcome == errc::would_block ? errc::none : outcome;
 }
 
-void call_table::reply(request& asked, errc status, const_bytes bytes,
-                       std::shared_ptr<void> owner) {
+[[gnu::noinline]] errc call_table::serve_copy(const arrival& arrived,
+                                              std::optional<std::uint64_t> timeout_ns,
+                                              const_bytes bytes) {
+  if (!owner_->host().memory().has_room_for(bytes.size())) {
+    return errc::would_block;
+  }
+  const auto copy = owner_->host().memory().copy_request(bytes);
+  return copy ? serve(arrived, timeout_ns, {copy.get(), bytes.size()}, copy)
+              : out_of_memory().code();
+}
+
+[[gnu::noinline]] void call_table::note_handler_end(call_id id, bool is_open) {
+  const auto lock = std::scoped_lock{mutex_};
+  if (is_open) {
+    open_.try_emplace(id);
+  } else {
+    open_.erase(id);
+  }
+  any_open_ = !open_.empty();
+}
+
+[[gnu::flatten, gnu::noinline]] void call_table::reply(request& asked, errc status,
+                                                       const_bytes bytes,
+                                                       std::shared_ptr<void> owner) {
   if (!asked.from_ || std::exchange(asked.answered_, true)) {
     return;
   }
   auto& state = endpoint_state::of(asked.from_);
   const auto owned = shard_owner::scope{state.loop().owner()};
-  const bool here = static_cast<bool>(owned);
-  if (!owner && !bytes.empty() && (!here || bytes.size() > max_small_answer_bytes)) {
+  if (owned && (owner || bytes.size() <= max_small_answer_bytes)) [[likely]] {
+    state.owned().calls().answer(asked.number_, status, bytes, std::move(owner));
+  } else {
+    reply_with_copy(state, static_cast<bool>(owned), asked.number_, status, bytes,
+                    std::move(owner));
+  }
+}
+
+[[gnu::noinline]] void call_table::reply_with_copy(endpoint_state& state, bool owns_shard,
+                                                   call_id id, errc status, const_bytes bytes,
+                                                   std::shared_ptr<void> owner) {
+  if (!owner && !bytes.empty()) {
     try {
       const auto may_fail = fallible_section{};
       const auto copy = std::make_shared<std::vector<std::byte>>(bytes.begin(), bytes.end());
@@ -119,20 +142,23 @@ void call_table::reply(request& asked, errc status, const_bytes bytes,
       status = out_of_memory().code();
     }
   }
-  if (here) {
-    state.owned().calls().answer(asked.number_, status, bytes, std::move(owner));
+  if (owns_shard) {
+    state.owned().calls().answer(id, status, bytes, std::move(owner));
     return;
   }
   state.loop().post(
-      [alive = state.shared_from_this(), id = asked.number_, status, bytes,
-       owner = std::move(owner)] { alive->owned().calls().answer(id, status, bytes, owner); });
+      [alive = state.shared_from_this(), id, status, bytes, owner = std::move(owner)] {
+        alive->owned().calls().answer(id, status, bytes, owner);
+      });
 }
 
 void call_table::drop(request& asked) noexcept {
   if (!asked.from_ || endpoint_state::of(asked.from_).is_inherited()) {
     return;
   }
-  reply(asked, errc::request_dropped, {}, nullptr);
+  if (!asked.answered_) {
+    reply(asked, errc::request_dropped, {}, nullptr);
+  }
   auto reference = std::move(asked.from_.state_);
   // Only inside the handler, where the session has not ended and so end_session() is yet to come.
   if (auto& table = reference->owned().calls();
@@ -142,6 +168,18 @@ void call_table::drop(request& asked) noexcept {
   }
 }
 
+[[gnu::noinline]] bool call_table::close_open_call(call_id id, std::size_t reply_bytes) {
+  auto lock = std::unique_lock{mutex_};
+  if (open_.erase(id) == 0) {
+    return false;
+  }
+  any_open_ = !open_.empty();
+  lock.unlock();
+  window_.note_reply(reply_bytes);
+  reopen_window();
+  return true;
+}
+
 void call_table::answer(call_id id, errc status, const_bytes bytes, std::shared_ptr<void> owner) {
   if (id == in_handler_.load(std::memory_order_relaxed)) {
     // A drop waits for the handler's end, which tells whether an exception caused it.
@@ -149,15 +187,8 @@ void call_table::answer(call_id id, errc status, const_bytes bytes, std::shared_
     if (status == errc::request_dropped) {
       return;
     }
-  } else {
-    auto lock = std::unique_lock{mutex_};
-    if (open_.erase(id) == 0) {
-      return;
-    }
-    any_open_ = !open_.empty();
-    lock.unlock();
-    window_.note_reply(bytes.size());
-    reopen_window();
+  } else if (!close_open_call(id, bytes.size())) {
+    return;
   }
   owner_->host().count_answer(operation_kind::call, status == errc::none ? bytes.size() : 0);
   owner_->in_session([&] {

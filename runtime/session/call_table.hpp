@@ -53,7 +53,15 @@ private:
   [[nodiscard]] errc check_window();
   void reopen_window();
   [[nodiscard]] std::size_t open_count();
+  /// For bytes that have to be kept: they are large, or the caller does not own the shard.
+  static void reply_with_copy(endpoint_state& state, bool owns_shard, call_id id, errc status,
+                              const_bytes bytes, std::shared_ptr<void> owner);
   void answer(call_id id, errc status, const_bytes bytes, std::shared_ptr<void> owner);
+  /// False if the call has ended already.
+  [[nodiscard]] bool close_open_call(call_id id, std::size_t reply_bytes);
+  void note_handler_end(call_id id, bool is_open);
+  [[nodiscard]] errc serve_copy(const arrival& arrived, std::optional<std::uint64_t> timeout_ns,
+                                const_bytes bytes);
   static void stop(const std::map<call_id, std::stop_source>& ended);
 
   endpoint_state* endpoint_;

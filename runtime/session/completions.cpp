@@ -53,7 +53,7 @@ void delivery::complete(operation ended, const result<>& outcome) {
   finish(ended, {outcome ? error{} : outcome.error()});
 }
 
-void delivery::answered(operation& ended, const answer& given) {
+[[gnu::noinline]] void delivery::answered(operation& ended, const answer& given) {
   const auto whole = critical_section{};
   if (given.status != errc::none) [[unlikely]] {
     return finish(ended, {error_of(given)});
@@ -70,8 +70,9 @@ void delivery::answered(operation& ended, const answer& given) {
   finish(ended, reply ? ending{.reply = &*reply} : ending{reply.error()});
 }
 
-void delivery::replied(callback<parcel>& done, bool wakes_caller, const_bytes reply) {
-  if (wakes_caller || !gate_.admits()) {
+[[gnu::flatten]] void delivery::replied(callback<parcel>& done, bool wakes_caller,
+                                        const_bytes reply) {
+  if (wakes_caller ? !gate_.is_empty() : !gate_.admits()) [[unlikely]] {
     auto ended = operation{.done = std::move(done),
                            .id = message_id{},
                            .kind = operation_kind::call,
@@ -79,6 +80,9 @@ void delivery::replied(callback<parcel>& done, bool wakes_caller, const_bytes re
     return answered(ended, {errc::none, reply});
   }
   traffic_->operations[operation_kind::call].received_bytes.add(reply.size());
+  if (wakes_caller) {
+    endpoint_->shard().driver->consider_stepping_aside();
+  }
   call_host(*counters_, [&] { done(as_reply(reply, nullptr)); });
 }
 
@@ -190,7 +194,7 @@ void delivery::put_failed(message_number put) {
   gate_.admits_urgent() ? acknowledge() : gate_.hold(acknowledge);
 }
 
-void delivery::emit(endpoint_event event) {
+[[gnu::noinline]] void delivery::emit(endpoint_event event) {
   const auto whole = critical_section{};
   if (endpoint_->loop().is_borrowed()) {
     return gate_.hold([this, event] { emit(event); });

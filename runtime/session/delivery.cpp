@@ -100,6 +100,8 @@ void delivery::rejected(message_id id, errc why) {
   counters_->undelivered_messages.add();
   const auto cause = why == errc::handler_failed
                          ? error{why, "the handler threw: " + escaped(thrown_)}
+                     : why == errc::request_dropped
+                         ? error{why, "the handler dropped the request without an answer"}
                      : why == errc::system_error ? out_of_memory()
                                                  : error{why};
   emit({.kind = event_kind::delivery_failed, .cause = cause, .id = id});

@@ -81,7 +81,7 @@ bool visit_shard(const std::shared_ptr<const revocation>& work, std::size_t inde
 
 /// Whether the endpoint that holds a grant may yet merge into `peer`, which is then woken when that
 /// is decided. The peer can have its link and the descriptor before this side's dial is answered.
-bool awaits_holder(endpoint_state& peer, std::uint64_t holder) {
+[[gnu::noinline]] bool awaits_holder(endpoint_state& peer, std::uint64_t holder) {
   if (peer.info().channel.empty() || peer.target()) {
     return false;
   }

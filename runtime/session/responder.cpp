@@ -36,7 +36,7 @@ responder::responder(endpoint_state& endpoint, session_state& owner) noexcept
       receives_{&endpoint.domain().receives()},
       calls_{endpoint, owner} {}
 
-errc responder::serve(const arrival& small) {
+[[gnu::flatten]] errc responder::serve(const arrival& small) {
   const auto opened = operation_header::read(small);
   const auto outcome = opened ? dispatch(small, *opened) : errc::protocol_error;
   if (outcome == errc::none) {
@@ -52,14 +52,10 @@ errc responder::dispatch(const arrival& small, const operation_header& opened) {
     case operation_kind::posted:
     case operation_kind::tagged:
       return match(label_of(small, opened, opened.payload.size()), opened.payload);
-    case operation_kind::put: {
-      const auto access = check_put(*endpoint_, opened, opened.payload.size());
-      return access ? finish_put(small.number, opened, access->bytes, opened.payload.size(),
-                                 opened.payload)
-                    : access.error().code();
-    }
-    case operation_kind::get: return get(small, opened);
-    case operation_kind::atomic: return apply(small, opened);
+      // These get copies, so that the original can stay in registers.
+    case operation_kind::put: return put(small, operation_header{opened});
+    case operation_kind::get: return get(small, operation_header{opened});
+    case operation_kind::atomic: return apply(small, operation_header{opened});
     default: return errc::protocol_error;
   }
 }
@@ -163,9 +159,10 @@ errc responder::match(const message_label& label, const_bytes payload) {
   if (found.receive != nullptr) [[likely]] {
     return receives_->complete(*found.receive, label, payload);
   }
-  if (found.is_discarded) {
-    return errc::none;
-  }
+  return found.is_discarded ? errc::none : keep_unexpected(message_label{label}, payload);
+}
+
+[[gnu::noinline]] errc responder::keep_unexpected(const message_label& label, const_bytes payload) {
   auto kept = owner_->host().memory().copy_unexpected(payload);
   if (kept) {
     receives_->keep(label, matcher::location::here, std::move(*kept));
@@ -258,7 +255,14 @@ errc responder::finish_put(message_number put, const operation_header& opened,
   return errc::none;
 }
 
-errc responder::get(const arrival& small, const operation_header& opened) {
+[[gnu::noinline]] errc responder::put(const arrival& small, const operation_header& opened) {
+  const auto access = check_put(*endpoint_, opened, opened.payload.size());
+  return access ? finish_put(small.number, opened, access->bytes, opened.payload.size(),
+                             opened.payload)
+                : access.error().code();
+}
+
+[[gnu::noinline]] errc responder::get(const arrival& small, const operation_header& opened) {
   const auto access = region_access::check(*endpoint_, opened.ranges, rights::remote_read);
   if (!access) {
     return access.error().code();
@@ -280,7 +284,7 @@ errc responder::get(const arrival& small, const operation_header& opened) {
   return errc::none;
 }
 
-errc responder::apply(const arrival& small, const operation_header& opened) {
+[[gnu::noinline]] errc responder::apply(const arrival& small, const operation_header& opened) {
   const bool for_the_nic = is_nic_atomic(small.header);
   const auto access = region_access::check(*endpoint_, opened.ranges,
                                            for_the_nic ? rights::nic_atomic : rights::atomic);

@@ -31,6 +31,8 @@ private:
   [[nodiscard]] message_label label_of(const arrival& arrived, const operation_header& opened,
                                        std::size_t size) const;
   [[nodiscard]] errc match(const message_label& label, const_bytes payload);
+  [[nodiscard]] errc keep_unexpected(const message_label& label, const_bytes payload);
+  [[nodiscard]] errc put(const arrival& small, const operation_header& opened);
   [[nodiscard]] result<target_buffer> find_receive(const message_label& label, bool peer_can_defer);
   [[nodiscard]] errc get(const arrival& small, const operation_header& opened);
   [[nodiscard]] errc apply(const arrival& small, const operation_header& opened);

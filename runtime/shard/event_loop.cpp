@@ -13,7 +13,7 @@ constexpr auto max_reactor_interval = duration{std::chrono::milliseconds{1}};
 constexpr int reactor_interval_in_calls = 100;
 
 // Polls in a turn that finds nothing, so that the loop watches the links more than the clock.
-constexpr std::size_t polls_per_idle_turn = 32;
+constexpr std::size_t polls_per_idle_turn = 128;
 
 // So that actors messaging each other cannot starve the links.
 constexpr std::size_t max_tasks_per_turn = 1024;

@@ -33,7 +33,7 @@ public:
 
   /// Does nothing after close().
   template <class Message>
-  void send(const Message& sent) noexcept {
+  [[gnu::noinline]] void send(const Message& sent) noexcept {
     const auto whole = critical_section{};
     auto lock = std::unique_lock{mutex_};
     const auto number = std::is_empty_v<Message> ? index_of<Message> : next_number_++;

@@ -159,7 +159,7 @@ private:
     theirs_.token() = 1;
     ours_ = fenced(map_private(segment_bytes));
     appended_ = {};
-    end_.start(ours_, fenced(map_encrypted(made.file, segment_bytes).value()));
+    end_.start(ours_, fenced(map_sealed(made.file, segment_bytes).value()));
   }
 
   void use_link(verb what, step& next) {

@@ -33,6 +33,12 @@ struct segment {
   /// Odd while this side wants to be woken, and different for each sleep.
   [[nodiscard]] std::atomic_ref<std::uint64_t> sleep_count() const noexcept { return word(128); }
 
+  /// How much of the other side's two rings together this side had read when it last fell asleep.
+  /// The first release leaves it zero.
+  [[nodiscard]] std::atomic_ref<std::uint64_t> read_before_sleep() const noexcept {
+    return word(136);
+  }
+
   /// Random, and zero once this side has halted and may have given lent bytes back to its host.
   [[nodiscard]] std::atomic_ref<std::uint64_t> token() const noexcept { return word(256); }
 

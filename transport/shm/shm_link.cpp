@@ -70,7 +70,8 @@ public:
   void flush() override {
     send_batch();
     if (std::exchange(fence_owed_, false)) {
-      wake_peer();
+      std::atomic_thread_fence(std::memory_order_seq_cst); // As in wake_peer().
+      ring_unless_read();
     }
   }
 
@@ -81,12 +82,15 @@ public:
     const bool logged = session_->out().log().publish();
     if (write_controls() || logged) {
       fence_owed_ = true;
-      ring_if_asleep();
+      ring_unless_read();
     }
     write_chunks();
   }
 
   void arm() override {
+    // Relaxed: an older value only has the peer ring when it need not.
+    ours_.read_before_sleep().store(log_in_.position + side_in_.position,
+                                    std::memory_order_relaxed);
     ours_.sleep_count().store(sleeps_ |= 1U, std::memory_order_relaxed);
     std::atomic_thread_fence(std::memory_order_seq_cst); // Pairs with the one in wake_peer().
   }
@@ -116,7 +120,7 @@ public:
 private:
   // Out of line, so that a poll that finds nothing saves no registers.
   [[gnu::noinline, gnu::flatten]] bool take_input() {
-    auto heard = reading_log_ && read_log();
+auto heard = reading_log_ && read_log();
     if (session_->linked() && frame_log::read_header(side_in_.place()).type != frame_type::none) {
       read_side();
       heard = true;
@@ -296,6 +300,16 @@ private:
     // Either the peer's last look sees what was just written, or this sees that it sleeps.
     std::atomic_thread_fence(std::memory_order_seq_cst);
     ring_if_asleep();
+  }
+
+  /// A caller that blocks for a reply falls asleep again as soon as it has read that. Waking its
+  /// shard for the same reply would cost many round trips.
+  void ring_unless_read() {
+    if (theirs_.sleep_count().load(std::memory_order_relaxed) % 2 == 1 &&
+        theirs_.read_before_sleep().load(std::memory_order_relaxed) !=
+            session_->out().log().published() + side_out_.published()) {
+      ring_if_asleep();
+    }
   }
 
   void ring_if_asleep() {
