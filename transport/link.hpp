@@ -49,6 +49,10 @@ public:
   /// The same in the middle of a turn, even inside poll(). A flush() follows, and may be left work.
   virtual void send_batch() { flush(); }
 
+  /// May precede send_batch(). A peer that reads the log in place then sees the frames before the
+  /// bookkeeping is done, and cannot take their cache line back between the body and the header.
+  virtual void publish() noexcept {}
+
   /// Has further input make a handle ready. The caller polls once more before it sleeps.
   virtual void arm() {}
 

@@ -29,6 +29,9 @@ public:
   /// The session has new frames.
   void sent() {
     if (live_ && (!is_linked() || log_->tail() - log_->published() >= batch_bytes_)) {
+      if (!asleep_) {
+        link_->publish();
+      }
       flush_batch();
     } else if (!live_) {
       measure_soon();

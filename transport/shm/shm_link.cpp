@@ -78,13 +78,19 @@ public:
   /// A fence waits for the peer's core to give up the line that was written, so that is left for
   /// later. Only a peer that is just falling asleep has to wait for it.
   void send_batch() override {
-    order_.before_writing();
-    const bool logged = session_->out().log().publish();
-    if (write_controls() || logged) {
-      fence_owed_ = true;
+    publish();
+    fence_owed_ = write_controls() || fence_owed_;
+    if (fence_owed_) {
       ring_unless_read();
     }
     write_chunks();
+  }
+
+  void publish() noexcept override {
+    order_.before_writing();
+    if (session_->out().log().publish()) {
+      fence_owed_ = true;
+    }
   }
 
   void arm() override {
@@ -120,7 +126,7 @@ public:
 private:
   // Out of line, so that a poll that finds nothing saves no registers.
   [[gnu::noinline, gnu::flatten]] bool take_input() {
-auto heard = reading_log_ && read_log();
+    auto heard = reading_log_ && read_log();
     if (session_->linked() && frame_log::read_header(side_in_.place()).type != frame_type::none) {
       read_side();
       heard = true;
