@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(weft VERSION 0.1.0 LANGUAGES CXX
+project(weft VERSION 0.2.0 LANGUAGES CXX
   DESCRIPTION "Messages and remote memory over shared memory, RDMA and TCP")
 
 # Goes up when a program that was linked against the last release could break: docs/embedding.md.

@@ -15,4 +15,4 @@ generatorOptions:
 images:
   - name: weft
     newName: weft # Where you pushed the image of deploy/Dockerfile.
-    newTag: 0.1.0
+    newTag: 0.2.0

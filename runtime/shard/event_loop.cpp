@@ -13,7 +13,8 @@ constexpr auto max_reactor_interval = duration{std::chrono::milliseconds{1}};
 constexpr int reactor_interval_in_calls = 100;
 
 // Polls in a turn that finds nothing, so that the loop watches the links more than the clock.
-constexpr std::size_t polls_per_idle_turn = 128;
+// Not more, since a poll of TCP is a system call, and an idle shard has to offer its core soon.
+constexpr std::size_t polls_per_idle_turn = 32;
 
 // So that actors messaging each other cannot starve the links.
 constexpr std::size_t max_tasks_per_turn = 1024;
@@ -227,8 +228,9 @@ void event_loop::stop_polling(const poller& source) noexcept {
 // Both of these go by index, because a handler may add to polled_.
 
 bool event_loop::poll_sources() {
+  const auto limit = now_ < shares_core_until_ ? 1 : polls_per_idle_turn;
   auto busy = false;
-  for (std::size_t polls = 0; !busy && !polled_.empty() && polls < polls_per_idle_turn;) {
+  for (std::size_t polls = 0; !busy && !polled_.empty() && polls < limit;) {
     for (std::size_t index = 0; index < polled_.size(); ++index, ++polls) {
       if (auto* source = polled_[index].source; source != nullptr && source->poll()) {
         polled_[index].active_at = now_;

@@ -99,6 +99,8 @@ public:
 
   void start_polling(poller& source);
   void stop_polling(const poller& source) noexcept;
+  /// Until then a turn asks each source only once, since what would answer is waiting for the core.
+  void share_core_until(time_point end) noexcept { shares_core_until_ = end; }
 
   /// Runs `work` at the end of this turn, so that a batch can gather.
   void run_at_end_of_turn(postponed& work) noexcept {
@@ -194,6 +196,7 @@ private:
   time_point now_;
   time_point reactor_busy_at_;
   time_point reactor_due_;
+  time_point shares_core_until_;
   time_point served_host_at_;
   bool served_host_ = false; ///< In this turn.
   bool armed_ = false;

@@ -45,6 +45,7 @@ bool shard_driver::spin() {
   if (next == spin_policy::step::offer_core) {
     const bool taken = offer_core();
     spin_.note_offer(loop_->events().now(), taken);
+    loop_->share_core_until(spin_.resting_until());
   }
   return next != spin_policy::step::sleep;
 }

@@ -27,6 +27,8 @@ public:
 
   [[nodiscard]] duration limit() const noexcept { return limit_; }
 
+  [[nodiscard]] time_point resting_until() const noexcept { return resting_until_; }
+
   void note_work(time_point now) noexcept {
     busy_at_ = now;
     next_offer_ = first_offer;
