@@ -120,7 +120,9 @@ void bench_session::wake() {
 void bench_session::throw_if_failed() const {
   if (failed_) {
     const auto lock = std::scoped_lock{mutex_};
-    throw failure{"lost the server", failure_};
+    throw failure{failure_.code() == errc::message_too_large ? "the size is too large for this test"
+                                                             : "lost the server",
+                  failure_};
   }
 }
 

@@ -159,7 +159,7 @@ public:
     for (auto began = clock::now(); count > 0; --count) {
       const auto reply = session_.server().call(bench::echo, payloads_.current()).wait();
       if (!reply) {
-        throw failure{"lost the server", reply.error()};
+        throw failure{"a call failed", reply.error()};
       }
       ++sent_;
       wrong_ += payloads_.matches(reply->bytes()) ? 0U : 1U;

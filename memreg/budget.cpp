@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "base/assert.hpp"
 #include "base/exhaustion.hpp"
 #include "base/fork.hpp"
 
@@ -50,7 +51,9 @@ budget_charge::~budget_charge() {
 }
 
 void memory_budget::take(std::size_t size) {
-  used_bytes_ += size;
+  if (used_bytes_.fetch_add(size) == 0) {
+    overdraft_bytes_ = 0;
+  }
   if (total_) {
     total_->charge(size);
   }
@@ -71,6 +74,14 @@ void memory_budget::hand_over(const std::shared_ptr<void>& memory) {
 
 bool memory_budget::admits(std::size_t size) const noexcept {
   return size <= limit_bytes_ && (!total_ || size <= total_->limit_bytes());
+}
+
+bool memory_budget::fits_optional(std::size_t size) const noexcept {
+  if (size > limit_bytes_ || used_bytes_ > limit_bytes_ - size) {
+    return false;
+  }
+  return !total_ ||
+         total_->is_free_for(size + (total_->used_bytes() != 0 ? total_->limit_bytes() / 8 : 0));
 }
 
 bool memory_budget::fits_or_wait(std::size_t size, const std::function<void()>& wake) {
@@ -114,6 +125,7 @@ void memory_budget::wake_when_empty(const std::function<void()>& wake) {
 }
 
 void memory_budget::release(std::size_t size) {
+  WEFT_ASSERT(size <= used_bytes_);
   const auto left = used_bytes_ -= size;
   if (total_) {
     total_->release(size);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <functional>
@@ -60,10 +61,14 @@ public:
   /// Whether `size` could ever fit.
   [[nodiscard]] bool admits(std::size_t size) const noexcept;
 
-  /// Whether `size` may be allocated now, for one that will not wait.
-  [[nodiscard]] bool fits(std::size_t size) const noexcept {
-    return fits_own_limit(size) && (!total_ || total_->is_free_for(size));
-  }
+  /// Whether a large message that could stay at its sender may have `size` now. It leaves the last
+  /// eighth of the total to what cannot, unless the total is unused.
+  [[nodiscard]] bool fits_optional(std::size_t size) const noexcept;
+
+  /// Such a message has been allocated. Until the budget is empty again, all else may pass the
+  /// limit by a quarter, or those messages could leave no room for a small one that holds up its
+  /// endpoint.
+  void note_optional() noexcept { overdraft_bytes_ = limit_bytes_ / 4; }
 
   /// Whether `size` may be allocated now. If not, `wake` is called once when it is worth asking
   /// again, in the thread that makes the room. A later call replaces it.
@@ -93,7 +98,8 @@ private:
   struct refund;
 
   [[nodiscard]] bool fits_own_limit(std::size_t size) const noexcept {
-    return size <= limit_bytes_ && used_bytes_ <= limit_bytes_ - size;
+    const std::size_t used = used_bytes_;
+    return size <= limit_bytes_ && used - std::min(used, overdraft_bytes_) <= limit_bytes_ - size;
   }
 
   [[nodiscard]] bool fits_own_limit_or_wait(std::size_t size, const std::function<void()>& wake);
@@ -101,6 +107,7 @@ private:
   void release(std::size_t size);
 
   std::size_t limit_bytes_;
+  std::size_t overdraft_bytes_ = 0;
   std::shared_ptr<shared_budget> total_;
   shared_budget::turn turn_;
   bool has_turn_ = false;

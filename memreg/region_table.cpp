@@ -254,7 +254,7 @@ void region_table::close() {
 }
 
 std::shared_ptr<const region_entry> region_table::find(std::uint64_t generation) {
-  const auto lock = std::scoped_lock{mutex_};
+  const auto lock = std::shared_lock{mutex_};
   const auto found = entries_.find(generation);
   return found != entries_.end() ? found->second : nullptr;
 }
@@ -272,7 +272,7 @@ result<mutable_bytes> region_entry::resolve(const remote_range& range, rights ne
 
 lease region_table::find_pin(const pinner& device, const_bytes bytes, bool to_receive) {
   const auto wanted = address_range::of(bytes);
-  const auto lock = std::scoped_lock{mutex_};
+  const auto lock = std::shared_lock{mutex_};
   const auto* found = by_range_.find({wanted.begin, wanted.begin + 1}, [&](const entry& each) {
     return each.writable == true && each.range.contains(wanted) &&
            (!to_receive || includes(each.whole->named.access, rights::local) ||
@@ -288,7 +288,7 @@ lease region_table::find_pin(const pinner& device, const_bytes bytes, bool to_re
 
 std::shared_ptr<const region_entry> region_table::find_mappable(const_bytes bytes) {
   const auto wanted = address_range::of(bytes);
-  const auto lock = std::scoped_lock{mutex_};
+  const auto lock = std::shared_lock{mutex_};
   const auto* found = by_range_.find({wanted.begin, wanted.begin + 1}, [&](const entry& each) {
     return each.whole->memory->file && each.range.contains(wanted);
   });

@@ -15,6 +15,7 @@
 #include "memreg/pinner.hpp"
 #include "memreg/range_index.hpp"
 #include "memreg/remote_range.hpp"
+#include "memreg/striped_mutex.hpp"
 #include "metrics/counters.hpp"
 
 namespace weft::detail {
@@ -115,7 +116,7 @@ private:
   setting setting_;
   /// Of setting_.devices, and taken first. Transfers never wait for it.
   std::shared_mutex devices_mutex_;
-  std::mutex mutex_;
+  striped_mutex mutex_;
   std::uint64_t last_generation_ = setting_.first_generation;
   bool closed_ = false;
   std::unordered_map<std::uint64_t, std::unique_ptr<entry>> by_generation_;

@@ -51,6 +51,7 @@ bool binding_side::take_credit_and_place() noexcept {
 }
 
 [[gnu::noinline]] void binding_side::give_back() {
+  WEFT_ASSERT(credits_ < max_credits_);
   ++credits_;
   if (queue_) {
     queue_->free_places(1);

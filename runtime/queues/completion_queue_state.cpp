@@ -57,6 +57,7 @@ bool completion_queue_state::take_place() noexcept {
 }
 
 void completion_queue_state::free_places(std::size_t count) {
+  WEFT_ASSERT(count <= taken_);
   taken_ -= count;
   if (count == 0 || !awaited_) {
     return;

@@ -11,6 +11,7 @@
 
 #include <weft/batch.hpp>
 
+#include "base/assert.hpp"
 #include "base/exhaustion.hpp"
 #include "base/fork.hpp"
 #include "base/interface.hpp"
@@ -116,6 +117,7 @@ public:
   }
 
   void handle(const batch_released& released) {
+    WEFT_ASSERT(!has_credit_);
     has_credit_ = true;
     if (released.items_returned != 0 && released.sent_to == number_) {
       target_ = nullptr;

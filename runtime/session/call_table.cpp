@@ -79,6 +79,7 @@ void call_table::reopen_window() {
     return asked;
   };
 
+  WEFT_ASSERT(!endpoint_->loop().is_borrowed() && in_handler_ == no_call);
   in_handler_status_ = errc::would_block;
   in_handler_.store(id, std::memory_order_relaxed); // Whoever gets the request sees this too.
   const bool handled = owner_->host().guarded([&] { (*handler)(make_request()); });

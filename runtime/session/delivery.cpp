@@ -43,6 +43,7 @@ void delivery::begin_session() {
     return errc::no_handler;
   }
   count_received(operation_kind::message, body.size());
+  WEFT_ASSERT(endpoint_->loop().is_current() && !endpoint_->loop().is_borrowed());
   landed_ = landed;
   const auto arrived = message::parts{id, body, &self_, this};
   const bool handled = guarded([&] { entry->handler(message{arrived}); });

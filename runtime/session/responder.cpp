@@ -190,7 +190,7 @@ result<target_buffer> responder::find_receive(const message_label& label, bool p
   auto& memory = owner_->host().memory();
   const bool is_wanted =
       endpoint_->domain().large_unexpected_policy == large_unexpected::buffer_if_it_fits;
-  auto kept = !peer_can_defer || (is_wanted && memory.budget().fits(label.size))
+  auto kept = !peer_can_defer || (is_wanted && memory.budget().fits_optional(label.size))
                   ? memory.allocate_unexpected(label.size)
                   : fail(errc::would_block);
   if (!kept && is_exhaustion(kept.error())) {
@@ -202,6 +202,9 @@ result<target_buffer> responder::find_receive(const message_label& label, bool p
   receives_->keep(label, matcher::location::in_lane);
   if (!kept) {
     return fail(errc::would_block);
+  }
+  if (peer_can_defer) {
+    memory.budget().note_optional();
   }
   // A later message must not get a receive that is posted while this one is arriving.
   return target_buffer{scattered{kept->bytes}, std::move(kept->owner), nullptr, true};

@@ -74,6 +74,7 @@ void send_backlog::remove(queued_operation& entry) noexcept {
   entry.op = {};
   entry.payload = {};
   entry.body.clear();
+  WEFT_ASSERT(entry.load.weight_bytes <= weight_bytes_);
   weight_bytes_ -= entry.load.weight_bytes;
   freed_ += entry.load;
   spent_.splice(spent_.end(), list, entry.self);
@@ -186,6 +187,7 @@ bool send_backlog::write_batch(outbound* out, queued_operation& batch) {
 }
 
 void send_backlog::drain_into(outbound* out) {
+  WEFT_ASSERT(endpoint_->loop().is_current());
   has_session_ = out != nullptr;
   while (!waiting_.empty()) {
     auto& first = waiting_.front();

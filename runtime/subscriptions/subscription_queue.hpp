@@ -33,6 +33,8 @@ public:
 
   [[nodiscard]] virtual typed with_type() = 0;
 
+  /// Whether it holds items, and has no subscriber to take them.
+  [[nodiscard]] virtual bool is_orphaned() = 0;
   /// Has its actor exit.
   virtual void retire() = 0;
 };
@@ -90,6 +92,11 @@ public:
   }
 
   [[nodiscard]] typed with_type() override { return this->shared_from_this(); }
+  [[nodiscard]] bool is_orphaned() override {
+    const auto lock = std::scoped_lock{mutex_};
+    return !this->has_subscriber() && !is_empty();
+  }
+
   void retire() override { this->actor().send(queue_closed{}); }
 
 private:

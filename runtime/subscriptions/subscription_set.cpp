@@ -19,6 +19,11 @@ std::vector<message_id> as_set(std::vector<message_id> ids) {
   return ids;
 }
 
+bool overlap(const std::vector<message_id>& sorted, const std::vector<message_id>& others) {
+  return std::ranges::any_of(others,
+                             [&](message_id id) { return std::ranges::binary_search(sorted, id); });
+}
+
 template <class Item>
 subscription_handlers handlers_of(const std::shared_ptr<subscription_queue<Item>>& queue) {
   auto made = subscription_handlers{};
@@ -38,12 +43,31 @@ subscription_handlers handlers_of(const std::shared_ptr<subscription_queue<Item>
 
 } // namespace
 
+bool subscription_set::would_strand_items(const key& wanted) const {
+  if (const auto own = queues_.find(wanted); own != queues_.end() && own->second->is_orphaned()) {
+    return false; // Or two such queues could keep each other from being emptied.
+  }
+  return std::ranges::any_of(queues_, [&wanted](const auto& each) {
+    const auto& [type, messages, calls, events] = wanted;
+    const auto& [other_type, other_messages, other_calls, other_events] = each.first;
+    return each.first != wanted &&
+           (overlap(messages, other_messages) || overlap(calls, other_calls) ||
+            (events && other_events)) &&
+           each.second->is_orphaned();
+  });
+}
+
 template <class Item>
 result<subscription_handlers> subscription_set::subscribe(node_context& node, topics wanted,
                                                           subscriber<Item> target) {
   const auto name = key{typeid(Item), as_set(std::move(wanted.messages)),
                         as_set(std::move(wanted.calls)), wanted.events};
   const auto lock = std::scoped_lock{mutex_};
+  if (target && would_strand_items(name)) {
+    return fail(errc::invalid_argument,
+                "an earlier subscription to some of these topics has items that nobody has taken; "
+                "subscribe to exactly its topics, and take them first");
+  }
   const auto start = [&] {
     if (!queues_.contains(name)) {
       node.actors->launch(queues_[name] = std::make_shared<subscription_queue<Item>>());

@@ -35,6 +35,9 @@ public:
 private:
   using key = std::tuple<std::type_index, std::vector<message_id>, std::vector<message_id>, bool>;
 
+  /// Whether a subscriber to `wanted` would overtake what another's queue holds.
+  [[nodiscard]] bool would_strand_items(const key& wanted) const;
+
   std::mutex mutex_;
   std::map<key, std::shared_ptr<subscription_queue_base>> queues_;
 };

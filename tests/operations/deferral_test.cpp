@@ -42,6 +42,18 @@ BOOST_AUTO_TEST_CASE(hundreds_hold_up_no_later_message_and_can_be_received_in_re
   BOOST_TEST(client.history() == "connected");
 }
 
+BOOST_FIXTURE_TEST_CASE(copies_of_large_ones_leave_room_for_small_ones, roomy_tagging_pair) {
+  BOOST_TEST(send(16 * mib).code() == errc::none); // The whole budget.
+  const auto deferred = send(large);
+  for (int count = 0; count < 40; ++count) {
+    BOOST_TEST_REQUIRE(send(32 * kib).code() == errc::none);
+  }
+  BOOST_TEST(!deferred.ready());
+  for (std::uint32_t tag = 41; tag > 0; --tag) {
+    BOOST_TEST_REQUIRE(receives(tag));
+  }
+}
+
 BOOST_AUTO_TEST_CASE(each_is_received_once_though_links_are_lost_as_they_come_and_go) {
   auto random = seeded_random();
   auto cuts = std::size_t{0};

@@ -160,6 +160,19 @@ BOOST_AUTO_TEST_CASE(a_subscriber_that_dies_in_a_batch_loses_nothing_that_it_had
   }
 }
 
+BOOST_AUTO_TEST_CASE(other_topics_cannot_overtake_what_a_subscriber_has_left) {
+  const auto peer = connect();
+  const auto expected = send_mix(peer, 10);
+  await_queued(peer);
+  std::ignore = next_batch();
+  const auto ignore = [](const batch<incoming>& /*none comes*/) {};
+  BOOST_TEST(code_of(server.subscribe({.messages = {end_id}}, ignore)) == errc::invalid_argument);
+  subscribe();
+  take_until(expected.size());
+  BOOST_TEST(seen[peer.info().session_id] == expected, boost::test_tools::per_element());
+  must(server.subscribe({.messages = {end_id}}, ignore));
+}
+
 BOOST_AUTO_TEST_CASE(a_subscriber_that_throws_in_a_batch_leaves_the_rest_to_the_next) {
   const auto peer = connect();
   auto held = next_batch();

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstddef>
 
+#include "base/assert.hpp"
 #include "memreg/mapping.hpp"
 #include "transport/protocol/frame.hpp"
 
@@ -55,6 +56,7 @@ public:
 
   /// Adds the frame whose body is at next_body().
   void commit(frame_header header) noexcept {
+    WEFT_ASSERT(memory_ != nullptr && frame_bytes(header.size) <= room());
     if (tail_ == published_) {
       withheld_ = header;
     } else {
@@ -88,7 +90,10 @@ public:
   }
 
   /// Frees all before `position`, which is at most published().
-  void release(log_position position) noexcept { head_ = std::max(head_, position); }
+  void release(log_position position) noexcept {
+    WEFT_ASSERT(position <= published_);
+    head_ = std::max(head_, position);
+  }
 
   /// Turns the frame at `position` into a tombstone of the same length, unless it is freed.
   void make_tombstone(log_position position) noexcept;

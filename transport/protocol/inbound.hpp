@@ -135,6 +135,7 @@ private:
     }
     ++delivered_;
     credit_freed_ += frame_bytes(header.size);
+    WEFT_ASSERT(delivered_ <= arrived_ && credit_freed_ <= credit_used_);
   }
 
   [[nodiscard]] bool park(frame_header header, const std::byte* body);

@@ -212,6 +212,7 @@ bool outbound::handle_resolution(const outcome_body& outcome) {
 }
 
 void outbound::apply_reported() {
+  WEFT_ASSERT(delivered_ <= sent_ && reported_.received <= log_.published());
   // A status can overtake the rejections that it counts. Until they are here, it cannot tell which
   // messages succeeded.
   if (reported_.rejections <= rejections_) {

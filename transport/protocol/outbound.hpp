@@ -248,6 +248,7 @@ private:
     prefetch_to_write(log_.next_body(), 1024);
     room_ -= frame_bytes(header.size);
     credit_spent_ += frame_bytes(header.size);
+    WEFT_ASSERT(!finished_ && credit_spent_ <= reported_.credit);
     auto& counted = counters_->operations[header.kind()];
     counted.sent.add();
     counted.sent_bytes.add(payload_bytes);

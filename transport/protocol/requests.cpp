@@ -31,6 +31,7 @@ void requests::drop_holes() {
 
 operation requests::end(entry& ended) {
   const auto whole = critical_section{}; // Whatever else fails, the caller gets the operation.
+  WEFT_ASSERT(ended.open && open_ != 0);
   const auto number = ended.place.number;
   const bool was_announced = ended.rendezvous_bytes != 0;
   auto op = std::move(ended.op);
