@@ -3,6 +3,7 @@
 #include <exception>
 #include <numeric>
 
+#include "base/inlining.hpp"
 #include "runtime/operations/submit.hpp"
 
 // The public handle, with the sends that take a completion.
@@ -41,11 +42,11 @@ auto copier(const_bytes bytes) {
 
 } // namespace
 
-[[gnu::flatten]] result<> endpoint::send(message_id id, std::span<const std::byte> bytes) const {
+[[WEFT_FLATTEN]] result<> endpoint::send(message_id id, std::span<const std::byte> bytes) const {
   return send_message({.caller = &state_, .payload_bytes = bytes.size()}, id, copier(bytes));
 }
 
-[[gnu::flatten]] result<> endpoint::send(message_id id, std::span<const std::byte> bytes,
+[[WEFT_FLATTEN]] result<> endpoint::send(message_id id, std::span<const std::byte> bytes,
                                          completion done, const operation_options& options) const {
   const auto whole = scattered{bytes};
   // Without a completion, the caller could never know when it has its bytes back.

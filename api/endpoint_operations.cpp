@@ -1,6 +1,7 @@
 #include <weft/domain.hpp>
 #include <weft/pending.hpp>
 
+#include "base/inlining.hpp"
 #include "runtime/domain/domain_state.hpp"
 #include "runtime/endpoint/endpoint_state.hpp"
 #include "runtime/matching/message_claim.hpp"
@@ -79,35 +80,35 @@ detail::match_pattern pattern_of(std::optional<tag_pattern> wanted) noexcept {
 
 } // namespace
 
-[[gnu::flatten]] pending<void> endpoint::deliver(message_id id, buffer<const std::byte> source,
+[[WEFT_FLATTEN]] pending<void> endpoint::deliver(message_id id, buffer<const std::byte> source,
                                                  const operation_options& options) const {
   return describe<void>(opcode::message, state_, options, std::move(source), with_id(id));
 }
 
-[[gnu::flatten]] pending<void> endpoint::post(buffer<const std::byte> source,
+[[WEFT_FLATTEN]] pending<void> endpoint::post(buffer<const std::byte> source,
                                               const operation_options& options) const {
   return describe<void>(opcode::post, state_, options, std::move(source), nothing_more);
 }
 
-[[gnu::flatten]] pending<void> endpoint::send_tagged(std::uint64_t tag,
+[[WEFT_FLATTEN]] pending<void> endpoint::send_tagged(std::uint64_t tag,
                                                      buffer<const std::byte> source,
                                                      const operation_options& options) const {
   return describe<void>(opcode::tagged, state_, options, std::move(source),
                         [tag](operation_request& made) { made.first = tag; });
 }
 
-[[gnu::flatten]] pending<parcel> endpoint::call(message_id id, buffer<const std::byte> source,
+[[WEFT_FLATTEN]] pending<parcel> endpoint::call(message_id id, buffer<const std::byte> source,
                                                 const operation_options& options) const {
   return describe<parcel>(opcode::call, state_, options, std::move(source), with_id(id));
 }
 
-[[gnu::flatten]] pending<void> endpoint::put(buffer<const std::byte> source,
+[[WEFT_FLATTEN]] pending<void> endpoint::put(buffer<const std::byte> source,
                                              const region_descriptor& region, std::uint64_t offset,
                                              const operation_options& options) const {
   return describe<void>(opcode::put, state_, options, std::move(source), at(region, offset));
 }
 
-[[gnu::flatten]] pending<void> endpoint::get(buffer<std::byte> target,
+[[WEFT_FLATTEN]] pending<void> endpoint::get(buffer<std::byte> target,
                                              const region_descriptor& region, std::uint64_t offset,
                                              const operation_options& options) const {
   return describe<void>(opcode::get, state_, options, std::move(target), at(region, offset));
@@ -178,12 +179,12 @@ WEFT_ATOMICS_ON(std::uint64_t);
 WEFT_ATOMICS_ON(std::int32_t);
 WEFT_ATOMICS_ON(std::int64_t);
 
-[[gnu::flatten]] pending<receipt> endpoint::receive(buffer<std::byte> target,
+[[WEFT_FLATTEN]] pending<receipt> endpoint::receive(buffer<std::byte> target,
                                                     const operation_options& options) const {
   return describe_receive(state_, nullptr, std::nullopt, std::move(target), options);
 }
 
-[[gnu::flatten]] pending<receipt> endpoint::receive_tagged(tag_pattern wanted,
+[[WEFT_FLATTEN]] pending<receipt> endpoint::receive_tagged(tag_pattern wanted,
                                                            buffer<std::byte> target,
                                                            const operation_options& options) const {
   return describe_receive(state_, nullptr, wanted, std::move(target), options);
@@ -200,12 +201,12 @@ std::optional<claimed_message> endpoint::claim(std::optional<tag_pattern> wanted
                 : std::nullopt;
 }
 
-[[gnu::flatten]] pending<receipt> domain::receive(buffer<std::byte> target,
+[[WEFT_FLATTEN]] pending<receipt> domain::receive(buffer<std::byte> target,
                                                   const operation_options& options) const {
   return describe_receive(nullptr, state_, std::nullopt, std::move(target), options);
 }
 
-[[gnu::flatten]] pending<receipt> domain::receive_tagged(tag_pattern wanted,
+[[WEFT_FLATTEN]] pending<receipt> domain::receive_tagged(tag_pattern wanted,
                                                          buffer<std::byte> target,
                                                          const operation_options& options) const {
   return describe_receive(nullptr, state_, wanted, std::move(target), options);

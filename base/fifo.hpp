@@ -57,11 +57,15 @@ public:
   /// The next push then allocates nothing.
   void make_room() {
     if (items_.full()) {
-      items_.set_capacity(std::max<std::size_t>(4, items_.capacity() * 2));
+      grow();
     }
   }
 
 private:
+  [[gnu::noinline]] void grow() {
+    items_.set_capacity(std::max<std::size_t>(4, items_.capacity() * 2));
+  }
+
   boost::circular_buffer<T> items_;
 };
 

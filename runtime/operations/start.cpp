@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/futex.hpp"
+#include "base/inlining.hpp"
 #include "runtime/matching/message_claim.hpp"
 #include "runtime/operations/submit.hpp"
 #include "runtime/session/atomics.hpp"
@@ -85,7 +86,7 @@ result<> describe_access(const operation_request& wanted, frame_header& header,
 /// Describes an operation that has one buffer and names no region, and submits it. With `Kind`
 /// fixed, the compiler drops from submit() all that only other kinds need.
 template <operation_kind Kind>
-[[gnu::flatten, gnu::noinline]] result<> start_message(const operation_request& wanted,
+[[WEFT_FLATTEN, gnu::noinline]] result<> start_message(const operation_request& wanted,
                                                        any_callback& done, start_style style) {
   constexpr bool is_call = Kind == operation_kind::call;
   const auto& options = wanted.options;
@@ -114,7 +115,7 @@ template <operation_kind Kind>
 }
 
 /// The same for a put, a get or an atomic.
-[[gnu::flatten, gnu::noinline]] result<> start_access(const operation_request& wanted,
+[[WEFT_FLATTEN, gnu::noinline]] result<> start_access(const operation_request& wanted,
                                                       any_callback& done, start_style style) {
   const auto& options = wanted.options;
   auto header = header_for(static_cast<operation_kind>(wanted.what), wanted.id, &options);
@@ -143,7 +144,7 @@ template <operation_kind Kind>
               "a receive needs a callback, or a queue or counter that is bound for receives");
 }
 
-[[gnu::flatten, gnu::noinline]] result<> start_receive(const operation_request& wanted,
+[[WEFT_FLATTEN, gnu::noinline]] result<> start_receive(const operation_request& wanted,
                                                        any_callback& done, start_style style) {
   auto* source = wanted.peer ? &wanted.peer->current() : nullptr;
   auto& domain = source != nullptr ? source->domain() : *wanted.home;
@@ -210,7 +211,7 @@ void report_revocation(const std::shared_ptr<node_context>& node,
   return revoke(wanted.home, wanted.first, tell);
 }
 
-[[gnu::flatten]] result<> dispatch(const operation_request& wanted, any_callback& done,
+[[WEFT_FLATTEN]] result<> dispatch(const operation_request& wanted, any_callback& done,
                                    start_style style) {
   if (!wanted.peer && !wanted.home) {
     return fail(errc::closed);

@@ -1,4 +1,5 @@
 #include "runtime/operations/submit.hpp"
+#include "base/inlining.hpp"
 
 #include <limits>
 
@@ -144,6 +145,11 @@ result<> enqueue_small(const submission& wanted, const packer& fill, std::size_t
 }
 
 } // namespace
+
+[[WEFT_FLATTEN, gnu::noinline]] void take_callback(operation& op, any_callback& done) noexcept {
+  WEFT_ASSERT(op.done.index() == 0);
+  std::construct_at(&op.done, std::move(done));
+}
 
 [[gnu::noinline]] failure refuse(endpoint_state& state) {
   if (state.loop().is_current()) {

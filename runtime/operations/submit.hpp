@@ -96,6 +96,9 @@ private:
   report_ticket* ticket_;
 };
 
+/// `op` has no callback yet. Out of line, since it has a case for each kind.
+void take_callback(operation& op, any_callback& done) noexcept;
+
 /// Gives `op` all of `wanted` that it has to keep, but for its limits and its credit.
 inline void describe(operation& op, const submission& wanted) noexcept {
   const auto kind = op.kind = wanted.header.kind();
@@ -104,7 +107,7 @@ inline void describe(operation& op, const submission& wanted) noexcept {
   op.wakes_caller = wanted.wakes_caller;
   op.ends_when_logged = wanted.ends_when_logged();
   if (wanted.done != nullptr) {
-    op.done = std::move(*wanted.done);
+    take_callback(op, *wanted.done);
   }
   if (wanted.targets != nullptr) {
     op.targets = std::move(*wanted.targets);
@@ -125,9 +128,8 @@ inline void describe(operation& op, const submission& wanted) noexcept {
 /// a NIC's atomic, which may have to wait for earlier operations.
 [[nodiscard]] inline bool may_write_now(endpoint_state& state, const submission& wanted) {
   return state.queue().is_clear() && !is_nic_atomic(wanted.header) &&
-         (!wanted.has_limits() ||
-          (wanted.options->timeout.value_or(duration::max()) > duration{} &&
-           !wanted.options->stop.token().stop_requested() && renew_memory_reserve()));
+         (!wanted.has_limits() || (wanted.options->timeout.value_or(duration::max()) > duration{} &&
+                                   !wanted.options->stop.token().stop_requested()));
 }
 
 /// Takes a credit, has `write(out, tracked)` log the frame, and keeps the books. False, with
@@ -147,6 +149,7 @@ template <class Write>
   if (ends_now) {
     owned.host().prepare_to_release();
   }
+  auto limits = wanted.has_limits() && !ends_now ? make_limits(state, *wanted.options) : nullptr;
   const auto place = !ends_now || out.can_track() ? write(out, tracked && !ends_now) : std::nullopt;
   if (!place) {
     return false;
@@ -163,8 +166,8 @@ template <class Write>
     auto& op = ends_now ? owned.host().release() : out.track(*place, kind);
     op.report = std::move(ticket);
     describe(op, wanted);
-    if (wanted.has_limits() && !ends_now) {
-      op.limits = persistently([&] { return make_limits(state, *wanted.options); });
+    if (limits) {
+      op.limits = std::move(limits);
       owned.expect_deadline(op.deadline());
     }
   }

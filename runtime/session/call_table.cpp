@@ -1,5 +1,6 @@
 #include "runtime/session/call_table.hpp"
 
+#include "base/inlining.hpp"
 #include "runtime/session/link_driver.hpp"
 #include "runtime/session/session_state.hpp"
 
@@ -46,7 +47,7 @@ void call_table::reopen_window() {
   }
 }
 
-[[gnu::flatten, gnu::noinline]] errc call_table::serve(const arrival& arrived,
+[[WEFT_FLATTEN, gnu::noinline]] errc call_table::serve(const arrival& arrived,
                                                        std::optional<std::uint64_t> timeout_ns,
                                                        const_bytes bytes,
                                                        const std::shared_ptr<void>& keeper) {
@@ -113,7 +114,7 @@ void call_table::reopen_window() {
   any_open_ = !open_.empty();
 }
 
-[[gnu::flatten, gnu::noinline]] void call_table::reply(request& asked, errc status,
+[[WEFT_FLATTEN, gnu::noinline]] void call_table::reply(request& asked, errc status,
                                                        const_bytes bytes,
                                                        std::shared_ptr<void> owner) {
   if (!asked.from_ || std::exchange(asked.answered_, true)) {

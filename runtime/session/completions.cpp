@@ -9,6 +9,7 @@
 
 #include <fmt/format.h>
 
+#include "base/inlining.hpp"
 #include "base/text.hpp"
 #include "runtime/session/delivery.hpp"
 #include "runtime/session/session_record.hpp"
@@ -70,7 +71,7 @@ void delivery::complete(operation ended, const result<>& outcome) {
   finish(ended, reply ? ending{.reply = &*reply} : ending{reply.error()});
 }
 
-[[gnu::flatten]] void delivery::replied(callback<parcel>& done, bool wakes_caller,
+[[WEFT_FLATTEN]] void delivery::replied(callback<parcel>& done, bool wakes_caller,
                                         const_bytes reply) {
   if (wakes_caller ? !gate_.is_empty() : !gate_.admits()) [[unlikely]] {
     auto ended = operation{.done = std::move(done),
@@ -106,7 +107,7 @@ result<parcel> delivery::as_reply(const_bytes bytes, const std::shared_ptr<void>
   return made;
 }
 
-operation& delivery::release() noexcept {
+[[gnu::noinline]] operation& delivery::release() noexcept {
   if (!is_linked()) {
     endpoint_->loop().run_at_end_of_turn(*this);
   }

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "base/inlining.hpp"
 #include "base/text.hpp"
 #include "runtime/session/session_state.hpp"
 
@@ -34,7 +35,7 @@ void delivery::begin_session() {
   retained_ = false;
 }
 
-[[gnu::flatten]] errc delivery::deliver(message_id id, const_bytes body, receive_buffer* landed) {
+[[WEFT_FLATTEN]] errc delivery::deliver(message_id id, const_bytes body, receive_buffer* landed) {
   if (landed == nullptr && !gate_.admits()) [[unlikely]] {
     return errc::would_block;
   }

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "base/inlining.hpp"
 #include "runtime/session/session_state.hpp"
 
 namespace weft::detail {
@@ -77,7 +78,7 @@ void link_driver::start(negotiated_link agreed) {
   tick_.set(liveness_->next_check(loop.now(), true));
 }
 
-[[gnu::flatten, gnu::noinline]] void link_driver::flush_batch() {
+[[WEFT_FLATTEN, gnu::noinline]] void link_driver::flush_batch() {
   guarded([this] {
     if (!is_linked()) {
       self_->loop().run_at_end_of_turn(*this);
@@ -184,7 +185,7 @@ void link_driver::take_back() {
   }
 }
 
-[[gnu::flatten, gnu::noinline]] void link_driver::after_input() {
+[[WEFT_FLATTEN, gnu::noinline]] void link_driver::after_input() {
   auto& carried = state_->protocol();
   // Only what the peer's process has sent counts. A NIC completes sends for a process that is
   // frozen.

@@ -1,5 +1,6 @@
 #include "runtime/session/responder.hpp"
 
+#include "base/inlining.hpp"
 #include "runtime/session/atomics.hpp"
 #include "runtime/session/region_access.hpp"
 #include "runtime/session/session_state.hpp"
@@ -36,7 +37,7 @@ responder::responder(endpoint_state& endpoint, session_state& owner) noexcept
       receives_{&endpoint.domain().receives()},
       calls_{endpoint, owner} {}
 
-[[gnu::flatten]] errc responder::serve(const arrival& small) {
+[[WEFT_FLATTEN]] errc responder::serve(const arrival& small) {
   const auto opened = operation_header::read(small);
   const auto outcome = opened ? dispatch(small, *opened) : errc::protocol_error;
   if (outcome == errc::none) {

@@ -1,4 +1,5 @@
 #include "runtime/shard/event_loop.hpp"
+#include "base/inlining.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -34,7 +35,7 @@ constexpr std::size_t max_tasks_per_turn = 1024;
 event_loop::event_loop(std::unique_ptr<reactor> events, duration spin, duration max_turn)
     : events_{std::move(events)}, spin_{spin}, budget_{max_turn}, now_{events_->now()} {}
 
-[[gnu::flatten]] bool event_loop::turn() {
+[[WEFT_FLATTEN]] bool event_loop::turn() {
   if (is_closed()) {
     return false;
   }
@@ -101,7 +102,7 @@ bool event_loop::begin_borrowing() {
   return true;
 }
 
-[[gnu::flatten]] bool event_loop::turn_borrowed() {
+[[WEFT_FLATTEN]] bool event_loop::turn_borrowed() {
   const auto whole = critical_section{};
   auto busy = run_end_of_turn_work();
   if (!busy) {

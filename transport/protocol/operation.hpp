@@ -26,6 +26,8 @@ struct operation_limits {
   std::atomic<std::uint64_t> queued_at{0};
   std::atomic<message_number> deferred_as{no_message}; ///< The same for a place in deferred_out.
   std::optional<std::stop_callback<std::function<void()>>> on_stop;
+
+  [[gnu::noinline]] ~operation_limits() = default;
 };
 
 /// The credit and the place in a completion queue that an operation has taken.

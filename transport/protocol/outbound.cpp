@@ -5,6 +5,7 @@
 
 #include "base/exhaustion.hpp"
 #include "base/failure.hpp"
+#include "base/inlining.hpp"
 
 namespace weft::detail {
 namespace {
@@ -81,6 +82,14 @@ std::optional<logged_at> outbound::write_rendezvous_request(frame_header header,
   header.flags |= frame_flag::confirm;
   header.size = static_cast<std::uint32_t>(sizeof body + operation_header.size());
   return commit(header, body.size);
+}
+
+[[WEFT_FLATTEN]] operation& outbound::track(logged_at place, operation_kind kind) {
+  if (is_request(kind)) {
+    return requests_.add(place);
+  }
+  waiting_.push({{}, place});
+  return waiting_[waiting_.size() - 1].op;
 }
 
 void outbound::flush(operation&& waiting) {

@@ -70,13 +70,7 @@ public:
   }
 
   /// Keeps the operation that was just logged until it ends, and gives it to be filled in at once.
-  [[nodiscard]] operation& track(logged_at place, operation_kind kind) {
-    if (is_request(kind)) {
-      return requests_.add(place);
-    }
-    waiting_.push({{}, place});
-    return waiting_[waiting_.size() - 1].op;
-  }
+  [[nodiscard]] operation& track(logged_at place, operation_kind kind);
 
   void track(logged_at place, operation&& waiting) {
     if (waiting.tracked()) {

@@ -2,6 +2,7 @@
 
 #include <sys/socket.h>
 
+#include "base/inlining.hpp"
 #include "transport/protocol/session.hpp"
 #include "transport/shm/bulk_sender.hpp"
 #include "transport/shm/visible_order.hpp"
@@ -125,7 +126,7 @@ public:
 
 private:
   // Out of line, so that a poll that finds nothing saves no registers.
-  [[gnu::noinline, gnu::flatten]] bool take_input() {
+  [[gnu::noinline, WEFT_FLATTEN]] bool take_input() {
     auto heard = reading_log_ && read_log();
     if (session_->linked() && frame_log::read_header(side_in_.place()).type != frame_type::none) {
       read_side();

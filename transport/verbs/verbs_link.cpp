@@ -1,5 +1,6 @@
 #include "transport/verbs/verbs_link.hpp"
 
+#include "base/inlining.hpp"
 #include "transport/liveness_socket.hpp"
 #include "transport/protocol/stream_decoder.hpp"
 #include "transport/protocol/stream_encoder.hpp"
@@ -56,7 +57,7 @@ public:
     return rails_.front()->idle() && !encoder_.backed_up() && lane_.queued() == 0;
   }
 
-  [[gnu::flatten]] void on_ready() override {
+  [[WEFT_FLATTEN]] void on_ready() override {
     for (const auto& rail : rails_) {
       for (auto done = rail->next_finished(); done && session_->linked();
            done = rail->next_finished()) {
@@ -70,7 +71,7 @@ public:
   }
 
   /// Only frames, so that a message waits for nothing else.
-  [[gnu::flatten]] void send_batch() override {
+  [[WEFT_FLATTEN]] void send_batch() override {
     if (!access_.is_quiet() || lane_.queued() != 0 || session_->ending()) {
       return flush();
     }

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/inlining.hpp"
 #include "transport/verbs/rdma_nic.hpp"
 #include "transport/verbs/verbs_setup.hpp"
 
@@ -28,7 +29,7 @@ public:
         });
   }
 
-  [[gnu::flatten]] result<bool> poll() override {
+  [[WEFT_FLATTEN]] result<bool> poll() override {
     auto active = false;
     for (const auto& group : groups_) {
       auto collected = group->collect();
