@@ -121,15 +121,16 @@ void completion_queue_state::announce(std::unique_lock<std::mutex>& lock) {
 
 void completion_queue_state::put_back(std::span<full_entry> items) {
   auto lock = std::unique_lock{mutex_};
-  for (auto next = items.rbegin(); next != items.rend(); ++next) {
-    auto& target = rings_[rings_.size() - (next->failure ? 1 : 2)];
+  for (; !items.empty(); items = items.first(items.size() - 1)) {
+    auto& newest = items.back();
+    auto& target = rings_[rings_.size() - (newest.failure ? 1 : 2)];
     const auto ring_lock = std::scoped_lock{target.mutex};
     if (!target.counters) {
       return;
     }
     ++taken_; // It may pass the capacity by a batch, until they are read.
     target.counters->depth.move(0, 1);
-    target.entries.push_front(std::move(*next));
+    target.entries.push_front(std::move(newest));
   }
   has_rare_entries_ = true;
   announce(lock);

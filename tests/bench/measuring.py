@@ -148,8 +148,8 @@ def run_pair(
 def run_ucx(settings: Settings, row: Row) -> float:
     count = scaled(settings, row.peer_count)
     perftest = [settings.ucx_perftest, "-p", free_port(), "-f", "-v"]
-    # UCX has no atomics on shared memory that notice a peer's failure.
-    perftest += [] if (row.transport, row.test) == ("shm", "atomic") else ["-e"]
+    # UCX has no atomics on these transports that notice a peer's failure.
+    perftest += [] if row.test == "atomic" else ["-e"]
     perftest += ["-t", UCX_TESTS[row.test]]
     warm_up = min(10_000, max(32, count // 10 + 1))
     perftest += ["-s", str(row.size), "-n", str(count), "-w", str(warm_up)]

@@ -29,17 +29,17 @@ shared_connection_table::bound shared_connection_table::bind(const handshake::he
 }
 
 tl::expected<std::shared_ptr<void>, handshake::refusal> shared_connection_table::admit(
-    const handshake::hello& caller, const handshake::request& asked, const owner_maker& make) {
-  const auto peer = key(caller, asked.channel, numbering::accepted);
+    const handshake::hello& caller, const handshake::request& request, const owner_maker& make) {
+  const auto peer = key(caller, request.channel, numbering::accepted);
   const auto lock = std::scoped_lock{mutex_};
   const auto unknown = [&] {
     return refuse(handshake::reason::unknown_session,
-                  table_.first_unclosed(peer, asked.connection));
+                  table_.first_unclosed(peer, request.connection));
   };
-  if (asked.resuming && table_.find(peer, asked.connection) == nullptr) {
+  if (request.resuming && table_.find(peer, request.connection) == nullptr) {
     return unknown();
   }
-  const auto [verdict, entry] = table_.insert(peer, asked.connection, asked.endpoint);
+  const auto [verdict, entry] = table_.insert(peer, request.connection, request.endpoint);
   if (entry == nullptr) {
     return unknown();
   }
@@ -48,7 +48,7 @@ tl::expected<std::shared_ptr<void>, handshake::refusal> shared_connection_table:
   }
   auto made = make({peer, entry->id, entry->local});
   if (!made) {
-    table_.rollback(peer, asked.connection);
+    table_.rollback(peer, request.connection);
     return refuse(handshake::reason::leaving);
   }
   entry->owner = made;
