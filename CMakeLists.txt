@@ -3,7 +3,7 @@ project(weft VERSION 0.2.0 LANGUAGES CXX
   DESCRIPTION "Messages and remote memory over shared memory, RDMA and TCP")
 
 # Goes up when a program that was linked against the last release could break: docs/embedding.md.
-set(WEFT_SOVERSION 0)
+set(WEFT_SOVERSION 1)
 
 option(WEFT_BUILD_COMMAND "Build the weft command" ${PROJECT_IS_TOP_LEVEL})
 option(WEFT_BUILD_TESTS "Build the test suites" ${PROJECT_IS_TOP_LEVEL})

@@ -1,5 +1,6 @@
 weft_layer(api
   actors.cpp
+  buffer.cpp
   call.cpp
   claimed_message.cpp
   completion_queue.cpp
@@ -16,6 +17,7 @@ weft_layer(api
   runtime_core.cpp
   shard.cpp
   status.cpp
+  transfer.cpp
   unmap_queue.cpp)
 set_source_files_properties(actors.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(weft_api PUBLIC weft_actors PRIVATE CAF::core tomlplusplus::tomlplusplus)

@@ -16,6 +16,7 @@ const receipt& claimed_message::info() const noexcept {
 pending<receipt> claimed_message::receive(buffer<std::byte> target,
                                           const operation_options& options) const {
   auto local = buffer<const std::byte>{target.bytes};
+  local.parts = target.parts;
   local.owner = detail::persistently([&] {
     return std::make_shared<detail::claimed_target>(detail::claimed_target{state_, target.owner});
   });

@@ -1,11 +1,13 @@
 #include <weft/domain.hpp>
 #include <weft/pending.hpp>
+#include <weft/transfer.hpp>
 
 #include "base/inlining.hpp"
 #include "runtime/domain/domain_state.hpp"
 #include "runtime/endpoint/endpoint_state.hpp"
 #include "runtime/matching/message_claim.hpp"
 #include "runtime/session/atomics.hpp"
+#include "transport/protocol/transfer_plan.hpp"
 
 // The public calls that describe an operation. weft::pending starts it.
 
@@ -28,6 +30,7 @@ pending<T> describe(opcode what, const std::shared_ptr<detail::endpoint_state>& 
             std::construct_at(&made.options, options);
             std::construct_at(&made.local.owner, std::move(local.owner));
             made.local.bytes = local.bytes;
+            made.local.parts = local.parts;
             finish(made);
             return made;
           }};
@@ -71,6 +74,19 @@ pending<receipt> describe_receive(const std::shared_ptr<detail::endpoint_state>&
                              made.second = wanted.value_or(tag_pattern{}).ignore;
                              std::construct_at(&made.home, domain);
                            });
+}
+
+pending<void> describe_run(const std::shared_ptr<detail::endpoint_state>& peer,
+                           detail::transfer_run run, std::span<const std::byte> notification,
+                           const operation_options& options) {
+  // One that is too long is kept just long enough to be refused.
+  notification = notification.first(std::min(notification.size(), large_message_bytes));
+  auto local = buffer<const std::byte>{};
+  local.owner = detail::persistently([&] {
+    run.notification.assign(notification.begin(), notification.end());
+    return std::make_shared<detail::transfer_run>(std::move(run));
+  });
+  return describe<void>(opcode::transfer, peer, options, std::move(local), nothing_more);
 }
 
 detail::match_pattern pattern_of(std::optional<tag_pattern> wanted) noexcept {
@@ -124,6 +140,21 @@ pending<void> endpoint::get(std::span<const get_part> parts,
                             const operation_options& options) const {
   return pending<void>{
       {.what = opcode::get, .peer = state_, .options = options, .get_parts = parts}};
+}
+
+pending<void> endpoint::run(const transfer& prepared, const operation_options& options) const {
+  return describe_run(state_, {prepared.plan_}, {}, options);
+}
+
+pending<void> endpoint::run_and_notify(const transfer& prepared, message_id id,
+                                       std::span<const std::byte> notification,
+                                       const operation_options& options) const {
+  return describe_run(state_, {prepared.plan_, id}, notification, options);
+}
+
+pending<void> endpoint::lend(message_id id, const region_slice& slice,
+                             const operation_options& options) const {
+  return describe<void>(opcode::lend, state_, options, buffer<const std::byte>{slice}, with_id(id));
 }
 
 pending<void> endpoint::flush(const operation_options& options) const {

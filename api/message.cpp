@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "runtime/session/delivery.hpp"
+#include "runtime/session/loan_state.hpp"
 
 namespace weft {
 
@@ -19,6 +20,22 @@ payload& payload::operator=(payload&& other) noexcept {
 
 payload message::retain() const {
   return parts_->source->retain(parts_->bytes);
+}
+
+loan message::borrow() const {
+  return parts_->source->borrow(parts_->bytes);
+}
+
+std::span<const std::byte> loan::bytes() const noexcept {
+  return state_ ? state_->bytes() : std::span<const std::byte>{};
+}
+
+bool loan::is_in_place() const noexcept {
+  return state_ && state_->lent();
+}
+
+bool loan::is_intact() const noexcept {
+  return !is_in_place() || state_->lent()->is_intact();
 }
 
 } // namespace weft

@@ -3,10 +3,12 @@
 
 #include <sys/mman.h>
 
+#include <array>
 #include <limits>
 
 #include <fmt/core.h>
 
+#include "api/range_errors.hpp"
 #include "base/exhaustion.hpp"
 #include "base/fork.hpp"
 #include "memreg/arena.hpp"
@@ -67,6 +69,30 @@ public:
   arena parts;
 };
 
+namespace {
+
+result<scattered<mutable_bytes>> spans_in(mutable_bytes whole,
+                                          std::span<const region_range> ranges) {
+  return check_list_length("range", ranges.size()).and_then([&] {
+    return build_list([&]() -> result<scattered<mutable_bytes>> {
+      auto parts = scattered<mutable_bytes>{};
+      for (std::size_t index = 0; index < ranges.size(); ++index) {
+        const auto [offset, length] = ranges[index];
+        if (const auto inside = check_bounds(offset, length, whole.size()); !inside) {
+          return at_index("range", index, inside.error());
+        }
+        if (length > ~parts.size()) {
+          return at_index("range", index, error{errc::length_overflow});
+        }
+        parts.join(whole.subspan(offset, length));
+      }
+      return parts;
+    });
+  });
+}
+
+} // namespace
+
 /// What is behind a weft::grant.
 class grant_state : public table_entry {
 public:
@@ -90,15 +116,22 @@ result<region> domain::allocate_region(std::size_t size, const region_options& o
   if (size > std::numeric_limits<std::size_t>::max() / 2) {
     return detail::fail(errc::length_overflow, fmt::format("no region can have {} bytes", size));
   }
+  // A peer that maps it can read all of it, so only if peers may do that anyway.
+  const bool is_mappable = includes(options.access, rights::remote_read);
+  const auto file_bytes = is_mappable ? detail::trailer_layout::file_bytes(size) : size;
   const auto open = [&](detail::sealed_memory made) {
     const auto bytes = std::span{made.memory.get(), size};
-    ::madvise(bytes.data(), size, MADV_DOFORK); // It is the host's memory, and not weft's.
-    // A peer that maps it can read all of it, so only if peers may do that anyway.
-    auto file =
-        includes(options.access, rights::remote_read) ? std::move(made.file) : detail::descriptor{};
-    return detail::region_state::open(state_, {bytes, made.memory, std::move(file)}, options);
+    ::madvise(bytes.data(), file_bytes, MADV_DOFORK); // It is the host's memory, and not weft's.
+
+    if (!is_mappable) {
+      return detail::region_state::open(state_, {bytes, made.memory}, options);
+    }
+    return detail::region_state::open(state_,
+                                      {bytes, made.memory, std::move(made.file),
+                                       std::make_shared<detail::region_trailer>(made.memory, size)},
+                                      options);
   };
-  return detail::set_up([&] { return detail::create_sealed(size).and_then(open); })
+  return detail::set_up([&] { return detail::create_sealed(file_bytes).and_then(open); })
       .map([](auto state) { return region{std::move(state)}; });
 }
 
@@ -113,10 +146,8 @@ const region_descriptor& region::descriptor() const noexcept {
 }
 
 result<region_slice> region::slice(std::size_t offset, std::size_t length) const {
-  if (offset > bytes().size() || length > bytes().size() - offset) {
-    return detail::fail(errc::out_of_bounds,
-                        fmt::format("{} bytes from offset {} do not fit a region of {}", length,
-                                    offset, bytes().size()));
+  if (const auto inside = detail::check_bounds(offset, length, bytes().size()); !inside) {
+    return detail::failure{inside.error()};
   }
   auto part = region_slice{};
   part.owner_ = state_;
@@ -144,20 +175,34 @@ result<region_slice> region::allocate(std::size_t size) const {
 
 result<grant> region::grant(const endpoint& holder, std::size_t offset, std::size_t length,
                             rights access) const {
+  return slice(offset, length).and_then([&](const region_slice& /*it fits*/) {
+    return grant(holder, std::array{region_range{offset, length}}, access);
+  });
+}
+
+result<grant> region::grant(const endpoint& holder, std::span<const region_range> ranges,
+                            rights access, const grant_options& options) const {
   const auto& owner = state_->entry.owner;
   if (!holder || &detail::endpoint_state::of(holder).domain() != owner.get()) {
     return detail::fail(errc::invalid_argument,
                         "a grant is for an endpoint of the region's domain");
   }
+  const auto parts = detail::spans_in(bytes(), ranges);
+  if (!parts) {
+    return detail::failure{parts.error()};
+  }
+  auto& peer = detail::endpoint_state::of(holder);
+  const auto expires_at = options.expires_after
+                              ? detail::after(peer.loop().events().now(), *options.expires_after)
+                              : detail::never;
   return detail::set_up([&] {
-    return slice(offset, length)
-        .and_then([&](const region_slice& part) {
-          return owner->regions().add_grant(descriptor().generation, part.bytes(), access,
-                                            detail::endpoint_state::of(holder).serial());
-        })
+    return owner->regions()
+        .add_grant(descriptor().generation, *parts, access, peer.serial(), expires_at)
         .map([&](const region_descriptor& named) {
-          return weft::grant{detail::make_process_owned<detail::grant_state>(
-              owner, named, detail::endpoint_state::of(holder).weak_from_this())};
+          auto made = weft::grant{
+              detail::make_process_owned<detail::grant_state>(owner, named, peer.weak_from_this())};
+          detail::revoke_at(expires_at, owner, named.generation, peer.shard());
+          return made;
         });
   });
 }

@@ -16,7 +16,11 @@ result<runtime> runtime_core::start(const runtime_options& options,
     return checked(options).and_then([&](runtime_options&& chosen) {
       auto core = make_process_owned<runtime_core>(std::make_shared<node_context>(
           std::move(chosen), machine ? std::move(machine) : make_system_environment()));
-      return core->make_shards()
+      const auto& algorithm = core->node().options.congestion_control;
+      return (algorithm.empty()
+                  ? result<>{}
+                  : core->node().environment->net().check_congestion_control(algorithm))
+          .and_then([&] { return core->make_shards(); })
           .and_then([&] { return core->serve_metrics(); })
           .and_then([&] {
             return system != nullptr ? result<>{} : caf_system::check_room_for_own_system();

@@ -45,9 +45,9 @@ inline void prefetch_to_write(const void* place, std::size_t ahead) noexcept {
 }
 
 /// Up to this size, glibc's memcpy by default does not use `rep movsb`.
-inline constexpr std::size_t copy_piece_bytes = 2048;
+inline constexpr std::size_t max_short_copy_bytes = 2048;
 
-/// Copies in such pieces where that is quicker.
+/// For more than that.
 void copy_long(std::byte* target, const_bytes source) noexcept;
 
 /// memcpy that allows an empty source with a null pointer, and spares the call for tiny ones.
@@ -57,7 +57,7 @@ inline std::byte* copy_bytes(std::byte* target, const_bytes source) noexcept {
   if (size >= 8 && size <= 16) {
     std::memcpy(target, source.data(), 8);
     std::memcpy(target + size - 8, source.data() + size - 8, 8);
-  } else if (size > copy_piece_bytes) {
+  } else if (size > max_short_copy_bytes) {
     copy_long(target, source);
   } else if (size != 0) {
     std::memcpy(target, source.data(), size);

@@ -11,6 +11,7 @@ weft_layer(memreg
   region_table.cpp
   registration_cache.cpp
   shared_budget.cpp
+  shared_region.cpp
   userfault.cpp
   watch_queue.cpp)
 target_link_libraries(weft_memreg PUBLIC weft_metrics)

@@ -1,5 +1,6 @@
 #include "memreg/memory_traits.hpp"
 
+#include <fmt/format.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 
@@ -8,6 +9,7 @@
 #include <cinttypes>
 #include <cstdio>
 #include <limits>
+#include <map>
 #include <memory>
 #include <optional>
 
@@ -47,20 +49,33 @@ public:
   /// The mapping that holds `address`, which has no flags if there is none. Empty if that would
   /// take more lines than are left.
   [[nodiscard]] std::optional<mapping_query> find(std::uintptr_t address) {
-    auto found = mapping_query{.address = address};
-    if (::ioctl(::fileno(maps_.get()), procmap_query, &found) == 0 || errno == ENOENT) {
+    if (const auto found = query(address)) {
       return found;
     }
+    for (; lines_left_ != 0; --lines_left_) {
+      const auto listed = next_listed();
+      if (!listed || listed->end > address) {
+        return listed && listed->begin <= address ? *listed : mapping_query{};
+      }
+    }
+    return std::nullopt;
+  }
+
+  /// The same, but empty if the kernel has no PROCMAP_QUERY.
+  [[nodiscard]] std::optional<mapping_query> query(std::uintptr_t address) {
+    auto found = mapping_query{.address = address};
+    const bool answered =
+        ::ioctl(::fileno(maps_.get()), procmap_query, &found) == 0 || errno == ENOENT;
+    return answered ? std::optional{found} : std::nullopt;
+  }
+
+  /// Empty at the end of the list.
+  [[nodiscard]] std::optional<mapping_query> next_listed() {
+    auto found = mapping_query{};
     auto mode = std::array<char, 5>{};
-    while (found.end <= address) {
-      if (lines_left_-- == 0) {
-        return std::nullopt;
-      }
-      if (std::fscanf(maps_.get(), "%" SCNx64 "-%" SCNx64 " %4s %*s %*s %" SCNu64 "%*[^\n]",
-                      &found.begin, &found.end, mode.data(), &found.inode) != 4 ||
-          found.begin > address) {
-        return mapping_query{};
-      }
+    if (std::fscanf(maps_.get(), "%" SCNx64 "-%" SCNx64 " %4s %*s %*s %" SCNu64 "%*[^\n]",
+                    &found.begin, &found.end, mode.data(), &found.inode) != 4) {
+      return std::nullopt;
     }
     found.flags = (mode[0] == 'r' ? mapping_query::readable : 0) |
                   (mode[1] == 'w' ? mapping_query::writable : 0) |
@@ -134,6 +149,62 @@ result<bool> is_writable(address_range range) {
     }
   }
   return traits_of(range).map([](const memory_traits& found) { return found.writable; });
+}
+
+struct span_checker::known_mappings {
+  /// Without flags if there is none.
+  [[nodiscard]] mapping_query holding(std::uintptr_t address) {
+    if (!find(address)) {
+      if (const auto asked = finder.query(address)) {
+        by_end[asked->end] = *asked;
+      } else {
+        while (const auto listed = finder.next_listed()) {
+          by_end[listed->end] = *listed;
+        }
+      }
+    }
+    return find(address).value_or(mapping_query{});
+  }
+
+  [[nodiscard]] std::optional<mapping_query> find(std::uintptr_t address) const {
+    const auto found = by_end.upper_bound(address);
+    return found != by_end.end() && found->second.begin <= address ? std::optional{found->second}
+                                                                   : std::nullopt;
+  }
+
+  mapping_finder finder{any_number_of_lines};
+  int open_error = errno;
+  std::map<std::uintptr_t, mapping_query> by_end;
+};
+
+span_checker::span_checker(bool writes)
+    : known_{std::make_unique<known_mappings>()}, writes_{writes} {}
+
+span_checker::~span_checker() = default;
+
+result<> span_checker::check(const_bytes span) {
+  const auto range = address_range::of(span);
+  if (span.empty() || (range.begin < range.end && last_good_.contains(range))) {
+    return {};
+  }
+  if (const auto fits = address_range::checked(span); !fits) {
+    return failure{fits.error()};
+  }
+  if (!known_->finder.is_open()) {
+    return fail_system(errc::system_error, "reading /proc/self/maps", known_->open_error);
+  }
+  for (auto next = range.begin; next < range.end; next = last_good_.end) {
+    const auto found = known_->holding(next);
+    if ((found.flags & mapping_query::readable) == 0) {
+      return range.unmapped();
+    }
+    if (writes_ && (found.flags & mapping_query::writable) == 0) {
+      return fail(errc::read_only_memory, fmt::format("the {} bytes at {:#x} are not all writable",
+                                                      range.size(), range.begin));
+    }
+    last_good_ = {found.begin, found.end};
+  }
+  return {};
 }
 
 } // namespace weft::detail

@@ -3,6 +3,8 @@
 // Asks the kernel how a range of this process is mapped. Both functions give `unmapped_memory`
 // unless all of it is mapped and readable.
 
+#include <memory>
+
 #include <weft/error.hpp>
 
 #include "memreg/address_space.hpp"
@@ -28,5 +30,25 @@ struct memory_traits {
 
 /// Fails as check_readable() does.
 [[nodiscard]] result<bool> is_writable(address_range range);
+
+/// Checks the spans of a list, and asks the kernel once for each mapping that they lie in.
+class span_checker {
+public:
+  /// With `writes`, the spans have to be writable too.
+  explicit span_checker(bool writes);
+  span_checker(const span_checker&) = delete;
+  span_checker& operator=(const span_checker&) = delete;
+  ~span_checker();
+
+  /// `unmapped_memory`, `read_only_memory` or `length_overflow`. An empty span passes.
+  [[nodiscard]] result<> check(const_bytes span);
+
+private:
+  struct known_mappings;
+
+  std::unique_ptr<known_mappings> known_;
+  address_range last_good_;
+  bool writes_;
+};
 
 } // namespace weft::detail

@@ -11,7 +11,7 @@
 namespace weft::detail {
 
 struct permitted_range {
-  mutable_bytes bytes;
+  scattered_span<mutable_bytes> bytes;
   const std::shared_ptr<const region_entry>* basis; ///< Valid until region_cache::forget.
 };
 
@@ -31,9 +31,11 @@ public:
     if (const auto& only = (*found)->holder; only && !is_peer(*only)) {
       return fail(errc::access_denied);
     }
-    return (*found)->resolve(named, needed).map([found](mutable_bytes bytes) {
-      return permitted_range{bytes, found};
-    });
+    return (*found)
+        ->resolve(named, needed)
+        .map([found](const scattered_span<mutable_bytes>& bytes) {
+          return permitted_range{bytes, found};
+        });
   }
 
   /// For what the table has removed. Its memory is held until then.

@@ -151,13 +151,14 @@ result<region_descriptor> region_table::add(std::shared_ptr<const region_memory>
                                             std::shared_ptr<void> domain_use) {
   auto added = std::make_unique<entry>();
   auto& whole = *added->whole;
-  whole.bytes = memory->bytes;
+  const auto bytes = memory->bytes;
+  whole.bytes = scattered{bytes};
   whole.memory = std::move(memory);
   added->domain_use = std::move(domain_use);
   const auto same_devices = std::shared_lock{devices_mutex_};
-  return check_usable(whole.bytes, options)
+  return check_usable(bytes, options)
       .and_then([&] {
-        added->range = address_range::of(whole.bytes);
+        added->range = address_range::of(bytes);
         added->writable = may_write(options.access) ? std::optional{true} : std::nullopt;
         return setting_.keys->take_for_region(options.key);
       })
@@ -185,8 +186,14 @@ result<region_descriptor> region_table::add(std::shared_ptr<const region_memory>
       });
 }
 
-result<region_descriptor> region_table::add_grant(std::uint64_t region, mutable_bytes part,
-                                                  rights access, std::uint64_t holder) {
+result<region_descriptor> region_table::add_grant(std::uint64_t region,
+                                                  const scattered<mutable_bytes>& parts,
+                                                  rights access, std::uint64_t holder,
+                                                  time_point expires_at) {
+  const bool is_list = parts.span_count() > 1;
+  if (is_list && includes(access, rights::nic_atomic)) {
+    return fail(errc::invalid_argument, "a grant with rights::nic_atomic is one range");
+  }
   const auto lock = std::scoped_lock{mutex_};
   const auto found = by_generation_.find(region);
   if (found == by_generation_.end()) {
@@ -203,10 +210,12 @@ result<region_descriptor> region_table::add_grant(std::uint64_t region, mutable_
   }
   const auto added = std::make_shared<region_entry>();
   const bool basic = setting_.keys->mode() == key_mode::basic;
-  added->named = {setting_.incarnation, *parent.key,
-                  ++last_generation_,   basic ? address_range::of(part).begin : 0,
-                  part.size(),          access};
-  added->bytes = part;
+  added->named = {
+      setting_.incarnation, *parent.key,
+      ++last_generation_,   basic && !is_list ? reinterpret_cast<std::uintptr_t>(parts.data()) : 0,
+      parts.size(),         access};
+  added->bytes = parts;
+  added->expires_at = expires_at;
   added->memory = parent.whole->memory;
   added->holder = holder;
   added->region = region;
@@ -228,6 +237,9 @@ std::vector<std::uint64_t> region_table::remove(std::uint64_t generation) {
   if (ended.mapped()->region != generation) {
     by_generation_.at(ended.mapped()->region)->grants.erase(generation);
     return generations;
+  }
+  if (const auto& trailer = ended.mapped()->memory->trailer) {
+    trailer->mark_revoked();
   }
   removed = by_generation_.extract(generation);
   for (const auto grant : removed.mapped()->grants) {
@@ -259,7 +271,8 @@ std::shared_ptr<const region_entry> region_table::find(std::uint64_t generation)
   return found != entries_.end() ? found->second : nullptr;
 }
 
-result<mutable_bytes> region_entry::resolve(const remote_range& range, rights needed) const {
+result<scattered_span<mutable_bytes>> region_entry::resolve(const remote_range& range,
+                                                            rights needed) const {
   if (!includes(named.access, needed)) {
     return fail(errc::access_denied);
   }
@@ -267,7 +280,7 @@ result<mutable_bytes> region_entry::resolve(const remote_range& range, rights ne
   if (offset > named.length || range.length > named.length - offset) {
     return fail(errc::out_of_bounds);
   }
-  return bytes.subspan(offset, range.length);
+  return bytes.from(offset).first(range.length);
 }
 
 lease region_table::find_pin(const pinner& device, const_bytes bytes, bool to_receive) {

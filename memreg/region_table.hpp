@@ -11,10 +11,13 @@
 #include <weft/region.hpp>
 
 #include "base/descriptor.hpp"
+#include "base/scattered.hpp"
+#include "base/time.hpp"
 #include "memreg/key_space.hpp"
 #include "memreg/pinner.hpp"
 #include "memreg/range_index.hpp"
 #include "memreg/remote_range.hpp"
+#include "memreg/shared_region.hpp"
 #include "memreg/striped_mutex.hpp"
 #include "metrics/counters.hpp"
 
@@ -25,19 +28,22 @@ struct region_memory {
   mutable_bytes bytes;
   std::shared_ptr<void> owner{};
   descriptor file{}; ///< Set if a peer on this host may map all of it to read.
+  std::shared_ptr<region_trailer> trailer{}; ///< Set with `file`.
 };
 
 /// A region or a grant, as peers may use it.
 struct region_entry {
   /// The bytes that a peer means by `range`, if it has the `needed` rights to them.
-  [[nodiscard]] result<mutable_bytes> resolve(const remote_range& range, rights needed) const;
+  [[nodiscard]] result<scattered_span<mutable_bytes>> resolve(const remote_range& range,
+                                                              rights needed) const;
 
   /// Whether `range` names this one, and it is still in force.
   [[nodiscard]] bool is_named_by(const remote_range& range) const noexcept {
     return range.incarnation == named.incarnation && range.key == named.key && !revoked;
   }
   region_descriptor named{};
-  mutable_bytes bytes{};
+  scattered<mutable_bytes> bytes{}; ///< Only a grant's can be several spans.
+  time_point expires_at = never;
   std::shared_ptr<const region_memory> memory{};
   std::optional<std::uint64_t> holder{}; ///< Of a grant: its endpoint's serial.
   std::uint64_t region = 0;              ///< The generation of its region.
@@ -64,8 +70,10 @@ public:
                                               const region_options& options,
                                               std::shared_ptr<void> domain_use);
 
-  [[nodiscard]] result<region_descriptor> add_grant(std::uint64_t region, mutable_bytes part,
-                                                    rights access, std::uint64_t holder);
+  [[nodiscard]] result<region_descriptor> add_grant(std::uint64_t region,
+                                                    const scattered<mutable_bytes>& parts,
+                                                    rights access, std::uint64_t holder,
+                                                    time_point expires_at = never);
 
   /// Pins every region there, now and from now on. One that cannot be pinned is left as it is.
   void add_device(const std::shared_ptr<pinner>& device);

@@ -31,6 +31,7 @@ weft_layer(runtime
   session/endpoint_meter.cpp
   session/endpoint_reporter.cpp
   session/link_driver.cpp
+  session/mapped_gets.cpp
   session/receive_memory.cpp
   session/region_access.cpp
   session/responder.cpp

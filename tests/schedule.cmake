@@ -8,7 +8,7 @@ set(weft_full_only_tests
   "api.(endpoints|flow_control|resilience|sizes|sleeping).verbs"
   "api.(connection_table|many_to_one).(verbs|ud)"
   "memory.(hosts|eager_trimming|small_memlock|exhausted_memlock).verbs"
-  "operations.(claims|deferral).(verbs|ud)"
+  "operations.(buffer_lists|claims|deferral|list_grants|loans|transfers).(verbs|ud)"
   "operations.(calls|completion_matrix|gateways|receives|remote_memory).(verbs|ud)"
   "rdma.(accounting.verbs|datagrams.ud)"
   security.links.ud

@@ -25,6 +25,7 @@ weft_layer(transport
   shm/bulk_receiver.cpp
   shm/bulk_sender.cpp
   shm/rendezvous.cpp
+  shm/shared_slots.cpp
   shm/shm_link.cpp
   shm/shm_port.cpp
   system/system_environment.cpp

@@ -89,7 +89,9 @@ struct link_context {
   reactor& events;
   waker& watcher;
   duration link_timeout;
-  std::shared_ptr<tls_session> tls{}; ///< Set if the link is to be encrypted.
+  std::shared_ptr<tls_session> tls{};    ///< Set if the link is to be encrypted.
+  std::size_t max_window_bytes = 0;      ///< What the window may grow to on a long path.
+  std::string_view congestion_control{}; ///< For TCP. Empty means the system's.
 };
 
 /// One side's half of a link that is being agreed on. Destroying it undoes all that it did.

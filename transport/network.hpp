@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include <weft/address.hpp>
@@ -15,9 +16,11 @@ namespace weft::detail {
 /// A TCP connection. It never blocks: a size of zero means "not now", and its end is an error.
 class stream : public interface {
 public:
+  static constexpr std::size_t max_parts = 264;
+
   [[nodiscard]] virtual io_handle handle() const noexcept = 0;
 
-  /// At most 8 parts, and at least one byte in all.
+  /// At most max_parts, and at least one byte in all.
   [[nodiscard]] virtual result<std::size_t> read(std::span<const mutable_bytes> parts) = 0;
   [[nodiscard]] virtual result<std::size_t> write(std::span<const const_bytes> parts) = 0;
 
@@ -32,6 +35,9 @@ public:
 
   /// The shortest so far, or zero if that is not known.
   [[nodiscard]] virtual duration round_trip() const { return {}; }
+
+  /// `name` has passed network::check_congestion_control.
+  virtual void use_congestion_control(std::string_view /*name*/) {}
 
   [[nodiscard]] virtual address local() const = 0;
   [[nodiscard]] virtual address remote() const = 0;
@@ -61,6 +67,9 @@ public:
                              std::function<void(resolution)> done) = 0;
 
   [[nodiscard]] virtual result<std::unique_ptr<listener>> listen(const address& numeric) = 0;
+
+  /// Whether this process may use the kernel's algorithm of that name.
+  [[nodiscard]] virtual result<> check_congestion_control(std::string_view /*name*/) { return {}; }
 
   /// The stream turns writable when the dial has ended.
   [[nodiscard]] virtual result<std::unique_ptr<stream>> dial(const address& numeric) = 0;

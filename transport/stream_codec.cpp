@@ -8,7 +8,7 @@ constexpr std::size_t record_bytes = tls_session::max_record_bytes;
 } // namespace
 
 std::span<const const_bytes> stream_codec::encrypted_pending() {
-  // A batch is a round, or of a long one what a chunk would be.
+  // A batch is a round, or a part of a long one.
   for (auto more = tls_->output().empty(); more;) {
     const auto parts = encoder_.pending();
     const auto taken = parts.empty() ? 0 : encrypt_start_of(parts);
@@ -19,7 +19,7 @@ std::span<const const_bytes> stream_codec::encrypted_pending() {
     if (*taken != 0) {
       consume_plain(*taken);
     }
-    more = encoder_.backed_up() && tls_->output().size() < max_encrypted_chunk_bytes + record_bytes;
+    more = encoder_.backed_up() && tls_->output().size() < max_batch_bytes;
   }
   encrypted_ = tls_->output();
   return {&encrypted_, encrypted_.empty() ? 0U : 1U};
@@ -44,7 +44,7 @@ result<std::size_t> stream_codec::encrypt_start_of(std::span<const const_bytes> 
 bool stream_codec::feed_encrypted(const_bytes input) {
   alignas(8) std::array<std::byte, record_bytes + 8> opened; // NOLINT(*-member-init): as above.
   for (auto first = true; session_->linked(); first = false) {
-    const auto direct = decoder_.direct_target();
+    const auto direct = decoder_.direct_target().front();
     const auto target = direct.empty() ? std::span{opened}.subspan(decoder_.alignment()) : direct;
     const auto size = tls_->open(input, target);
     if (!size) {
@@ -64,6 +64,7 @@ bool stream_codec::feed_encrypted(const_bytes input) {
 }
 
 void stream_codec::trim() {
+  encoder_.trim();
   decoder_.trim();
   if (tls_) {
     tls_->trim();

@@ -16,7 +16,7 @@ public:
   stream_codec(session& carried, std::size_t chunk_bytes, std::shared_ptr<tls_session> tls)
       : session_{&carried},
         tls_{std::move(tls)},
-        encoder_{carried, tls_ ? std::min(chunk_bytes, max_encrypted_chunk_bytes) : chunk_bytes},
+        encoder_{carried, chunk_bytes},
         decoder_{carried} {}
 
   [[nodiscard]] bool is_encrypted() const noexcept { return tls_ != nullptr; }
@@ -39,6 +39,9 @@ public:
     return encoder_.backed_up() || (tls_ && !tls_->output().empty());
   }
 
+  /// Whether a round is under way that points into the session's log.
+  [[nodiscard]] bool reads_log() const noexcept { return encoder_.backed_up(); }
+
   /// False once the link is gone.
   [[nodiscard]] bool feed(const_bytes input) {
     return tls_ ? feed_encrypted(input) : decoder_.feed(input);
@@ -50,7 +53,7 @@ public:
 
 private:
   // So that the cipher text is still in the cache when the link copies it.
-  static constexpr std::size_t max_encrypted_chunk_bytes = std::size_t{128} << 10U;
+  static constexpr std::size_t max_batch_bytes = std::size_t{256} << 10U;
 
   void consume_plain(std::size_t size) {
     encoder_.consume(size);

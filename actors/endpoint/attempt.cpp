@@ -75,7 +75,8 @@ void attempt::request_link(transport kind, role side) {
     return;
   }
   rdma_tried_ = rdma_tried_ || kind == transport::verbs || kind == transport::ud;
-  const auto request = link_request{side, local, options().window_bytes,
+  log_capacity_ = state().protocol().out().log().capacity();
+  const auto request = link_request{side, local, log_capacity_,
                                     endpoint().node().environment->new_secret(), is_encrypted()};
   requests_open_ = found->size();
   striped_ = found->front()->source->is_striped();
@@ -136,6 +137,8 @@ void attempt::agree(const std::string& choice, bool announce, bool better_later)
   auto memory = lent_.setup->commit(choice);
   if (!memory) {
     give_up({memory.error()});
+  } else if (*memory && log_capacity_ < state().protocol().out().log().capacity()) {
+    give_up({{errc::link_lost, "the window grew while a better link was being set up"}});
   } else if (!announce || send(handshake::commit{choice})) {
     channel_watch_ = {};
     setup_watch_ = {};
@@ -144,6 +147,7 @@ void attempt::agree(const std::string& choice, bool announce, bool better_later)
                                .attempt = id_,
                                .lent = std::move(lent_),
                                .log_memory = std::move(*memory),
+                               .log_capacity = log_capacity_,
                                .connection = channel_->release(),
                                .tls = is_encrypted() ? channel_->security() : nullptr,
                                .better_later = better_later,

@@ -98,6 +98,7 @@ private:
   attempt_id id_;
   io_watch setup_watch_;
   std::size_t requests_open_ = 0;
+  std::size_t log_capacity_ = 0; ///< What the link was asked to have room for.
   std::uint32_t encrypted_ = 0;
   bool rdma_tried_ = false;
   bool striped_ = false;

@@ -221,8 +221,8 @@ private:
   /// Takes an orderly close as far as it can go now. A distrusted session is left to the next life.
   void review() {
     for (auto goes_on = true; goes_on && !state_->record().distrust;) {
-      const auto facts = session_lifecycle::facts{
-          state_->record().established, state_->backlog().is_drained(), driver_.drained()};
+      const auto facts = session_lifecycle::facts{state_->record().established,
+                                                  state_->is_drained(), driver_.drained()};
       const auto next = lifecycle_.poll(state_->protocol(), facts, now());
       goes_on = next.what == action::refuse_work || next.what == action::send_finish;
       take(next);

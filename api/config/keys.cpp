@@ -155,6 +155,8 @@ constexpr auto keys = std::to_array<config_key>({
     {"shards", into<&all::shards>},
     {"spin", into<&all::spin>},
     {"window_bytes", bytes_into<&all::window_bytes>},
+    {"max_window_bytes", bytes_into<&all::max_window_bytes>},
+    {"congestion_control", into<&all::congestion_control>},
     {"receive_budget_bytes", bytes_into<&all::receive_budget_bytes>},
     {"total_receive_budget_bytes", bytes_into<&all::total_receive_budget_bytes>},
     {"headroom_bytes", bytes_into<&all::headroom_bytes>},

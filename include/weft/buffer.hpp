@@ -15,7 +15,12 @@
 
 namespace weft {
 
+/// The most ranges of a transfer or a grant, and the most buffers of a buffer_list.
+inline constexpr std::size_t max_transfer_ranges = 1'500'000;
+
 namespace detail {
+
+struct buffer_parts;
 
 /// An rvalue that may own its bytes, such as a std::vector, and unlike a std::span.
 template <class Bytes>
@@ -26,7 +31,35 @@ concept temporary_container =
 
 } // namespace detail
 
-/// An operation's local memory: anything that converts to a span of bytes, or a slice of a region.
+template <class Byte>
+struct buffer;
+
+/// Several buffers that stand for one: a message is sent from them, or received into them, in turn.
+/// A large message is not copied together first. `Byte` is `const std::byte` for a list that is
+/// only read, or `std::byte`.
+///
+/// It is made once and used any number of times. Copies name the same list. Any thread.
+template <class Byte>
+class buffer_list {
+public:
+  /// Checks that the memory is mapped, and names the first buffer that is not by its index. The
+  /// memory stays the host's, unless `owner` keeps it: weft holds that while it needs the bytes.
+  [[nodiscard]] static result<buffer_list> of(std::span<const std::span<Byte>> buffers,
+                                              std::shared_ptr<void> owner = {});
+
+  [[nodiscard]] std::size_t size_bytes() const noexcept;
+
+private:
+  template <class Other>
+  friend struct buffer;
+  explicit buffer_list(std::shared_ptr<detail::buffer_parts> parts) noexcept
+      : parts_{std::move(parts)} {}
+
+  std::shared_ptr<detail::buffer_parts> parts_;
+};
+
+/// An operation's local memory: anything that converts to a span of bytes, a slice of a region, or
+/// a buffer_list.
 /// weft takes a slice, or a container that is a temporary or is moved in, and keeps it for as long
 /// as it needs the bytes. Anything else stays the host's. A container of 64 KiB or more is moved
 /// from even if the operation is refused: to try again, keep the `pending` and start that again.
@@ -46,8 +79,13 @@ struct buffer {
 
   buffer(const region_slice& slice) noexcept : bytes{slice.bytes()}, owner{slice.owner()} {}
 
-  std::span<Byte> bytes{};
+  template <class Other>
+    requires std::convertible_to<Other*, Byte*>
+  buffer(const buffer_list<Other>& list) noexcept : owner{list.parts_}, parts{list.parts_.get()} {}
+
+  std::span<Byte> bytes{}; ///< Empty for a list.
   std::shared_ptr<void> owner{};
+  const detail::buffer_parts* parts = nullptr; ///< Of a list. `owner` keeps it.
 
 private:
   template <class Bytes>
@@ -69,7 +107,7 @@ private:
   }
 };
 
-/// One range of a batch. Its memory stays the host's, so it must not be a temporary.
+/// One range of a batch or a transfer. Its memory stays the host's, so it must not be a temporary.
 template <class Byte>
 struct transfer_part {
   std::span<Byte> local{};
@@ -80,7 +118,7 @@ struct transfer_part {
 using put_part = transfer_part<const std::byte>;
 using get_part = transfer_part<std::byte>;
 
-inline constexpr std::size_t max_batch_parts = 1024;
+inline constexpr std::size_t max_batch_parts = 1024; ///< A weft::transfer takes more.
 
 /// The values are fixed and the list is open. Addition wraps around.
 enum class atomic_op : std::uint8_t {

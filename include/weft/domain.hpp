@@ -121,8 +121,8 @@ public:
   [[nodiscard]] result<region> register_region(std::span<std::byte> bytes,
                                                const region_options& options = {}) const;
 
-  /// Makes a region of zeroed shared memory. With rights::remote_read, a peer on this host that is
-  /// sent a large part of it maps all of it, and reads it in place.
+  /// Makes a region of zeroed shared memory. With rights::remote_read, a peer on this host maps
+  /// all of it once it gets from it, or is sent or lent a large part of it, and reads it in place.
   [[nodiscard]] result<region> allocate_region(std::size_t size,
                                                const region_options& options = {}) const;
 

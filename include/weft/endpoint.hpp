@@ -27,6 +27,7 @@ class endpoint_state;
 
 class claimed_message; // In weft/claimed_message.hpp.
 class parcel;          // In weft/call.hpp.
+class transfer;        // In weft/transfer.hpp.
 struct receipt;        // In weft/pending.hpp.
 struct bindings;       // In weft/completion_queue.hpp.
 struct credit_levels;  // There too.
@@ -157,6 +158,17 @@ public:
   [[nodiscard]] pending<void> deliver(message_id id, buffer<const std::byte> source,
                                       const operation_options& options = {}) const;
 
+  /// A message for the peer's handler, which on this host reads the slice in place. It completes
+  /// when the peer is done with the bytes: after its handler, or when it lets go of what
+  /// message::borrow gave it. Until then, write nothing to the slice. It may be lent to others
+  /// meanwhile, and be read.
+  ///
+  /// It is an ordinary message on other links, below 64 KiB, and unless the slice is of a region
+  /// from allocate_region with rights::remote_read. A time-out, a cancellation or the session's end
+  /// takes the slice back, and the holder's loan::is_intact then says so.
+  [[nodiscard]] pending<void> lend(message_id id, const region_slice& slice,
+                                   const operation_options& options = {}) const;
+
   /// A message for the peer's receive(), or its receive_tagged(). It has succeeded once it is in
   /// that buffer, or in the peer's queue of unexpected messages. A large one that the peer has no
   /// room for stays here until a receive matches it.
@@ -191,6 +203,19 @@ public:
                                   const operation_options& options = {}) const;
   [[nodiscard]] pending<void> get(std::span<const get_part> parts,
                                   const operation_options& options = {}) const;
+
+  /// Runs a prepared transfer, as one operation with one completion. If the peer refuses a range,
+  /// it touches none. A transfer that fails, is cancelled or loses its region fails alone, so no
+  /// later operation gets `put_failed` from it. With a peer of release 0.1 it is `unsupported`.
+  [[nodiscard]] pending<void> run(const transfer& prepared,
+                                  const operation_options& options = {}) const;
+
+  /// The same, and once all of it has landed, the peer's handler for `id` gets a copy of
+  /// `notification`, which is shorter than 64 KiB. After a failure, the peer gets nothing. The
+  /// notification is sent as by send() without a completion, just before the transfer completes.
+  [[nodiscard]] pending<void> run_and_notify(const transfer& prepared, message_id id,
+                                             std::span<const std::byte> notification,
+                                             const operation_options& options = {}) const;
 
   /// Each is applied exactly once. Those that fetch give the value that it found.
   template <atomic_word T>

@@ -14,6 +14,7 @@ class endpoint;
 
 namespace detail {
 class delivery;
+class loan_state;
 } // namespace detail
 
 /// Chooses the handler at the receiver. All values are the host's.
@@ -48,13 +49,36 @@ private:
   std::span<std::byte> bytes_;
 };
 
+/// The bytes of a message, kept past its handler to be read. Those of a message that was lent on
+/// this host are the lender's own, and go back when the last copy of this is destroyed. Others are
+/// a payload. It may outlive the runtime. Any thread.
+class loan {
+public:
+  loan() noexcept = default;
+
+  [[nodiscard]] std::span<const std::byte> bytes() const noexcept;
+
+  /// Whether the bytes are the lender's own.
+  [[nodiscard]] bool is_in_place() const noexcept;
+
+  /// False once the lender has taken the bytes back, by a time-out, a cancellation or the session's
+  /// end. They stay mapped, but may change. Ask after reading them: true means that all that was
+  /// read so far is the message.
+  [[nodiscard]] bool is_intact() const noexcept;
+
+private:
+  friend class detail::delivery;
+
+  std::shared_ptr<const detail::loan_state> state_;
+};
+
 /// A view of one delivered message. It, its copies and its bytes are valid until the handler
 /// returns.
 class message {
 public:
   [[nodiscard]] message_id id() const noexcept { return parts_->id; }
 
-  /// Aligned to 8 bytes, unless they lie in a buffer that the host supplied.
+  /// Aligned to 8 bytes, unless they lie in a buffer that the host supplied or in a lent slice.
   [[nodiscard]] std::span<const std::byte> bytes() const noexcept { return parts_->bytes; }
 
   /// Who spoke. Copy the handle to keep it.
@@ -62,7 +86,11 @@ public:
 
   /// Keeps the payload. A large message that weft allocated is handed over; others are copied,
   /// which throws std::bad_alloc if there is no memory.
+  /// For a loan that its lender takes back meanwhile, it throws std::runtime_error.
   [[nodiscard]] payload retain() const;
+
+  /// As retain(), but a message that was lent on this host is not copied.
+  [[nodiscard]] loan borrow() const;
 
 private:
   friend class detail::delivery;

@@ -108,8 +108,7 @@ struct runtime_options {
   std::optional<std::size_t> cache_bytes{};
   /// With 0 for either budget there is no cache, and weft does not call userfaultfd for one.
   std::size_t cache_entries = 16384;
-  /// Lets weft read large transfers from a peer's heap with process_vm_readv. It does without where
-  /// that is forbidden, so turn it off only for a sandbox that kills the caller.
+  /// Has no effect: weft does not call process_vm_readv.
   bool cross_process_copy = true;
 
   /// The RDMA devices (`mlx5_0`) or ports (`mlx5_0:1`) to use. Empty means all.
@@ -136,6 +135,14 @@ struct runtime_options {
   weft::log_level log_level = log_level::info;
   /// Records a second, for each level.
   std::size_t log_rate = 20;
+
+  /// On a TCP link with a round trip of 250 µs or more, `window_bytes` is only where the window
+  /// starts. It grows with the rate, up to this and to `receive_budget_bytes`, and shrinks again. A
+  /// power of two from 128 KiB to 64 MiB; at or below `window_bytes`, the window is fixed.
+  std::size_t max_window_bytes = std::size_t{16} << 20U;
+
+  /// The kernel's algorithm for TCP links, such as `bbr` or `cubic`. Empty means the system's.
+  std::string congestion_control{};
 };
 
 struct connect_options {

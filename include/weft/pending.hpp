@@ -56,6 +56,8 @@ struct order {
     receive_tagged,
     revoke,
     receive_claimed,
+    transfer,
+    lend,
   };
 
   verb what = verb::message;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -96,7 +97,18 @@ private:
   std::size_t offset_ = 0;
 };
 
-/// One endpoint's right to a range of a region. Copies name the same grant, and it is revoked with
+struct region_range {
+  std::size_t offset = 0; ///< From the start of the region.
+  std::size_t length = 0;
+};
+
+struct grant_options {
+  /// After this time from the call, the grant revokes itself. To reuse its memory, still wait for
+  /// grant::revoke: an access that was under way may take a moment to stop.
+  std::optional<std::chrono::nanoseconds> expires_after{};
+};
+
+/// One endpoint's right to ranges of a region. Copies name the same grant, and it is revoked with
 /// the last of them or with its region. Any thread.
 class grant {
 public:
@@ -134,6 +146,12 @@ public:
   /// Lets one peer at a range, with rights that the region itself need not give to all.
   [[nodiscard]] result<weft::grant> grant(const endpoint& holder, std::size_t offset,
                                           std::size_t length, rights access) const;
+
+  /// The same for a list of ranges, which the peer sees end to end, as one region. An error names
+  /// the first range that is wrong by its index.
+  [[nodiscard]] result<weft::grant> grant(const endpoint& holder,
+                                          std::span<const region_range> ranges, rights access,
+                                          const grant_options& options = {}) const;
 
   /// Closes it. Once that completes, no peer's operation reads or writes it: those under way fail
   /// with `invalid_key`. A peer whose NIC has a key to it gets half of `link_timeout` to give that

@@ -26,5 +26,6 @@
 #include <weft/shard.hpp>
 #include <weft/status.hpp>
 #include <weft/task.hpp>
+#include <weft/transfer.hpp>
 #include <weft/transport.hpp>
 #include <weft/unmap_queue.hpp>

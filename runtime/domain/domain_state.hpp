@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -71,6 +72,11 @@ public:
     return shards_[shard].regions;
   }
 
+  /// The timers of the grants that expire there, by generation. On that shard only.
+  [[nodiscard]] std::map<std::uint64_t, timer>& expiries_on(std::size_t shard) noexcept {
+    return shards_[shard].expiries;
+  }
+
   std::atomic<large_unexpected> large_unexpected_policy{large_unexpected::buffer_if_it_fits};
 
   /// For as long as the caller holds use().
@@ -98,6 +104,7 @@ private:
     std::shared_ptr<const handler_table> handlers;
     std::uint64_t version = 0;
     region_cache regions;
+    std::map<std::uint64_t, timer> expiries;
   };
 
   void add_port(const std::shared_ptr<port>& added);

@@ -3,11 +3,12 @@
 #include <cstddef>
 #include <cstdint>
 #include <list>
+#include <optional>
 #include <utility>
-#include <vector>
 
 #include <boost/intrusive/set_hook.hpp>
 
+#include "base/byte_queue.hpp"
 #include "runtime/queues/binding.hpp"
 #include "transport/protocol/session_host.hpp"
 
@@ -46,30 +47,6 @@ struct queue_load {
   std::size_t writable_waits = 0;
 };
 
-/// Bytes that are added at the end and taken from the front. Clearing keeps the memory.
-class byte_queue {
-public:
-  /// Room for `size` more bytes, which extend() then adds.
-  [[nodiscard]] std::byte* prepare(std::size_t size) {
-    if (storage_.size() - end_ < size) {
-      storage_.resize(std::max(2 * storage_.size(), end_ + size));
-    }
-    return storage_.data() + end_;
-  }
-
-  void extend(std::size_t size) noexcept { end_ += size; }
-  void consume(std::size_t size) noexcept { begin_ += size; }
-  void clear() noexcept { begin_ = end_ = 0; }
-
-  [[nodiscard]] mutable_bytes bytes() noexcept { return {storage_.data() + begin_, end_ - begin_}; }
-  [[nodiscard]] std::size_t capacity() const noexcept { return storage_.size(); }
-
-private:
-  std::vector<std::byte> storage_;
-  std::size_t begin_ = 0;
-  std::size_t end_ = 0;
-};
-
 /// Finds an operation in a backlog, in the order of deadlines.
 struct queue_position {
   friend auto operator<=>(const queue_position&, const queue_position&) = default;
@@ -99,6 +76,8 @@ struct queued_operation
   // The backlog's.
   operation_list::iterator self{};
   queue_position position{};
+  std::optional<std::size_t>
+      listed_bytes{}; ///< Of a transfer's ranges, once it has begun to list them.
   /// Operations up to this place, from this one on, were behind a put when that failed.
   std::uint64_t failed_put_reaches = 0;
 };

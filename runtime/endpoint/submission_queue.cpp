@@ -47,16 +47,15 @@ result<submission_queue::admission> submission_queue::check(const request& asked
   return judge(asked);
 }
 
-submission_queue::admission submission_queue::push_put_error_ack(message_number put) {
-  const auto asked =
-      request{.form = queued_form::put_error_ack, .limit = std::numeric_limits<std::size_t>::max()};
-  auto nothing = operation{};
+submission_queue::admission submission_queue::push_own(queued_form form, frame_header header,
+                                                       const_bytes payload) {
+  const auto asked = request{.form = form, .limit = std::numeric_limits<std::size_t>::max()};
+  auto op = header.kind() == operation_kind::message ? operation{.id = header.id} : operation{};
   // Only an endpoint that has never had a link can have moved.
-  return *push(asked, nothing, [put](queued_operation& entry, bool /*may_copy*/) {
-    store(entry.body.prepare(sizeof put), put);
-    entry.body.extend(sizeof put);
-    entry.header = {frame_type::message, flags_of(operation_kind::put_error_ack)};
-    entry.copied_payload_bytes = sizeof put;
+  return *push(asked, op, [&](queued_operation& entry, bool /*may_copy*/) {
+    entry.body.append(payload);
+    entry.header = header;
+    entry.copied_payload_bytes = payload.size();
   });
 }
 

@@ -67,8 +67,8 @@ public:
     return announce();
   }
 
-  /// Tells the peer, behind all that has been accepted, that this side knows of a put's failure.
-  [[nodiscard]] admission push_put_error_ack(message_number put);
+  /// Queues a small frame of weft's own behind all that has been accepted, whatever the limit.
+  [[nodiscard]] admission push_own(queued_form form, frame_header header, const_bytes payload);
 
   /// What push() would say now, credits apart.
   [[nodiscard]] result<admission> check(const request& asked);

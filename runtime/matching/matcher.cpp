@@ -211,6 +211,11 @@ void matcher::give_back(posted_receive& receive) {
   const auto whole = critical_section{};
   auto work = std::vector<follow_up>{};
   auto held = locks{partitions_};
+  if (receive.is_for_claim && receive.cancelled_for == errc::none && !closed_ &&
+      receive.message != nullptr && receive.message->where == location::in_lane) {
+    receive.state = posted_receive::stage::paired; // Its message starts over, and is still its own.
+    return;
+  }
   work.push_back(unpair(receive));
   work.push_back(repost(receive));
   held.unlock();
@@ -251,7 +256,7 @@ errc matcher::complete(posted_receive& receive, const message_label& label, cons
                        receive_completions::timing when) {
   const auto room = label.put_at ? label.size : receive.buffer.size();
   const auto fitting = bytes.first(std::min(bytes.size(), room));
-  copy_bytes(receive.buffer.data(), fitting);
+  receive.buffer.fill_from(fitting);
   auto& completions = partitions_[receive.shard].completions;
   if (label.size <= room) [[likely]] {
     completions.add_match(receive, label, when);

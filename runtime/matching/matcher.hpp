@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "base/object_pool.hpp"
+#include "base/scattered.hpp"
 #include "runtime/matching/posted_table.hpp"
 #include "runtime/matching/receive_completions.hpp"
 #include "transport/protocol/session_host.hpp"
@@ -23,7 +24,7 @@ struct node_context;
 /// A receive as its caller describes it. `done` and `report` are moved from if it is accepted.
 struct receive_request {
   match_pattern pattern{};
-  mutable_bytes buffer{};
+  scattered<mutable_bytes> buffer{};
   callback<receipt>* done = nullptr; ///< May be null.
   report_ticket* report = nullptr;
   const std::shared_ptr<void>* owner = nullptr;

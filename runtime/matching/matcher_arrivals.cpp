@@ -53,16 +53,23 @@ matcher::match_result matcher::match(const message_label& label, bool is_large) 
   auto& part = partition_of(*label.source);
   const auto lock = std::scoped_lock{part.mutex};
   auto found = match_result{};
-  if (auto* known = find_in_lane(part, label); known == nullptr) [[likely]] {
+  const auto fetches = [&](const posted_receive& receive) {
+    return is_large && receive.buffer.size() >= label.size;
+  };
+  auto* known = find_in_lane(part, label);
+  if (known == nullptr) [[likely]] {
     found.receive = take_posted(part, label.key());
   } else if (known->state == unexpected_message::fate::taken) {
     found = {known->receive, known->receive == nullptr};
-    drop(*known);
+    // A claim has to be remembered until the data is here, in case the fetch starts over.
+    if (found.is_discarded || !found.receive->is_for_claim || !fetches(*found.receive)) {
+      drop(*std::exchange(known, nullptr));
+    }
   }
   if (auto* receive = found.receive; receive != nullptr) [[likely]] {
-    receive->message = nullptr;
+    receive->message = known;
     receive->state = posted_receive::stage::ended;
-    if (is_large && receive->buffer.size() >= label.size) {
+    if (fetches(*receive)) {
       receive->state = posted_receive::stage::fetching;
       receive->source = label.source->shared_from_this();
       receive->fetches = label.number;
@@ -74,7 +81,7 @@ matcher::match_result matcher::match(const message_label& label, bool is_large) 
 }
 
 target_buffer matcher::fetch_into(posted_receive& receive, const message_label& label) {
-  return {scattered{receive.buffer.first(label.size)}, nullptr, persistently([&] {
+  return {receive.buffer.first(label.size), nullptr, persistently([&] {
             return std::make_shared<fetch_guard>(shared_from_this(), receive, label);
           })};
 }

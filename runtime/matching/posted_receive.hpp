@@ -11,6 +11,7 @@
 
 #include <weft/pending.hpp>
 
+#include "base/scattered.hpp"
 #include "runtime/matching/unexpected_message.hpp"
 #include "runtime/shard/event_loop.hpp"
 #include "transport/protocol/operation.hpp"
@@ -51,7 +52,7 @@ struct posted_receive {
   std::array<match_links<posted_receive>, 2> links{};
   std::uint64_t any_source_before = 0; ///< How many receives from any source are older.
 
-  mutable_bytes buffer;
+  scattered<mutable_bytes> buffer;
   callback<receipt> done;
   report_ticket report;
   std::shared_ptr<void> keep;

@@ -143,6 +143,7 @@ void receive_completions::call_back(posted_receive& receive, const MakeResult& m
 
 void receive_completions::recycle(posted_receive& receive) {
   if (receive.keep || receive.source) {
+    receive.buffer = {};
     receive.keep.reset();
     receive.source.reset();
   }

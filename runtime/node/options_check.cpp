@@ -32,6 +32,10 @@ bool known_and_distinct(const std::vector<transport>& kinds) {
   });
 }
 
+bool is_window(std::size_t bytes) noexcept {
+  return std::has_single_bit(bytes) && bytes >= min_window_bytes && bytes <= max_window_bytes;
+}
+
 struct rule {
   std::string_view field;
   bool holds;
@@ -55,10 +59,11 @@ auto rules_for(const runtime_options& o) {
       {"shards", o.shards >= 1 && o.shards <= 256, "from 1 to 256"},
       {"threads", o.threads <= threading::host_first, "own_threads, host_turned or host_first"},
       {"spin", o.spin >= 0s && o.spin <= 1h, "from 0 to 1 hour"},
-      {"window_bytes",
-       std::has_single_bit(o.window_bytes) && o.window_bytes >= min_window_bytes &&
-           o.window_bytes <= max_window_bytes,
-       "a power of two from 128 KiB to 64 MiB"},
+      {"window_bytes", is_window(o.window_bytes), "a power of two from 128 KiB to 64 MiB"},
+      {"max_window_bytes", is_window(o.max_window_bytes), "a power of two from 128 KiB to 64 MiB"},
+      {"congestion_control",
+       o.congestion_control.size() < 16 && o.congestion_control.find('\0') == std::string::npos,
+       "the name of an algorithm, such as bbr or cubic"},
       {"receive_budget_bytes", o.receive_budget_bytes != 0, "above 0"},
       {"total_receive_budget_bytes", o.total_receive_budget_bytes != 0, "above 0"},
       {"headroom_bytes", o.headroom_bytes <= 4096, "at most 4096"},

@@ -5,6 +5,7 @@
 #include "base/futex.hpp"
 #include "base/inlining.hpp"
 #include "runtime/matching/message_claim.hpp"
+#include "runtime/operations/buffer_parts.hpp"
 #include "runtime/operations/submit.hpp"
 #include "runtime/session/atomics.hpp"
 #include "runtime/session/region_access.hpp"
@@ -28,26 +29,30 @@ struct start_style {
   bool wakes_caller = false;
 };
 
-mutable_bytes writable(const_bytes bytes) noexcept {
-  return {const_cast<std::byte*>(bytes.data()), bytes.size()}; // It was mutable in the API.
-}
-
 /// Lists the ranges of a put or a get in `operation_header`, and their local memory in `local`.
 template <class Part, class Span>
-result<std::size_t> list_ranges(const Part& only, std::optional<std::span<const Part>> batch,
+result<std::size_t> list_ranges(const operation_request& wanted,
+                                std::optional<std::span<const Part>> batch,
                                 operation_header_bytes& operation_header, scattered<Span>& local) {
-  const auto parts = batch.value_or(std::span{&only, 1});
-  if (parts.size() > max_batch_parts) {
-    return fail(errc::limit_reached, fmt::format("a batch has at most {} parts", max_batch_parts));
+  if (!batch) [[likely]] {
+    local = spans_of(wanted.local);
+    operation_header.add(remote_range::of(wanted.region, wanted.offset, local.size()));
+    return 1;
   }
-  for (const auto& part : parts) {
+  if (batch->size() > max_batch_parts) {
+    return fail(
+        errc::limit_reached,
+        fmt::format("a batch has at most {} parts; a weft::transfer takes more", max_batch_parts));
+  }
+  for (const auto& part : *batch) {
     if (part.local.size() > ~local.size()) {
       return fail(errc::length_overflow);
     }
     operation_header.add(remote_range::of(part.region, part.offset, part.local.size()));
-    local.add(part.local);
+    local.add(
+        part.local); // Not joined: for release 0.1, no chunk may cross from one range to the next.
   }
-  return parts.size();
+  return batch->size();
 }
 
 result<> describe_atomic(const operation_request& wanted, frame_header& header,
@@ -70,12 +75,9 @@ result<> describe_access(const operation_request& wanted, frame_header& header,
   if (wanted.what == opcode::atomic) {
     return describe_atomic(wanted, header, operation_header);
   }
-  const auto bytes = wanted.local.bytes;
   const auto listed = wanted.what == opcode::put
-                          ? list_ranges(put_part{bytes, wanted.region, wanted.offset},
-                                        wanted.put_parts, operation_header, payload)
-                          : list_ranges(get_part{writable(bytes), wanted.region, wanted.offset},
-                                        wanted.get_parts, operation_header, targets);
+                          ? list_ranges(wanted, wanted.put_parts, operation_header, payload)
+                          : list_ranges(wanted, wanted.get_parts, operation_header, targets);
   return listed.map([&](std::size_t count) { header.id = static_cast<message_id>(count); });
 }
 
@@ -106,12 +108,15 @@ template <operation_kind Kind>
   if (Kind == operation_kind::tagged) {
     words[count++] = wanted.first;
   }
-  const auto bytes = wanted.local.bytes;
-  const auto payload = scattered{bytes};
-  return submit({&wanted.peer, header, std::as_bytes(std::span{words.data(), count}), bytes.size(),
-                 bytes.size(), style.if_full, &options, &done, &payload, nullptr,
+  const auto payload = scattered<const_bytes>{spans_of(wanted.local)};
+  if (Kind == operation_kind::message && wanted.what == opcode::lend &&
+      payload.size() >= large_message_bytes) {
+    header.flags |= frame_flag::lent;
+  }
+  return submit({&wanted.peer, header, std::as_bytes(std::span{words.data(), count}),
+                 payload.size(), payload.size(), style.if_full, &options, &done, &payload, nullptr,
                  &wanted.local.owner, false, style.wakes_caller, !is_call && wanted.second != 0},
-                [bytes](mutable_bytes body) { copy_bytes(body.data(), bytes); });
+                [&payload](mutable_bytes body) { payload.gather_into(body.data()); });
 }
 
 /// The same for a put, a get or an atomic.
@@ -137,6 +142,46 @@ template <operation_kind Kind>
                  &payload, wanted.what == opcode::get ? &targets : nullptr, &wanted.local.owner,
                  false, style.wakes_caller, wanted.what == opcode::put && wanted.second != 0},
                 [&payload](mutable_bytes body) { payload.gather_into(body.data()); });
+}
+
+/// The send backlog lists a transfer's ranges, so its operation header has none.
+[[gnu::noinline]] result<> start_transfer(const operation_request& wanted, any_callback& done,
+                                          start_style style) {
+  const auto& options = wanted.options;
+  const auto& run = *static_cast<const transfer_run*>(wanted.local.owner.get());
+  if (!run.plan || options.inject) {
+    return fail(errc::invalid_argument,
+                run.plan ? "a transfer cannot be an inject" : "the transfer has been moved from");
+  }
+  if (run.notification.size() >= large_message_bytes) {
+    return fail(errc::message_too_large, "a transfer's notification is shorter than 64 KiB");
+  }
+  const bool is_put = run.plan->kind == operation_kind::put;
+  auto header = header_for(run.plan->kind, {}, &options);
+  header.flags |= frame_flag::transfer;
+  auto operation_header = const_bytes{};
+  if (is_put && options.data) {
+    header.flags |= frame_flag::has_immediate;
+    operation_header = bytes_of(*options.data);
+  }
+  auto targets = run.plan->local;
+  const auto payload = is_put ? scattered<const_bytes>{targets} : scattered<const_bytes>{};
+  const auto described = submission{&wanted.peer,
+                                    header,
+                                    operation_header,
+                                    payload.size(),
+                                    targets.size(),
+                                    style.if_full,
+                                    &options,
+                                    &done,
+                                    &payload,
+                                    is_put ? nullptr : &targets,
+                                    &wanted.local.owner,
+                                    false,
+                                    style.wakes_caller};
+  return check_options(described).and_then([&] {
+    return enqueue(described, [&payload](mutable_bytes body) { payload.gather_into(body.data()); });
+  });
 }
 
 [[gnu::noinline]] failure nobody_to_tell() {
@@ -166,7 +211,7 @@ template <operation_kind Kind>
   }
   const auto request =
       receive_request{{{match_key::any_source, tagged, wanted.first}, wanted.second},
-                      writable(wanted.local.bytes),
+                      spans_of(wanted.local),
                       std::get_if<callback<receipt>>(&done),
                       &ticket,
                       claimed != nullptr ? &claimed->owner : &wanted.local.owner,
@@ -218,13 +263,15 @@ void report_revocation(const std::shared_ptr<node_context>& node,
   }
   return unless_out_of_memory([&] {
     switch (wanted.what) {
-      case opcode::message: return start_message<operation_kind::message>(wanted, done, style);
+      case opcode::message:
+      case opcode::lend: return start_message<operation_kind::message>(wanted, done, style);
       case opcode::post: return start_message<operation_kind::posted>(wanted, done, style);
       case opcode::tagged: return start_message<operation_kind::tagged>(wanted, done, style);
       case opcode::call: return start_message<operation_kind::call>(wanted, done, style);
       case opcode::receive:
       case opcode::receive_tagged:
       case opcode::receive_claimed: return start_receive(wanted, done, style);
+      case opcode::transfer: return start_transfer(wanted, done, style);
       case opcode::revoke: return start_revocation(wanted, done);
       case opcode::flush:
         return enqueue_wait({.caller = &wanted.peer,

@@ -62,7 +62,7 @@ result<> push(const submission& wanted, submission_queue::request asked, bool ta
 /// The payload of a large operation: where the host lent it, or else a copy.
 result<large_source> large_payload(const submission& wanted, const packer& fill) {
   if (wanted.lent != nullptr) {
-    return result<large_source>{large_source{*wanted.lent}};
+    return large_source{*wanted.lent};
   }
   const auto size = wanted.payload_bytes;
   // NOLINTNEXTLINE(*-c-arrays)
@@ -98,8 +98,7 @@ result<> enqueue_large(const submission& wanted, const packer& fill) {
   return push(
       wanted, {.form = queued_form::large, .limit = limit}, true,
       [&](queued_operation& entry, operation& op, queued_form /*large*/, bool /*may_copy*/) {
-        copy_bytes(entry.body.prepare(wanted.operation_header.size()), wanted.operation_header);
-        entry.body.extend(wanted.operation_header.size());
+        entry.body.append(wanted.operation_header);
         entry.header = wanted.header;
         entry.copied_payload_bytes = 0;
         entry.payload = std::move(*payload);
@@ -211,6 +210,14 @@ result<> enqueue_small(const submission& wanted, const packer& fill, std::size_t
   };
   const bool written = write_now(state, wanted, write);
   return no_copy ? failure{no_copy} : result<bool>{written};
+}
+
+[[gnu::noinline]] bool read_mapped_now(endpoint_state& state, const submission& wanted) {
+  auto& direct = state.owned().direct_gets();
+  auto source = direct.resolve(wanted.header, wanted.operation_header);
+  return source && write_now(state, wanted, [&](outbound& /*out*/, bool /*always tracked*/) {
+           return direct.write(*source, *wanted.targets);
+         });
 }
 
 [[gnu::noinline]] result<> enqueue(const submission& wanted, const packer& fill) {

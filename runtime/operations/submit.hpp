@@ -73,7 +73,8 @@ inline void notify_link(session_state& state) {
 /// Why the options do not suit the operation.
 [[nodiscard]] result<> check_options(const submission& wanted);
 
-/// For an operation that submit() could not write at once.
+/// For an operation that submit() could not write at once, and for a transfer, which is several
+/// frames.
 [[nodiscard]] result<> enqueue(const submission& wanted, const packer& fill);
 
 /// Queues a flush, or a wait for room.
@@ -106,28 +107,31 @@ inline void describe(operation& op, const submission& wanted) noexcept {
   op.report.length = wanted.length;
   op.wakes_caller = wanted.wakes_caller;
   op.ends_when_logged = wanted.ends_when_logged();
+  op.is_transfer = is_transfer(wanted.header);
   if (wanted.done != nullptr) {
     take_callback(op, *wanted.done);
   }
   if (wanted.targets != nullptr) {
     op.targets = std::move(*wanted.targets);
   }
-  if (wanted.owner != nullptr && (wanted.is_large() || kind == operation_kind::get)) {
+  if (wanted.owner != nullptr &&
+      (wanted.is_large() || kind == operation_kind::get || op.is_transfer)) {
     op.keep = *wanted.owner;
   }
 }
 
 /// Whether anything has to be kept of it, even without a credit.
 [[nodiscard]] inline bool needs_tracking(const submission& wanted) noexcept {
-  return is_request(wanted.header.kind()) || wanted.has_limits() ||
+  return is_request(wanted.header.kind()) || is_transfer(wanted.header) || wanted.has_limits() ||
          (wanted.done != nullptr && wanted.done->index() != 0) ||
          (wanted.owner != nullptr && *wanted.owner && wanted.is_large());
 }
 
 /// One that is overdue from the start goes through the queue, where it ends as `not_sent`. So does
-/// a NIC's atomic, which may have to wait for earlier operations.
+/// a NIC's atomic or a fenced operation that may have to wait here for earlier operations.
 [[nodiscard]] inline bool may_write_now(endpoint_state& state, const submission& wanted) {
   return state.queue().is_clear() && !is_nic_atomic(wanted.header) &&
+         (!is_fenced(wanted.header) || !state.owned().direct_gets().is_reading()) &&
          (!wanted.has_limits() || (wanted.options->timeout.value_or(duration::max()) > duration{} &&
                                    !wanted.options->stop.token().stop_requested()));
 }
@@ -181,6 +185,9 @@ template <class Write>
 [[nodiscard]] result<bool> request_rendezvous_now(endpoint_state& state, const submission& wanted,
                                                   const packer& fill);
 
+/// For a get that may be written now. False if it is not from mapped regions, or there is no room.
+[[nodiscard]] bool read_mapped_now(endpoint_state& state, const submission& wanted);
+
 /// Starts an operation. `fill` writes its payload, if that has to be copied.
 template <class Fill>
 [[nodiscard]] result<> submit(const submission& wanted, const Fill& fill) {
@@ -197,6 +204,10 @@ template <class Fill>
     const auto write_small = [&](outbound& out, bool tracked) {
       return out.write(wanted.header, wanted.operation_header, tracked, wanted.payload_bytes, fill);
     };
+    if (wanted.targets != nullptr && state.owned().protocol().mapper() != nullptr &&
+        read_mapped_now(state, submission{wanted})) {
+      return {};
+    }
     if (!wanted.is_large()) [[likely]] {
       if (write_now(state, wanted, write_small)) {
         return {};

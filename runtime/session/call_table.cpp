@@ -24,7 +24,8 @@ std::size_t call_table::open_count() {
 
 [[gnu::noinline]] errc call_table::check_window() {
   const auto held = open_count();
-  if (held >= outbound::max_operations) {
+  if (held >= outbound::max_operations *
+                  (owner_->protocol().has(feature::streamed_chunks) ? max_growth : 1)) {
     return errc::refused; // More than any honest peer has in flight.
   }
   if (window_.admits(held)) {

@@ -48,8 +48,10 @@ void give_value(const auto& /*it has no use for one*/, std::uint64_t /*found*/) 
 } // namespace
 
 void delivery::complete(operation ended, const result<>& outcome) {
-  if (!ended.id) {
-    run_postponed(); // A flush comes after all that was started before it.
+  // A flush comes after all that was started before it, and a rejection after the news that the
+  // same operation's buffer is free.
+  if (!ended.id || !outcome) {
+    run_postponed();
   }
   finish(ended, {outcome ? error{} : outcome.error()});
 }
@@ -131,6 +133,9 @@ void delivery::catch_up() {
 }
 
 void delivery::finish(operation& ended, const ending& how) {
+  if (ended.owes_notification) [[unlikely]] {
+    notify(ended, !how.failure);
+  }
   const bool calls_host = ended.done.index() != 0 && !ended.wakes_caller;
   if (how.failure  ? gate_.admits_urgent()
       : calls_host ? gate_.admits()
@@ -138,6 +143,21 @@ void delivery::finish(operation& ended, const ending& how) {
     report(ended, how);
   } else {
     hold(ended, how);
+  }
+}
+
+[[gnu::noinline]] void delivery::notify(operation& ended, bool succeeded) {
+  if (notifications_owed_ == 0) {
+    return;
+  }
+  --notifications_owed_;
+  const auto& run = *ended.run();
+  const auto header = frame_header{frame_type::message, 0, run.notifies.value_or(message_id{})};
+  const auto push = [&] {
+    return endpoint_->queue().push_own(queued_form::small, header, run.notification);
+  };
+  if (succeeded && persistently(push) == submission_queue::admission::first) {
+    endpoint_->actor().send(work_submitted{});
   }
 }
 
@@ -188,7 +208,10 @@ void delivery::put_failed(message_number put) {
   const auto whole = critical_section{};
   // Not before the host hears of the failure: what it starts until then has to fail too.
   const auto acknowledge = [this, put] {
-    if (endpoint_->queue().push_put_error_ack(put) == submission_queue::admission::first) {
+    const auto header = frame_header{frame_type::message, flags_of(operation_kind::control),
+                                     control_id::put_error_ack};
+    if (endpoint_->queue().push_own(queued_form::put_error_ack, header, bytes_of(put)) ==
+        submission_queue::admission::first) {
       endpoint_->actor().send(work_submitted{});
     }
   };

@@ -1,9 +1,11 @@
 #include "runtime/session/delivery.hpp"
 
+#include <stdexcept>
 #include <utility>
 
 #include "base/inlining.hpp"
 #include "base/text.hpp"
+#include "runtime/session/loan_state.hpp"
 #include "runtime/session/session_state.hpp"
 
 namespace weft::detail {
@@ -20,7 +22,7 @@ delivery::delivery(endpoint_state& endpoint, session_state& owner)
           alive->actor().send(delivery_changed{});
         }
       }},
-      gate_{endpoint.loop(), unreported_, [&owner] { owner.resume_after_gate(); }},
+      gate_{endpoint.loop(), unreported_, [&owner] { owner.resume(); }},
       memory_{endpoint.node(), waker_} {}
 
 void delivery::hold_handle(bool held) {
@@ -54,6 +56,42 @@ void delivery::begin_session() {
   return handled ? errc::none : errc::handler_failed;
 }
 
+[[gnu::noinline]] loan_outcome delivery::deliver_in_place(message_id id, message_number number,
+                                                          const borrowed_bytes& lent) {
+  auto no_buffer = receive_buffer{};
+  lent_ = &lent;
+  const auto status = deliver(id, lent.bytes, &no_buffer);
+  lent_ = nullptr;
+  const auto borrowed = std::move(borrowed_);
+  if (borrowed.use_count() <= 1) {
+    return {status};
+  }
+  const auto whole = critical_section{};
+  borrowed->on_return(persistently([&] {
+    return std::function<void()>{
+        [weak = endpoint_->weak_from_this(),
+         news = message_matched{endpoint_->session_key(), number, nullptr, status}] {
+          if (const auto alive = weak.lock()) {
+            alive->actor().send(news);
+          }
+        }};
+  }));
+  if (status != errc::none) {
+    rejected(id, status);
+  }
+  return {status, true};
+}
+
+loan delivery::borrow(const_bytes body) {
+  auto made = loan{};
+  if (lent_ == nullptr) {
+    made.state_ = std::make_shared<loan_state>(retain(body));
+  } else {
+    made.state_ = borrowed_ = borrowed_ ? borrowed_ : make_process_owned<loan_state>(*lent_);
+  }
+  return made;
+}
+
 [[gnu::noinline]] bool delivery::over_budget() {
   // Messages that are charged already have to go on: the first in line may wait for their bytes.
   const auto is_charged = [](const target_buffer& place) {
@@ -73,6 +111,9 @@ payload delivery::retain(const_bytes body) {
   } else {
     const auto block = memory_.budget().allocate(offset + body.size());
     copy_bytes(block.get() + offset, body);
+    if (lent_ != nullptr && !lent_->is_intact()) {
+      throw std::runtime_error{"the lender took the message back while it was being copied"};
+    }
     kept.owner_ = block;
   }
   auto* start = static_cast<std::byte*>(kept.owner_.get()) + offset;

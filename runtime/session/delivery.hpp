@@ -26,6 +26,8 @@ public:
 
   bool may_deliver(message_number /*next*/) override { return gate_.admits(); }
   errc deliver(message_id id, const_bytes body, receive_buffer* landed) override;
+  loan_outcome deliver_in_place(message_id id, message_number number,
+                                const borrowed_bytes& lent) override;
   result<receive_buffer> supply(message_id id, std::size_t size) override;
   result<receive_buffer> allocate_reply(std::size_t size) override {
     return memory_.allocate_reply(size);
@@ -41,6 +43,15 @@ public:
   void prepare_to_release() { released_.make_room(); }
   /// Completes it at the end of the turn. The caller fills it in at once.
   [[nodiscard]] operation& release() noexcept;
+
+  /// A transfer that has a notification has entered the session.
+  void expect_notification() noexcept { ++notifications_owed_; }
+
+  /// Whether one may yet have to be sent, so that the session cannot finish.
+  [[nodiscard]] bool owes_notifications() const noexcept { return notifications_owed_ != 0; }
+
+  /// The session has ended, and the next one must not get them.
+  void drop_notifications() noexcept { notifications_owed_ = 0; }
 
   void emit(endpoint_event event);
   /// Asks the host whether it wants this peer.
@@ -70,8 +81,9 @@ public:
   void hold_handle(bool held);
   void begin_session();
 
-  /// For message::retain.
+  // For weft::message.
   [[nodiscard]] payload retain(const_bytes body);
+  [[nodiscard]] loan borrow(const_bytes body);
   /// Whether retained payloads have used up the budget. If so, their release wakes the endpoint.
   [[nodiscard]] bool over_budget();
 
@@ -112,6 +124,7 @@ private:
   /// Reports now, or else when the gate allows.
   void finish(operation& ended, const ending& how);
   void hold(operation& ended, const ending& how);
+  void notify(operation& ended, bool succeeded);
   void report(operation& ended, const ending& how);
   void run_postponed() override;
   void log(const endpoint_event& event) const;
@@ -128,8 +141,12 @@ private:
   fifo<operation> released_;
   endpoint self_;                    ///< Not counted as a holder.
   receive_buffer* landed_ = nullptr; ///< Of the message being delivered, until it is handed over.
-  std::string thrown_;               ///< By the last handler or supplier that threw.
-  bool retained_ = false;            ///< Since the budget was last seen to have room.
+  const borrowed_bytes* lent_ =
+      nullptr; ///< Of the message being delivered, if it is read in place.
+  std::shared_ptr<loan_state> borrowed_; ///< The same, once its handler has borrowed it.
+  std::size_t notifications_owed_ = 0;
+  std::string thrown_;    ///< By the last handler or supplier that threw.
+  bool retained_ = false; ///< Since the budget was last seen to have room.
 };
 
 } // namespace weft::detail

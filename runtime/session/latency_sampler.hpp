@@ -18,7 +18,8 @@ public:
   /// Before the link is given what was logged.
   void before_sending(outbound& out) {
     if (std::exchange(seen_, out.sent()) != out.sent() && !open_ &&
-        loop_->now() >= counters_->next_latency_sample && !out.finished()) [[unlikely]] {
+        loop_->now() >= counters_->next_latency_sample && !out.finished() &&
+        (!is_request(out.last_kind()) || out.asked().is_open(out.sent() - 1))) [[unlikely]] {
       open_ = {out.sent() - 1, out.last_kind(), loop_->events().now()};
       counters_->next_latency_sample = open_->began + interval;
       if (!is_request(open_->kind)) {

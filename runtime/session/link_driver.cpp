@@ -1,5 +1,7 @@
 #include "runtime/session/link_driver.hpp"
 
+#include <bit>
+
 #include <fmt/core.h>
 
 #include "base/inlining.hpp"
@@ -50,11 +52,13 @@ void link_driver::start(negotiated_link agreed) {
   const auto& options = state_->endpoint().node().options;
   carried.speak(state_->record().protocol);
   carried.attach(agreed.facts.epoch, std::move(agreed.log_memory),
-                 state_->endpoint().shard().counters->on(agreed.facts.kind));
+                 state_->endpoint().shard().counters->on(agreed.facts.kind), agreed.log_capacity);
   try {
     link_ = agreed.lent.setup->start(
         std::move(agreed.connection),
-        {carried, loop.events(), *this, options.link_timeout, std::move(agreed.tls)});
+        {carried, loop.events(), *this, options.link_timeout, std::move(agreed.tls),
+         std::min(options.max_window_bytes, std::bit_floor(options.receive_budget_bytes)),
+         options.congestion_control});
   } catch (...) {
     carried.detach();
     throw;

@@ -24,6 +24,7 @@ struct negotiated_link {
   attempt_id attempt{};
   lent_setup lent{};
   mapping log_memory{};
+  std::size_t log_capacity = 0; ///< Of that memory.
   std::unique_ptr<stream> connection{};
   std::shared_ptr<tls_session> tls{}; ///< Set if the link is to be encrypted.
   bool better_later =

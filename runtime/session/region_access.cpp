@@ -51,6 +51,10 @@ void end_revoked_references(const shard_context& shard, const std::shared_ptr<vo
   }
 }
 
+// Each range of a transfer may cross from one range of a grant to the next. A peer that names the
+// same ranges again and again gets no more memory for that.
+constexpr std::size_t max_access_spans = 2 * max_transfer_ranges;
+
 struct revocation {
   std::shared_ptr<domain_state> domain;
   std::vector<std::uint64_t> generations;
@@ -67,6 +71,7 @@ bool visit_shard(const std::shared_ptr<const revocation>& work, std::size_t inde
   return index < shards.size() && shards[index].loop->post([work, &shard = shards[index], go_on] {
     for (const auto generation : work->generations) {
       work->domain->regions_on(shard.index).forget(generation);
+      work->domain->expiries_on(shard.index).erase(generation);
     }
     // In a task of its own, since the last reference ends in the middle of a link's work.
     const auto when_all_have_ended = [loop = shard.loop, go_on](void* /*none*/) {
@@ -99,6 +104,9 @@ result<permitted_range> resolve(endpoint_state& peer, const remote_range& named,
   auto& table = peer.domain().regions();
   auto& cache = peer.domain().regions_on(peer.shard().index);
   auto found = cache.resolve(table, named, needed, is_holder);
+  if (found && (*found->basis)->expires_at <= peer.loop().now()) {
+    return fail(errc::invalid_key); // Its timer runs after the turn's input.
+  }
   if (!other_holder) {
     return found;
   }
@@ -118,10 +126,17 @@ result<region_access> region_access::check(endpoint_state& peer, const_bytes ran
     if (!found) {
       return failure{found.error()};
     }
-    access.bytes.add(found->bytes);
+    found->bytes.for_each([&access](mutable_bytes span) { access.bytes.add(span); });
+    if (access.bytes.span_count() > max_access_spans) [[unlikely]] {
+      return fail(errc::message_too_large);
+    }
     if (access.entries.empty() || access.entries.back() != found->basis) {
       access.entries.push_back(found->basis);
     }
+  }
+  if (auto& entries = access.entries; entries.size() > 2) [[unlikely]] {
+    std::ranges::sort(entries);
+    entries.erase(std::unique(entries.begin(), entries.end()), entries.end());
   }
   return access;
 }
@@ -147,6 +162,22 @@ result<> revoke(const std::shared_ptr<domain_state>& domain, std::uint64_t gener
   const auto work = std::make_shared<revocation>(
       revocation{domain, domain->regions().remove(generation), go_back});
   return visit_shard(work, 0) ? result<>{} : fail(errc::closed, "the runtime is gone");
+}
+
+void revoke_at(time_point expiry, const std::shared_ptr<domain_state>& domain,
+               std::uint64_t generation, const shard_context& shard) {
+  if (expiry == never) {
+    return;
+  }
+  shard.loop->post([expiry, domain, generation, &shard] {
+    const auto expire = [domain, generation, &shard] {
+      domain->expiries_on(shard.index).erase(generation);
+      std::ignore = revoke(domain, generation, {});
+    };
+    domain->expiries_on(shard.index)
+        .try_emplace(generation, *shard.loop, expire)
+        .first->second.set(expiry);
+  });
 }
 
 } // namespace weft::detail

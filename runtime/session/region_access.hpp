@@ -12,6 +12,7 @@ namespace weft::detail {
 
 class domain_state;
 class endpoint_state;
+struct shard_context;
 
 /// The ranges of a peer's put, get or atomic, all of them checked.
 struct region_access {
@@ -33,5 +34,9 @@ struct region_access {
 /// for no peer beyond a deadline.
 [[nodiscard]] result<> revoke(const std::shared_ptr<domain_state>& domain, std::uint64_t generation,
                               const completion& done);
+
+/// Has `shard` revoke a grant at that time, unless it is revoked sooner.
+void revoke_at(time_point expiry, const std::shared_ptr<domain_state>& domain,
+               std::uint64_t generation, const shard_context& shard);
 
 } // namespace weft::detail

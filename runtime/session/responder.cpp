@@ -85,7 +85,7 @@ result<target_buffer> responder::find_target_buffer(const arrival& large, std::s
 
 errc responder::serve_landed(const arrival& large, target_buffer& landed) {
   const auto opened = operation_header::read(large).value_or(operation_header{});
-  const auto bytes = landed.bytes.from(0);
+  const auto bytes = landed.bytes.from(0).front();
   auto outcome = errc::none;
   if (large.header.kind() == operation_kind::put) {
     outcome = finish_put(large.number, opened, landed.bytes, landed.bytes.size(), std::nullopt);
@@ -186,7 +186,7 @@ result<target_buffer> responder::find_receive(const message_label& label, bool p
                : fail(receives_->complete(*found.receive, label, {}));
   }
   if (found.is_discarded) {
-    return target_buffer{.plan = transfer_plan::discard};
+    return target_buffer{.plan = data_plan::discard};
   }
   auto& memory = owner_->host().memory();
   const bool is_wanted =
@@ -198,7 +198,7 @@ result<target_buffer> responder::find_receive(const message_label& label, bool p
     return failure{kept.error()};
   }
   if (!kept && peer_can_defer) {
-    return target_buffer{.plan = transfer_plan::defer};
+    return target_buffer{.plan = data_plan::defer};
   }
   receives_->keep(label, matcher::location::in_lane);
   if (!kept) {
@@ -231,7 +231,7 @@ errc responder::finish_put(message_number put, const operation_header& opened,
   posted_receive* spent = nullptr;
   if (tells) {
     label = {endpoint_, endpoint_->session_key(), put,  false,
-             0,         opened.immediate,         size, bytes.from(0).data()};
+             0,         opened.immediate,         size, bytes.data()};
     spent = bound->put_spends_receive ? receives_->match(label, false).receive : nullptr;
     if (bound->put_spends_receive
             ? spent == nullptr
@@ -250,7 +250,7 @@ errc responder::finish_put(message_number put, const operation_header& opened,
     auto entry = full_entry{};
     entry.flags = entry_flag::remote_put | entry_flag::remote_data;
     entry.length = size;
-    entry.buffer = bytes.from(0).data();
+    entry.buffer = bytes.data();
     entry.data = opened.immediate.value_or(0);
     entry.source = endpoint_->handle();
     bound->receive->add_entry(endpoint_->shard().index, std::move(entry));
@@ -271,6 +271,13 @@ errc responder::finish_put(message_number put, const operation_header& opened,
   if (!access) {
     return access.error().code();
   }
+  if (auto* mapper = owner_->protocol().mapper()) { // The peer's later gets then need no answer.
+    for (const auto* entry : access->entries) {
+      if ((*entry)->memory->file && !(*entry)->holder) {
+        mapper->share(*entry);
+      }
+    }
+  }
   auto& out = owner_->protocol().out();
   const auto& bytes = access->bytes;
   owner_->host().count_answer(operation_kind::get, bytes.size());
@@ -278,11 +285,7 @@ errc responder::finish_put(message_number put, const operation_header& opened,
     out.give_answer(small.number, errc::none, bytes.size(),
                     [&](std::byte* body) { bytes.gather_into(body); });
   } else {
-    auto source = large_source{.guard = access->hold(*endpoint_)};
-    while (source.bytes.size() < bytes.size()) {
-      source.bytes.add(bytes.from(source.bytes.size()));
-    }
-    out.give_large_answer(small.number, std::move(source));
+    out.give_large_answer(small.number, {.bytes = bytes, .guard = access->hold(*endpoint_)});
   }
   count_remote_access();
   return errc::none;
@@ -295,7 +298,10 @@ errc responder::finish_put(message_number put, const operation_header& opened,
   if (!access) {
     return access.error().code();
   }
-  const auto word = access->bytes.from(0);
+  const auto word = access->bytes.from(0).front();
+  if (word.size() != access->bytes.size()) {
+    return errc::misaligned; // It lies across two ranges of a grant.
+  }
   if ((word.size() != 4 && word.size() != 8) ||
       !is_known(static_cast<atomic_op>(static_cast<std::uint8_t>(small.header.id)))) {
     return errc::protocol_error;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/exhaustion.hpp"
+#include "runtime/session/session_state.hpp"
 
 namespace weft::detail {
 namespace {
@@ -23,6 +24,22 @@ std::uint64_t messages_in(queued_operation& entry) noexcept {
     rest = rest.subspan(frame_bytes(load<frame_header>(rest.data()).size));
   }
   return count;
+}
+
+/// Logs what fits of a transfer's ranges. True once all are logged.
+bool write_range_list(outbound& out, queued_operation& entry, const_bytes ranges) {
+  while (entry.listed_bytes != ranges.size()) {
+    const auto rest = ranges.subspan(entry.listed_bytes.value_or(0));
+    const auto next = rest.first(std::min(rest.size(), range_list::max_frame_bytes));
+    const auto header =
+        frame_header{frame_type::message, flags_of(operation_kind::control),
+                     entry.listed_bytes ? control_id::more_ranges : control_id::first_ranges};
+    if (!out.write(header, next, false, 0, [](mutable_bytes /*none*/) {})) {
+      return false;
+    }
+    entry.listed_bytes = entry.listed_bytes.value_or(0) + next.size();
+  }
+  return true;
 }
 
 } // namespace
@@ -73,6 +90,7 @@ void send_backlog::remove(queued_operation& entry) noexcept {
   entry.unlink();
   entry.op = {};
   entry.payload = {};
+  entry.listed_bytes.reset();
   entry.body.clear();
   WEFT_ASSERT(entry.load.weight_bytes <= weight_bytes_);
   weight_bytes_ -= entry.load.weight_bytes;
@@ -92,7 +110,7 @@ void send_backlog::note_failed_put(queued_operation& entry) noexcept {
 
 void send_backlog::finish(queued_operation& entry, const result<>& outcome) {
   const auto whole = critical_section{};
-  if (entry.op.kind == operation_kind::put) {
+  if (entry.op.is_leading_put()) {
     note_failed_put(entry);
   }
   auto ended = std::move(entry.op);
@@ -115,11 +133,39 @@ bool send_backlog::take_credit(queued_operation& entry) {
   return true;
 }
 
+bool send_backlog::waits_for_gets(frame_header header) const noexcept {
+  return is_fenced(header) && endpoint_->owned().direct_gets().is_reading();
+}
+
+std::optional<logged_at> send_backlog::write_frames(outbound& out, queued_operation& entry) {
+  const auto header = entry.header;
+  const auto body = entry.body.bytes();
+  const auto front = body.first(body.size() - entry.copied_payload_bytes);
+  const auto* run = entry.op.run();
+  const auto ranges = run != nullptr ? run->plan->listed_ranges() : front;
+  if (header.kind() == operation_kind::get && !entry.listed_bytes && out.can_track()) {
+    auto& direct = endpoint_->owned().direct_gets();
+    if (auto source = direct.resolve(header, ranges)) {
+      return direct.write(*source, entry.op.targets);
+    }
+  }
+  if (run != nullptr && (!out.can_track() || !write_range_list(out, entry, ranges))) {
+    return std::nullopt;
+  }
+  if (entry.form == queued_form::large) {
+    return out.write_rendezvous_request(header, front, entry.op.tracked(), entry.payload);
+  }
+  const auto fill = [&](mutable_bytes payload) {
+    entry.payload.bytes.gather_into(copy_bytes(payload.data(), body.subspan(front.size())));
+  };
+  return out.write(header, front, entry.op.tracked() && !entry.op.ends_when_logged,
+                   entry.copied_payload_bytes + entry.payload.bytes.size(), fill);
+}
+
 bool send_backlog::write(outbound& out, queued_operation& entry) {
   const auto header = entry.header;
   const auto body = entry.body.bytes();
-
-  if (!take_credit(entry) ||
+  if (!take_credit(entry) || waits_for_gets(header) ||
       ((entry.form == queued_form::flush || entry.op.ends_when_logged) && !out.can_track()) ||
       (is_nic_atomic(header) && !out.admits_nic_atomic(is_fenced(header)))) {
     return false;
@@ -131,20 +177,16 @@ bool send_backlog::write(outbound& out, queued_operation& entry) {
   if (header.kind() == operation_kind::call && (header.flags & frame_flag::has_immediate) != 0) {
     store(body.data(), std::max(entry.op.limits->deadline - now(), duration{}).count());
   }
-  const auto front = body.first(body.size() - entry.copied_payload_bytes);
-  const auto fill = [&](mutable_bytes payload) {
-    entry.payload.bytes.gather_into(copy_bytes(payload.data(), body.subspan(front.size())));
-  };
   if (entry.op.ends_when_logged) {
     host_->prepare_to_release();
   }
-  const auto place =
-      entry.form == queued_form::large
-          ? out.write_rendezvous_request(header, front, entry.op.tracked(), entry.payload)
-          : out.write(header, front, entry.op.tracked() && !entry.op.ends_when_logged,
-                      entry.copied_payload_bytes + entry.payload.bytes.size(), fill);
+  const auto place = write_frames(out, entry);
   if (!place) {
     return false;
+  }
+  if (const auto* run = entry.op.run(); run != nullptr && run->notifies) {
+    entry.op.owes_notification = true;
+    host_->expect_notification();
   }
   if (entry.form == queued_form::put_error_ack) {
     out.note_put_error_ack(load<message_number>(body.data()), place->number);
@@ -165,8 +207,9 @@ bool send_backlog::write_batch(outbound* out, queued_operation& batch) {
         operation_header::read({header, 0, body}).value_or(operation_header{}).payload;
     const bool fails = follows_failed_put(batch) && depends_on_puts(header);
     const auto fill = [&](mutable_bytes target) { copy_bytes(target.data(), payload); };
-    if (!fails && (out == nullptr || !out->write(header, body.first(body.size() - payload.size()),
-                                                 false, payload.size(), fill))) {
+    if (!fails && (out == nullptr || waits_for_gets(header) ||
+                   !out->write(header, body.first(body.size() - payload.size()), false,
+                               payload.size(), fill))) {
       return false;
     }
     const auto size = frame_bytes(header.size);
@@ -199,6 +242,11 @@ void send_backlog::drain_into(outbound* out) {
     }
     if (fails_with_a_put(first)) {
       finish(first, fail(errc::put_failed));
+    } else if (first.op.is_transfer && out != nullptr &&
+               !endpoint_->owned().protocol().has(feature::transfers)) {
+      finish(first,
+             fail(errc::unsupported,
+                  "the peer's release of weft has no transfers; upgrade it, or use batches"));
     } else if (first.form == queued_form::batch ? write_batch(out, first)
                                                 : out != nullptr && write(*out, first)) {
       remove(first);

@@ -63,6 +63,8 @@ private:
   void adopt(operation_list arrived) noexcept;
   [[nodiscard]] operation_list& list_of(const queued_operation& entry) noexcept;
   [[nodiscard]] bool write(outbound& out, queued_operation& entry);
+  [[nodiscard]] std::optional<logged_at> write_frames(outbound& out, queued_operation& entry);
+  [[nodiscard]] bool waits_for_gets(frame_header header) const noexcept;
   [[nodiscard]] bool write_batch(outbound* out, queued_operation& batch);
   [[nodiscard]] bool take_credit(queued_operation& entry);
   /// If it is the bound queue that lacks a place, the endpoint is woken later.

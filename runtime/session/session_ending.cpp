@@ -11,6 +11,8 @@ namespace weft::detail {
 std::uint64_t session_state::abort_session(std::uint64_t key, const error& cause,
                                            const error& gate) {
   backlog_.shut(gate);
+  delivery_.drop_notifications();
+  direct_gets_.end_session();
   delivery_.catch_up();
   responder_.calls().end_session();
   delivery_.memory().budget().stop_waiting();

@@ -26,6 +26,7 @@ void session_state::begin_session() {
   const auto& node = endpoint_->node();
   session_.emplace(node.options.window_bytes, delivery_, responder_,
                    endpoint_->shard().counters->on(transport::none));
+  session_->in().set_range_list_limit(node.options.receive_budget_bytes);
   record_ = {};
   record_.own_secret = node.environment->new_secret();
   record_.unlinked_at = endpoint_->loop().events().now();
@@ -109,7 +110,7 @@ void session_state::update_delivery() {
   });
 }
 
-void session_state::resume_after_gate() {
+void session_state::resume() {
   if (session_ && life_.driver != nullptr && !record_.distrust) { // A new life looks by itself.
     life_.driver->resume();
   }

@@ -6,6 +6,7 @@
 #include "runtime/endpoint/endpoint_state.hpp"
 #include "runtime/session/delivery.hpp"
 #include "runtime/session/endpoint_reporter.hpp"
+#include "runtime/session/mapped_gets.hpp"
 #include "runtime/session/nic_holdings.hpp"
 #include "runtime/session/responder.hpp"
 #include "runtime/session/send_backlog.hpp"
@@ -36,6 +37,7 @@ public:
   [[nodiscard]] session_record& record() noexcept { return record_; }
   [[nodiscard]] send_backlog& backlog() noexcept { return backlog_; }
   [[nodiscard]] delivery& host() noexcept { return delivery_; }
+  [[nodiscard]] mapped_gets& direct_gets() noexcept { return direct_gets_; }
   [[nodiscard]] call_table& calls() noexcept { return responder_.calls(); }
   [[nodiscard]] endpoint_reporter& reporter() noexcept { return reporter_; }
   /// Null between two lives of the actor.
@@ -64,6 +66,11 @@ public:
   void take_submissions();
   /// Moves queued work into the session, and wakes those who wait for room.
   void serve_queue();
+  /// Whether all that this side will send before its finish has entered the session.
+  [[nodiscard]] bool is_drained() const {
+    return !delivery_.owes_notifications() && backlog_.is_drained();
+  }
+
   /// Has overdue operations looked for by then.
   void expect_deadline(time_point deadline);
   /// Fails overdue operations. If one of them forbids a gap, fails none and says why.
@@ -72,8 +79,9 @@ public:
   // Receiving.
   /// Holds or resumes delivery, as the host and the receive budget now say.
   void update_delivery();
-  /// The host's code may be run again.
-  void resume_after_gate();
+  /// For what has happened outside the link's activity, such as the host_gate's opening: delivers
+  /// and sends what that allows.
+  void resume();
   /// Stops the transfers whose memory the host has asked back.
   void take_back();
 
@@ -114,6 +122,7 @@ private:
   delivery delivery_;
   send_backlog backlog_;
   responder responder_;
+  mapped_gets direct_gets_{*this};
   endpoint_reporter reporter_;
   std::optional<session> session_;
 };

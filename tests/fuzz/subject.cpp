@@ -390,7 +390,7 @@ result<target_buffer> subject::find_target_buffer(const arrival& large, std::siz
   }
   const auto memory = allocate_reply(size);
   if (!memory && peer_can_defer && kind == operation_kind::tagged) {
-    return target_buffer{.plan = transfer_plan::defer};
+    return target_buffer{.plan = data_plan::defer};
   }
   if (!memory) {
     return failure{memory.error()};

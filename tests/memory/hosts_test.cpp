@@ -215,17 +215,11 @@ BOOST_AUTO_TEST_CASE(no_userfaultfd, *alone) {
 }
 
 BOOST_AUTO_TEST_CASE(no_process_copies, *alone) {
-  auto earlier = two_nodes{};
-  BOOST_TEST(earlier.link.arrives(earlier.source.bytes(), earlier.target.bytes()));
   forbid_system_call(SYS_process_vm_readv);
-  auto later = two_nodes{};
-  for (auto* both : {&earlier, &later, &earlier}) {
-    BOOST_TEST(both->link.arrives(both->source.bytes(), both->target.bytes()));
-    BOOST_TEST(both->link.peer.info().link == transport::shm);
-  }
-  BOOST_TEST(mentions(earlier.receiver.await(event_kind::degraded).cause, "process_vm_readv"));
-  BOOST_TEST(earlier.receiver.history() == "connected degraded resumed");
-  BOOST_TEST(later.receiver.history() == "connected");
+  auto both = two_nodes{};
+  BOOST_TEST(both.link.arrives(both.source.bytes(), both.target.bytes()));
+  BOOST_TEST(both.link.peer.info().link == transport::shm);
+  BOOST_TEST(both.receiver.history() == "connected");
 }
 
 } // namespace

@@ -169,6 +169,39 @@ BOOST_AUTO_TEST_CASE(threads_that_race_to_claim_get_each_message_once) {
   BOOST_TEST(sends_ending_with(errc::none) == count);
 }
 
+BOOST_AUTO_TEST_CASE(a_claimed_message_that_waits_in_line_is_discarded_with_its_cancelled_receive) {
+  auto options = test_options();
+  options.max_receives = 1;
+  const auto receiver = node{options};
+  receiver->set_large_unexpected(large_unexpected::leave_at_sender);
+  const auto sender = node{stalled_client::turned()};
+  const auto peer = must(sender->connect(receiver.listen()));
+  const auto turn_until = [&](auto done) {
+    eventually([&] { return sender->shard().poll(), done(); });
+  };
+  const auto sent = pattern({}, 8 * mib);
+  const auto deferred = started{peer.send_tagged(1, sent)};
+  const auto in_line = started{peer.send_tagged(2, sent)};
+  turn_until([&] { return receiver->probe(tag_pattern{2}).has_value(); });
+
+  auto target = byte_vector(sent.size());
+  const auto stop = std::stop_source{};
+  const auto receiving =
+      started{receiver->claim(tag_pattern{2}).value().receive(target, {.stop = stop.get_token()})};
+  turn_until([&] {
+    auto begun = false;
+    receiver.on_shard([&] { begun = target[8] != std::byte{}; });
+    return begun;
+  });
+  stop.request_stop();
+  BOOST_TEST(receiving.code() == errc::cancelled);
+  receiver->claim(tag_pattern{1}).value().discard();
+  turn_until(
+      [&] { return deferred.ready() && (in_line.ready() || receiver->probe(tag_pattern{2})); });
+  BOOST_TEST_REQUIRE(!receiver->probe(tag_pattern{2}));
+  BOOST_TEST(in_line.code() == errc::none);
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 } // namespace

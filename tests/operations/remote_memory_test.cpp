@@ -8,33 +8,6 @@ namespace {
 
 const auto transfer_sizes = boost::unit_test::data::make<std::size_t>({100, 300 * kib});
 
-/// A client that moves only when the test turns it, so that a transfer can be left half done.
-struct stalled_client : region_pair {
-  stalled_client() {
-    turn_until(
-        [&] { return slow.history() == "connected" && server.count(event_kind::connected) == 2; });
-    granted.emplace(must(big.grant(server.await(event_kind::connected, 2).endpoint, 0,
-                                   big.bytes().size(), rights::all)));
-  }
-
-  static runtime_options turned() {
-    auto options = test_options();
-    options.threads = threading::host_turned;
-    options.cross_process_copy = false;
-    return options;
-  }
-
-  void turn_until(const std::function<bool()>& done) const {
-    eventually([&] { return slow->shard().poll(), done(); });
-  }
-
-  byte_vector local = pattern({}, 32 * mib);
-  region big = must(server->allocate_region(local.size()));
-  node slow{turned()};
-  endpoint peer = must(slow->connect(server_address));
-  std::optional<grant> granted;
-};
-
 BOOST_FIXTURE_TEST_SUITE(remote_memory, region_pair)
 
 BOOST_DATA_TEST_CASE(a_put_and_a_get_move_exactly_their_bytes,

@@ -61,4 +61,43 @@ struct region_pair : connected_pair {
   region_descriptor remote = whole.descriptor();
 };
 
+/// A client that moves only when the test turns it, so that a transfer can be left half done.
+struct stalled_client : region_pair {
+  explicit stalled_client(rights access = rights::local)
+      : big{must(server->allocate_region(local.size(), {access}))} {
+    turn_until(
+        [&] { return slow.history() == "connected" && server.count(event_kind::connected) == 2; });
+    to_slow = server.await(event_kind::connected, 2).endpoint;
+    granted.emplace(must(big.grant(to_slow, 0, big.bytes().size(), rights::all)));
+  }
+
+  static runtime_options turned() {
+    auto options = test_options();
+    options.threads = threading::host_turned;
+    return options;
+  }
+
+  void turn_until(const std::function<bool()>& done) const {
+    eventually([&] { return slow->shard().poll(), done(); });
+  }
+
+  template <class T>
+  [[nodiscard]] errc turn_for(const started<T>& operation) const {
+    turn_until([&] { return operation.ready(); });
+    return operation.code();
+  }
+
+  /// Whether the link is the first, unless a card was at work, which only dropping the link stops.
+  [[nodiscard]] bool kept_its_link() const {
+    return transport_under_test() == transport::verbs || slow.history() == "connected";
+  }
+
+  byte_vector local = pattern({}, 32 * mib);
+  region big;
+  node slow{turned()};
+  endpoint peer = must(slow->connect(server_address));
+  endpoint to_slow;
+  std::optional<grant> granted;
+};
+
 } // namespace weft::test

@@ -51,6 +51,7 @@ host::host(world& home, model& oracle, session_log& sessions, slow_callbacks& sl
       life_{detail::runtime_core::of(started).node().incarnation},
       may_reset_{!oracle.lossless()},
       runtime_{std::move(started)} {
+  lendable_ = runtime_->allocate_region(test::mib, {rights::remote_read}).value();
   set_handlers();
 }
 
@@ -117,9 +118,13 @@ void host::on_message(const message& arrived) {
   if (cooperative_) {
     return;
   }
-  if (world_->one_in(16)) {
+  if (world_->one_in(arrived.bytes().size() >= large_message_bytes ? 3 : 16)) {
     try {
-      retained_.push_back(arrived.retain());
+      if (world_->one_in(2)) {
+        retained_.push_back(arrived.retain());
+      } else {
+        borrowed_.emplace_back(test::label_of(arrived.bytes()).index, arrived.borrow());
+      }
     } catch (const std::bad_alloc&) {
       model_->require(sessions_->spend_failed_allocation(), "retain() threw for no reason");
     }
@@ -189,22 +194,33 @@ operation_options host::choose_limits(message_facts& facts) {
   return options;
 }
 
-completion host::completion_for(const endpoint& to, std::shared_ptr<test::byte_vector> bytes) {
-  return [this, to, number = model_->next_message(),
-          bytes = std::move(bytes)](const result<>& outcome) {
-    std::memset(bytes->data(), 0xee, bytes->size()); // If weft still used them, that would show.
-    const auto why = outcome ? error{} : outcome.error();
-    world_->count("outcome " + std::string{to_string(why.code())});
-    if (model_->completed(number, why, world_->now().time_since_epoch())) {
-      sessions_->blamed_on_the_end(to, why.cause(), "message " + std::to_string(number));
-    }
-    if (outcome && !model_->was_delivered(number)) {
-      world_->count("message completed before its delivery");
-    }
-    if (outcome) {
-      slow_->maybe_take_long();
-    }
-  };
+void host::give_loans_back() {
+  for (const auto& [message, held] : std::exchange(borrowed_, {})) {
+    model_->loan_ended(message, held.is_intact(),
+                       test::matches(held.bytes(), {0, static_cast<std::uint32_t>(message)}));
+    world_->count(!held.is_in_place() ? "loan copied"
+                  : held.is_intact()  ? "loan held in place"
+                                      : "loan taken back");
+  }
+}
+
+completion host::completion_for(const endpoint& to, buffer<std::byte> lent) {
+  return
+      [this, to, number = model_->next_message(), lent = std::move(lent)](const result<>& outcome) {
+        std::memset(lent.bytes.data(), 0xee,
+                    lent.bytes.size()); // If weft still used them, that would show.
+        const auto why = outcome ? error{} : outcome.error();
+        world_->count("outcome " + std::string{to_string(why.code())});
+        if (model_->completed(number, why, world_->now().time_since_epoch())) {
+          sessions_->blamed_on_the_end(to, why.cause(), "message " + std::to_string(number));
+        }
+        if (outcome && !model_->was_delivered(number)) {
+          world_->count("message completed before its delivery");
+        }
+        if (outcome) {
+          slow_->maybe_take_long();
+        }
+      };
 }
 
 result<> host::start_message(const endpoint& to, message_facts& facts, const char*& style) {
@@ -216,7 +232,17 @@ result<> host::start_message(const endpoint& to, message_facts& facts, const cha
   }
   const auto lent = std::make_shared<test::byte_vector>(std::move(bytes));
   const auto options = cooperative_ ? operation_options{} : choose_limits(facts);
-  const auto done = completion_for(to, lent);
+  if (const auto slice = facts.size > 60'000 && world_->one_in(2) ? lendable_->allocate(facts.size)
+                                                                  : tl::unexpected{error{}}) {
+    std::ranges::copy(*lent, slice->bytes().begin());
+    style = "then";
+    const auto from_region = world_->one_in(3) ? to.deliver(facts.id, *slice, options)
+                                               : to.lend(facts.id, *slice, options);
+    return from_region.then(completion_for(to, *slice));
+  }
+  auto kept = buffer<std::byte>{*lent};
+  kept.owner = lent;
+  const auto done = completion_for(to, kept);
   if (world_->one_in(4)) {
     style = "send";
     return to.send(facts.id, *lent, done, options);
@@ -239,6 +265,7 @@ bool host::send(const peer& to, message_facts facts) {
   const auto sent = start_message(to.handle, facts, style);
   if (sent) {
     tally_.accepted(to.handle, style, watch.path());
+    world_->count("message in a window that has grown", has_grown_window(to.handle) ? 1 : 0);
     model_->accepted(facts);
   } else {
     stops_.erase(number);
@@ -286,6 +313,7 @@ void host::fidget() {
       model_->require(std::ranges::all_of(retained_, is_intact, &payload::bytes),
                       "a retained payload changed");
       retained_.clear();
+      give_loans_back();
       break;
     case 4: waits_pending_ += handle.when_writable(waited) ? 1U : 0U; break;
     case 5: {
@@ -332,6 +360,7 @@ void host::cooperate() {
   operations_->cooperate();
   cooperative_ = true;
   retained_.clear();
+  give_loans_back();
   for (const auto& each : peers_) {
     each.handle.resume_delivery();
     acknowledge(each.handle);

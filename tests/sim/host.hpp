@@ -84,8 +84,8 @@ private:
   /// Starts a message in any style that suits `facts`, and adds to them.
   [[nodiscard]] result<> start_message(const endpoint& to, message_facts& facts,
                                        const char*& style);
-  [[nodiscard]] completion completion_for(const endpoint& to,
-                                          std::shared_ptr<test::byte_vector> bytes);
+  [[nodiscard]] completion completion_for(const endpoint& to, buffer<std::byte> lent);
+  void give_loans_back();
   [[nodiscard]] operation_options choose_limits(message_facts& facts);
 
   world* world_;
@@ -100,6 +100,8 @@ private:
   std::deque<peer> peers_;
   std::map<message_index, std::stop_source> stops_;
   std::vector<payload> retained_;
+  std::vector<std::pair<message_index, loan>> borrowed_;
+  std::optional<region> lendable_;
   std::size_t waits_pending_ = 0;
   std::optional<operator_host> operations_;
   std::optional<runtime> runtime_;

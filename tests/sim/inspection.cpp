@@ -33,6 +33,11 @@ entry_path entry_watch::path() const {
   return was_clear_ ? entry_path::waits_for_room : entry_path::queued_behind;
 }
 
+bool has_grown_window(const endpoint& peer) {
+  auto& owned = state_of(peer).owned();
+  return !owned.ended() && owned.protocol().out().log().capacity() > detail::min_window_bytes;
+}
+
 const void* queue_of(const endpoint& peer) {
   return &state_of(peer).queue();
 }

@@ -31,6 +31,8 @@ private:
   bool was_clear_;
 };
 
+[[nodiscard]] bool has_grown_window(const endpoint& peer);
+
 /// Tells endpoints apart as they are now. Two that merge later have had two queues.
 [[nodiscard]] const void* queue_of(const endpoint& peer);
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "inspection.hpp"
+
 namespace weft::sim {
 namespace {
 
@@ -35,8 +37,8 @@ void ledger::check(bool promise, std::size_t index, const char* broken) {
   }
 }
 
-ledger::node_memory& ledger::add_node() {
-  return nodes_.emplace_back(node_memory{test::byte_vector(600 * test::kib)});
+ledger::node_memory& ledger::add_node(std::span<std::byte> bytes, std::shared_ptr<void> owner) {
+  return nodes_.emplace_back(node_memory{bytes, std::move(owner)});
 }
 
 ledger::node_memory* ledger::find_node(std::uint64_t incarnation) {
@@ -93,6 +95,23 @@ void ledger::put_reported(std::size_t index) {
         "was reported before it had landed");
 }
 
+void ledger::notified(std::size_t index) {
+  auto& run = records_.at(index);
+  check(++run.notifications == 1, index, "was notified twice");
+  check(run.remote->sealed || test::matches(run.remote->bytes, label_for(index)), index,
+        "was notified before it had landed");
+  check(
+      run.type == operation_type::put || run.outcome || test::matches(run.local, label_for(index)),
+      index, "was notified before it had been read");
+  seal(*run.remote);
+}
+
+void ledger::notification_rejected(const error& why) {
+  ++rejected_notifications_;
+  model_->require(why.code() == errc::put_failed,
+                  "a notification was rejected for no reason: " + why.message());
+}
+
 void ledger::fetched(std::size_t index, std::uint64_t value) {
   records_.at(index).fetched = value;
   check(find_node(records_.at(index).target)->fetched.insert(value).second, index,
@@ -110,7 +129,9 @@ bool ledger::has_too_many_receives(session_log::life_id life) const {
 void ledger::started(std::size_t index, const error& why) {
   auto& record = records_.at(index);
   record.accepted = !why;
+  record.posted_on = record.peer ? queue_of(record.peer) : nullptr;
   record.started_at = ++clock_;
+  record.began = world_->now();
   if (record.claim_of) {
     records_.at(*record.claim_of).wanted_at = clock_;
   }
@@ -126,10 +147,10 @@ void ledger::started(std::size_t index, const error& why) {
     if (!other.accepted || other.outcome || other.life != record.life) {
       continue;
     }
-    if (other.type == operation_type::put) {
+    if (other.type == operation_type::put && !other.is_transfer) {
       (other.peer == record.peer ? record.puts_ahead : record.puts_beside).push_back(earlier);
     }
-    if (record.type == operation_type::put && other.peer != record.peer) {
+    if (record.type == operation_type::put && !record.is_transfer && other.peer != record.peer) {
       other.puts_beside.push_back(index);
     }
   }
@@ -147,6 +168,7 @@ void ledger::received(std::size_t sent, const receipt& got, std::size_t receive,
   if (!message.claimed) {
     message.asked_at = message.wanted_at = taker.started_at;
     message.asked_by_tag = by_tag;
+    message.asked_before_a_merge = taker.peer && taker.posted_on != queue_of(taker.peer);
     message.taken_by = taker.life;
   }
 }
@@ -265,7 +287,10 @@ bool ledger::is_right_failure(std::size_t index, const error& outcome) {
     case errc::outcome_unknown:
       return is_own_doing(outcome.cause()) || blame_the_end(outcome.cause());
     case errc::invalid_key:
-      return due_refusal(record) == code || (record.remote != nullptr && record.remote->revoking);
+      return due_refusal(record) == code || (record.remote != nullptr && record.remote->revoking) ||
+             record.grant_expires_at <= world_->now() ||
+             (record.type == operation_type::get &&
+              sessions_->is_leaving(record.target)); // It had the region mapped.
     case errc::access_denied:
       return due_refusal(record) == code ||
              (record.holder && sessions_->was_still_in_another(*record.holder, record.session));
@@ -273,7 +298,7 @@ bool ledger::is_right_failure(std::size_t index, const error& outcome) {
     case errc::put_failed: return true; // check_failed_puts() needs the whole history.
     case errc::system_error:
       // The peer's `delivery_failed` has spent the allocation, unless it was the reply that failed.
-      return record.type == operation_type::tagged ||
+      return record.type == operation_type::tagged || record.is_transfer ||
              (record.type == operation_type::put && record.local.size() >= smallest_large_put) ||
              (record.type == operation_type::call &&
               (record.effects == 0 || sessions_->spend_failed_allocation()));
@@ -338,6 +363,8 @@ void ledger::completed(std::size_t index, const error& outcome) {
   } else if (record.type == operation_type::atomic && outcome.code() == errc::outcome_unknown) {
     ++find_node(record.target)->maybe_added;
   }
+  check(outcome || record.began < record.grant_expires_at, index,
+        "succeeded with a grant that had expired");
   check(outcome || !record.turned_down, index, "succeeded though its handler failed it");
   check(outcome || record.ends_unconfirmed || due_refusal(record) == errc::none, index,
         "succeeded with a wrong key, or another's grant");
@@ -348,8 +375,13 @@ bool ledger::settled() const {
   const bool all_ended = std::ranges::all_of(records_, [](const operation_record& record) {
     return !record.accepted || record.type == operation_type::receive || record.outcome;
   });
+  const auto unnotified =
+      static_cast<std::size_t>(std::ranges::count_if(records_, [](const operation_record& record) {
+        return record.notifies && record.succeeded() && record.notifications == 0;
+      }));
   return all_ended &&
-         (!lossless() || (count_unread(false) == 0 && count_unread(true) == rejections_));
+         (!lossless() || (count_unread(false) == 0 && unnotified == rejected_notifications_ &&
+                          count_unread(true) == rejections_));
 }
 
 void ledger::finish() {
@@ -362,6 +394,7 @@ void ledger::finish() {
               code == errc::remote_error ||
               (code == errc::system_error && record.type == operation_type::call),
           index, "took effect, though its completion ruled that out");
+    check(record.notifications == 0 || code == errc::none, index, "was notified, though it failed");
     check_failed_puts(index);
     check_matching(index);
     check(record.type != operation_type::put || !record.ends_unconfirmed || code != errc::none ||

@@ -43,7 +43,12 @@ struct operation_record {
   block* remote = nullptr;
   std::optional<std::size_t> behind{}; ///< The put that was accepted just before it.
   bool forged = false;                 ///< Its descriptor is wrong.
-  bool turned_down = false;            ///< A call that its handler fails.
+  bool is_transfer = false;
+  bool notifies = false;
+  std::size_t notifications = 0;
+  time_point grant_expires_at = detail::never;
+  time_point began{};
+  bool turned_down = false; ///< A call that its handler fails.
   word_change word{};
   session_log::life_id life = 0;
   endpoint peer{};                          ///< Empty for a receive from any source.
@@ -57,6 +62,7 @@ struct operation_record {
   start_origin origin{};
   const void* queue = nullptr; ///< As queue_of() gives it.
 
+  const void* posted_on = nullptr; ///< The same, for a receive too.
   bool accepted = false;
   /// The puts that were under way on its endpoint when it was accepted.
   std::vector<std::size_t> puts_ahead{};
@@ -78,6 +84,8 @@ struct operation_record {
   bool claimed = false;
   bool discarded = false;
   bool asked_by_tag = false;
+  bool asked_before_a_merge =
+      false;                  ///< Its receive could match it only from some time after asked_at.
   bool needs_a_taker = false; ///< It has succeeded, and its receiver may not have buffered it.
   session_log::life_id taken_by = 0;
   moment asked_at = 0;  ///< It was claimed, or else its receive was posted.
@@ -89,7 +97,8 @@ struct operation_record {
 class ledger {
 public:
   struct node_memory {
-    test::byte_vector bytes; ///< It begins with the counter that atomics add to.
+    std::span<std::byte> bytes; ///< It begins with the counter that atomics add to.
+    std::shared_ptr<void> owner;
     std::size_t used = sizeof(std::uint64_t);
     region_descriptor named{};
     std::set<std::uint64_t> fetched{};
@@ -100,7 +109,7 @@ public:
   ledger(world& home, model& oracle, session_log& sessions, std::size_t max_receives) noexcept
       : world_{&home}, model_{&oracle}, sessions_{&sessions}, max_receives_{max_receives} {}
 
-  [[nodiscard]] node_memory& add_node();
+  [[nodiscard]] node_memory& add_node(std::span<std::byte> bytes, std::shared_ptr<void> owner);
   [[nodiscard]] node_memory* find_node(std::uint64_t incarnation);
 
   /// Null if the node's region is used up.
@@ -119,6 +128,11 @@ public:
   void took_effect(std::span<const std::byte> bytes);
   /// The target has an entry with the remote data of this put.
   void put_reported(std::size_t index);
+  /// The target has the notification of this transfer.
+  void notified(std::size_t index);
+
+  /// A `send_failed` event for a notification.
+  void notification_rejected(const error& why);
   void fetched(std::size_t index, std::uint64_t value);
   /// `why` is empty if it was accepted.
   void started(std::size_t index, const error& why);
@@ -156,6 +170,7 @@ private:
   std::deque<operation_record> records_;
   moment clock_ = 0;
   std::size_t rejections_ = 0;
+  std::size_t rejected_notifications_ = 0;
 };
 
 } // namespace weft::sim

@@ -9,8 +9,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// The smallest window, the queue in front of it, and one message over each.
-constexpr std::size_t max_bytes_in_flight = 2 * (std::size_t{128} << 10U) + large_message_bytes;
+// The queue in front of the window, and one message over.
+constexpr std::size_t max_queued_bytes = (std::size_t{128} << 10U) + large_message_bytes;
 
 // What the scheduler may add to a deadline by running other shards first.
 constexpr auto lateness = 20ms;
@@ -66,7 +66,8 @@ void model::accepted(const message_facts& facts) {
   check(!stream.must_refuse, message, "was accepted after a reset that was not acknowledged");
   check(!stream.closed, message, "was accepted by a closed endpoint");
   stream.bytes_in_flight += holds_window(facts) ? facts.size : 0;
-  check(stream.bytes_in_flight <= max_bytes_in_flight, message, "was accepted without credit");
+  check(stream.bytes_in_flight <= max_window_bytes_ + max_queued_bytes, message,
+        "was accepted without credit");
   stream.messages.push_back(message);
   messages_.push_back({facts, stream.unconfirmed.size()});
 }
@@ -146,6 +147,13 @@ std::set<errc> model::forbidden_gaps(stream_index stream_number, duration now) c
     }
   }
   return causes;
+}
+
+void model::loan_ended(message_index message, bool said_intact, bool is_unchanged) {
+  const auto& outcome = messages_.at(message).outcome;
+  check(!said_intact || is_unchanged, message, "changed while its loan was intact");
+  check(said_intact || !outcome || outcome->code() == errc::outcome_unknown, message,
+        "succeeded while it was held");
 }
 
 void model::flushed(stream_index stream, message_index before) {
@@ -250,8 +258,8 @@ void model::check_generation(const stream_record& stream, std::size_t generation
     }
     const bool given_up = is_given_up(record, duration::max());
     if (!record.facts.unhandled && (!given_up || record.facts.forbids_gap)) {
-      // Only a large one needs memory of its receiver.
-      if (record.facts.size >= large_message_bytes && !given_up) {
+      // Only a large one needs memory of its receiver. It may be given up before that is known.
+      if (record.facts.size >= large_message_bytes) {
         ++large_gaps;
       } else {
         gap = gap.value_or(message);

@@ -44,7 +44,8 @@ struct message_facts {
 class model {
 public:
   /// With `lossless`, no fault is of a kind that may end a session.
-  explicit model(bool lossless) noexcept : lossless_{lossless} {}
+  model(bool lossless, std::size_t max_window_bytes) noexcept
+      : lossless_{lossless}, max_window_bytes_{max_window_bytes} {}
 
   [[nodiscard]] bool lossless() const noexcept { return lossless_; }
   [[nodiscard]] stream_index add_stream();
@@ -61,6 +62,9 @@ public:
 
   /// Why messages that may leave no gap have been given up in the session that is ending.
   [[nodiscard]] std::set<errc> forbidden_gaps(stream_index stream, duration now) const;
+
+  /// The receiver has looked at a message that it had borrowed, and is about to give it back.
+  void loan_ended(message_index message, bool said_intact, bool is_unchanged);
 
   /// A flush that was accepted just before message `before` has succeeded.
   void flushed(stream_index stream, message_index before);
@@ -128,6 +132,7 @@ private:
   void check_generation(const stream_record& stream, std::size_t generation);
 
   bool lossless_;
+  std::size_t max_window_bytes_;
   bool closing_ = false;
   std::vector<message_record> messages_;
   std::vector<stream_record> streams_;

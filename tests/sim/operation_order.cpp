@@ -29,7 +29,7 @@ bool may_have_been_reposted(const ledger& books, const operation_record& message
 bool is_matched_out_of_order(const ledger& books, const operation_record& earlier,
                              const operation_record& later) {
   if (earlier.has_tag != later.has_tag || later.asked_at == 0 || later.asked_by_tag ||
-      earlier.asked_at <= later.asked_at) {
+      later.asked_before_a_merge || earlier.asked_at <= later.asked_at) {
     return false;
   }
   return !may_have_been_held(books, earlier, later.effect_at) &&

@@ -6,6 +6,18 @@ namespace weft::sim {
 namespace {
 
 constexpr auto call_id = message_id{1};
+constexpr auto notification_id = message_id{65535}; // Far above those of a host's own messages.
+constexpr std::size_t node_memory_bytes = 600 * test::kib;
+
+/// The value of a step that fails only when the heap is made to.
+template <class Step>
+auto with_memory(const Step& step) {
+  auto made = step();
+  while (!made && made.error().cause() == errc::limit_reached) {
+    made = step();
+  }
+  return std::move(made).value();
+}
 
 /// What each atomic_op makes of a word, in their order, and then a compare-and-swap.
 template <class T>
@@ -31,8 +43,7 @@ operator_host::operator_host(world& home, ledger& books, session_log& sessions,
       sessions_{&sessions},
       others_{&others},
       domain_{node},
-      memory_{&books.add_node()},
-      region_{node.register_region(memory_->bytes, {rights::all}).value()},
+      region_{make_region(node)},
       starts_{home, books, slow, node, life},
       receives_{home, books, sessions, starts_, node, life} {
   if (home.one_in(3)) {
@@ -40,6 +51,10 @@ operator_host::operator_host(world& home, ledger& books, session_log& sessions,
   }
   memory_->named = region_.descriptor();
   others[memory_->named.incarnation] = this;
+  domain_.on_message(notification_id, [this](message told) {
+    world_->count("transfer notified");
+    books_->notified(test::label_of(told.bytes()).index);
+  });
   domain_.on_call(call_id, [this, &slow](request asked) {
     books_->took_effect(asked.bytes());
     unanswered_.push_back(std::move(asked));
@@ -48,6 +63,17 @@ operator_host::operator_host(world& home, ledger& books, session_log& sessions,
     }
     slow.maybe_take_long();
   });
+}
+
+region operator_host::make_region(const runtime& node) {
+  if (world_->one_in(2)) {
+    auto made = node.allocate_region(node_memory_bytes, {rights::all}).value();
+    memory_ = &books_->add_node(made.bytes(), std::make_shared<region>(made));
+    return made;
+  }
+  const auto heap = std::make_shared<test::byte_vector>(node_memory_bytes);
+  memory_ = &books_->add_node(*heap, heap);
+  return node.register_region(*heap, {rights::all}).value();
 }
 
 operator_host::~operator_host() {
@@ -66,6 +92,9 @@ std::size_t operator_host::any_size() {
 void operator_host::on_event(const endpoint_event& event) {
   read_entries();
   if (event.kind == event_kind::send_failed && event.endpoint.info().channel == channel) {
+    if (event.id == notification_id) {
+      return books_->notification_rejected(event.cause);
+    }
     world_->count("operation rejected after its buffer was free");
     books_->rejected(event.cause);
   }
@@ -75,12 +104,30 @@ bool operator_host::holds_callbacks() const {
   return std::ranges::any_of(peers_, [](const auto& each) { return sim::holds_callbacks(*each); });
 }
 
-region_descriptor operator_host::name_for(const endpoint& peer, std::size_t index,
-                                          std::uint64_t& offset) {
+grant operator_host::grant_block(const endpoint& holder, operation_record& record,
+                                 block_name& name) {
+  const auto offset = std::exchange(name.offset, 0);
+  const auto size = record.remote->bytes.size();
+  if (world_->one_in(2)) {
+    return with_memory([&] { return region_.grant(holder, offset, size, rights::all); });
+  }
+  name.rotation = world_->below(size);
+  auto options = grant_options{};
+  if (world_->one_in(2)) {
+    options.expires_after = world_->some_time(std::chrono::seconds{1});
+    record.grant_expires_at = world_->now() + *options.expires_after;
+  }
+  world_->count(options.expires_after ? "list grant that expires" : "list grant");
+  const auto ranges = std::array<region_range, 2>{
+      {{offset + name.rotation, size - name.rotation}, {offset, name.rotation}}};
+  return with_memory([&] { return region_.grant(holder, ranges, rights::all, options); });
+}
+
+operator_host::block_name operator_host::name_for(const endpoint& peer, std::size_t index) {
   auto& record = books_->at(index);
   const auto& far = *books_->find_node(record.target);
-  auto named = far.named;
-  offset = static_cast<std::uint64_t>(record.remote->bytes.data() - far.bytes.data());
+  auto name = block_name{
+      far.named, static_cast<std::uint64_t>(record.remote->bytes.data() - far.bytes.data())};
   if (const auto owner = others_->find(record.target);
       owner != others_->end() && world_->one_in(2)) {
     auto& other = *owner->second;
@@ -89,20 +136,55 @@ region_descriptor operator_host::name_for(const endpoint& peer, std::size_t inde
     // Two ends of one session on this node would have the same id.
     if (world_->one_in(4)) {
       const auto own = other.domain_.register_region(record.remote->bytes, {rights::all}).value();
-      named = other.regions_.emplace_back(own, record.remote).first.descriptor();
-      offset = 0;
+      name = {other.regions_.emplace_back(own, record.remote).first.descriptor()};
     } else if (holder != other.peers_.end() && &other != this) {
       record.holder = *holder;
       world_->count(holder->get()->info().epoch == 0 ? "grant before the first link" : "grant");
-      auto granted =
-          other.region_.grant(**holder, offset, record.remote->bytes.size(), rights::all);
-      named = other.grants_.emplace_back(granted.value(), record.remote).first.descriptor();
-      offset = 0;
+      name.region =
+          other.grants_.emplace_back(other.grant_block(**holder, record, name), record.remote)
+              .first.descriptor();
     }
   }
   record.forged = world_->one_in(12);
-  named.key += record.forged ? 1 : 0;
-  return named;
+  name.region.key += record.forged ? 1 : 0;
+  return name;
+}
+
+template <class Byte>
+std::vector<transfer_part<Byte>> operator_host::cut_up(std::size_t index, const block_name& name,
+                                                       std::size_t count) {
+  const auto local = std::span{books_->at(index).local};
+  auto cuts = std::set<std::size_t>{0, name.rotation, local.size()};
+  for (; count > 1; --count) {
+    cuts.insert(world_->below(local.size()));
+  }
+  auto parts = std::vector<transfer_part<Byte>>{};
+  for (auto cut = cuts.begin(); *cut != local.size(); ++cut) {
+    const auto offset = name.offset + (*cut + local.size() - name.rotation) % local.size();
+    parts.push_back({local.subspan(*cut, *std::next(cut) - *cut), name.region, offset});
+    std::swap(parts.back(), parts[world_->below(parts.size())]);
+  }
+  return parts;
+}
+
+void operator_host::run_transfer(const endpoint& peer, std::size_t index, const block_name& name,
+                                 const operation_options& options) {
+  auto& record = books_->at(index);
+  const auto count = 1 + world_->below(world_->one_in(6) ? 3000 : 8);
+  const auto prepared = with_memory([&] {
+    return record.type == operation_type::put
+               ? transfer::put(cut_up<const std::byte>(index, name, count))
+               : transfer::get(cut_up<std::byte>(index, name, count));
+  });
+  world_->count("transfer of several frames", prepared.remote_ranges() > max_batch_parts ? 1 : 0);
+  record.is_transfer = true;
+  record.notifies = world_->one_in(2);
+  const auto notification = test::pattern({1, static_cast<std::uint32_t>(index)});
+  starts_.start(index,
+                record.notifies
+                    ? peer.run_and_notify(prepared, notification_id, notification, options)
+                    : peer.run(prepared, options),
+                nullptr);
 }
 
 void operator_host::put_or_get(const endpoint& peer, ledger::node_memory& far,
@@ -113,24 +195,24 @@ void operator_host::put_or_get(const endpoint& peer, ledger::node_memory& far,
   }
   const auto index =
       books_->add({type, far.named.incarnation, test::byte_vector(remote->bytes.size()), remote});
-  std::uint64_t offset = 0;
-  const auto named = name_for(peer, index, offset);
+  const auto name = name_for(peer, index);
   auto options = starts_.any_options(index, peer);
-  const auto local = std::span{books_->at(index).local};
-  const auto cut = world_->one_in(3) ? world_->below(local.size()) : 0;
+  if (world_->one_in(3)) {
+    return run_transfer(peer, index, name, options);
+  }
+  const auto count = world_->one_in(3) && name.rotation == 0 ? 2U : 1U;
   if (type == operation_type::get) {
-    const auto parts = std::array<get_part, 2>{
-        {{local.subspan(cut), named, offset + cut}, {local.first(cut), named, offset}}};
+    const auto parts = cut_up<std::byte>(index, name, count);
     starts_.start(index, peer.get(parts, options), nullptr);
     return;
   }
-  const auto parts = std::array<put_part, 2>{
-      {{local.subspan(cut), named, offset + cut}, {local.first(cut), named, offset}}};
+  const auto parts = cut_up<const std::byte>(index, name, count);
+  const auto local = std::span{books_->at(index).local};
   options.data = world_->one_in(3) ? std::optional{index} : std::nullopt;
   auto& record = books_->at(index);
   // Only a put that its target cannot reject, since the ledger follows a failed put by its outcome.
-  const bool frees = books_->lossless() && !record.forged && named == far.named && !record.fenced &&
-                     world_->one_in(3);
+  const bool frees = books_->lossless() && !record.forged && name.region == far.named &&
+                     !record.fenced && world_->one_in(3);
   record.ends_unconfirmed = frees && local.size() < large_message_bytes;
   auto put = peer.put(parts, options);
   if (starts_.start(index, frees ? std::move(put).until_buffer_free() : put, nullptr) &&

@@ -43,8 +43,24 @@ public:
 
 private:
   [[nodiscard]] std::size_t any_size();
-  [[nodiscard]] region_descriptor name_for(const endpoint& peer, std::size_t index,
-                                           std::uint64_t& offset);
+  /// How an operation names its block.
+  struct block_name {
+    region_descriptor region;
+    std::uint64_t offset = 0;
+    std::size_t rotation = 0; ///< A grant lists the block from here to its end, and then its start.
+  };
+
+  [[nodiscard]] region make_region(const runtime& node);
+  [[nodiscard]] block_name name_for(const endpoint& peer, std::size_t index);
+  [[nodiscard]] grant grant_block(const endpoint& holder, operation_record& record,
+                                  block_name& name);
+
+  /// The operation's block in about `count` pieces, in any order.
+  template <class Byte>
+  [[nodiscard]] std::vector<transfer_part<Byte>> cut_up(std::size_t index, const block_name& name,
+                                                        std::size_t count);
+  void run_transfer(const endpoint& peer, std::size_t index, const block_name& name,
+                    const operation_options& options);
 
   template <class T>
   void change_word(const endpoint& peer, ledger::node_memory& far);
@@ -63,7 +79,7 @@ private:
   session_log* sessions_;
   operator_directory* others_;
   domain domain_;
-  ledger::node_memory* memory_;
+  ledger::node_memory* memory_ = nullptr;
   region region_;
   std::vector<std::shared_ptr<endpoint>> peers_;
   std::vector<std::pair<grant, block*>> grants_;

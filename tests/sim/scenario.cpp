@@ -31,14 +31,18 @@ constexpr std::size_t max_turns = 2'000'000;
 class scenario {
 public:
   scenario(std::uint64_t seed, caf::actor_system& system)
-      : world_{seed}, system_{&system}, model_{world_.one_in(2)}, kills_{world_.one_in(2)} {
-    const auto best =
-        std::array{transport::tcp, transport::verbs, transport::ud}.at(world_.below(3));
+      : world_{seed},
+        system_{&system},
+        model_{world_.one_in(2), max_window_bytes_},
+        kills_{world_.one_in(2)} {
+    using enum transport;
+    const auto best = std::array{tcp, tcp, verbs, verbs, ud, shm}.at(world_.below(6));
     options_.transports =
         best == transport::tcp ? std::vector{best} : std::vector{best, transport::tcp};
     options_.threads = threading::host_turned;
     options_.spin = 0s;
     options_.window_bytes = std::size_t{128} << 10U;
+    options_.max_window_bytes = max_window_bytes_;
     // The small one holds the largest call, or two large unexpected messages at most.
     options_.receive_budget_bytes = std::size_t{world_.one_in(2) ? 512U : 144U} << 10U;
     if (world_.one_in(2)) { // So that endpoints wait in line for it.
@@ -346,6 +350,7 @@ private:
 
   world world_;
   caf::actor_system* system_;
+  std::size_t max_window_bytes_ = std::size_t{world_.one_in(2) ? 512U : 128U} << 10U;
   model model_;
   duration session_timeout_ = model_.lossless() || world_.one_in(2) ? 30s : 3s;
   session_log sessions_{world_, model_, session_timeout_};

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "inspection.hpp"
 #include "sim/failing_heap.hpp"
 
 namespace weft::sim {
@@ -30,16 +31,12 @@ session_log::session_log(world& home, model& oracle, duration session_timeout) n
 
 void session_log::opened(life_id life, const endpoint& handle, bool accepted) {
   const auto began = world_->now() - (accepted ? longest_unseen_life : 0s);
-  endpoints_.push_back({life, handle, accepted, began, {began}});
+  endpoints_.push_back({life, handle, queue_of(handle), began, {began}});
 }
 
 /// A connect that has merged goes on as the endpoint that the peer opened.
 session_log::endpoint_record& session_log::find(const endpoint& handle) {
-  endpoint_record* found = nullptr;
-  for (auto& each : endpoints_) {
-    found = each.handle == handle && (found == nullptr || each.accepted) ? &each : found;
-  }
-  return *found;
+  return *std::ranges::find(endpoints_, queue_of(handle), &endpoint_record::queue);
 }
 
 bool session_log::has_had(const endpoint& handle, std::uint64_t session) const {
@@ -77,11 +74,20 @@ bool session_log::is_closed_by_peer(const endpoint_record& own) const {
   });
 }
 
+bool session_log::is_known_at_one_end(const endpoint_record& own) const {
+  return own.session != 0 && std::ranges::count_if(endpoints_, [&](const endpoint_record& each) {
+                               return each.sessions.contains(own.session);
+                             }) == 1;
+}
+
 bool session_log::is_with_a_replay(const endpoint_record& own) const {
-  return own.session != 0 && world_->happened().contains("replayed handshake") &&
-         std::ranges::count_if(endpoints_, [&](const endpoint_record& each) {
-           return each.sessions.contains(own.session);
-         }) == 1;
+  return is_known_at_one_end(own) && world_->happened().contains("replayed handshake");
+}
+
+bool session_log::was_lost_unseen(const endpoint_record& own) {
+  const auto& kills = lives_[own.handle.info().peer_incarnation].supervisor_kills;
+  return is_known_at_one_end(own) && !kills.empty() &&
+         time_to_act(kills.back(), own.began) <= longest_report_delay;
 }
 
 bool session_log::spend_supervisor_kill(endpoint_record& own) {
@@ -107,7 +113,8 @@ bool session_log::explains(endpoint_record& own, const error& cause, const std::
     case errc::peer_shutdown: return peer.leaving;
     case errc::peer_restarted: return peer.gone;
     case errc::session_reset:
-      return ended_sessions_.contains(info.session_id) || is_with_a_replay(own);
+      return ended_sessions_.contains(info.session_id) || is_with_a_replay(own) ||
+             was_lost_unseen(own);
     case errc::cancelled: return gaps.contains(errc::cancelled);
     case errc::peer_closed:
       if (!is_closed_by_peer(own) && own.session == 0) {

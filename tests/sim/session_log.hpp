@@ -61,7 +61,7 @@ private:
   struct endpoint_record {
     life_id life;
     endpoint handle;
-    bool accepted;
+    const void* queue;                   ///< Its own, as queue_of() gave it before any merge.
     time_point began;                    ///< Its present session.
     std::vector<time_point> unlinked_at; ///< Each time that its time-out may have begun.
     bool linked = false;
@@ -87,6 +87,11 @@ private:
   /// Without a key, a new process cannot tell a handshake that is played again from a real one. It
   /// then has a session that its peer never had.
   [[nodiscard]] bool is_with_a_replay(const endpoint_record& own) const;
+  /// Whether the peer's end can have gone with a supervisor before its link, and so before its host
+  /// had heard of it.
+  [[nodiscard]] bool was_lost_unseen(const endpoint_record& own);
+  [[nodiscard]] bool is_known_at_one_end(const endpoint_record& own) const;
+
   /// Whether a kill is left to account for the end. Each ends one session of an endpoint.
   [[nodiscard]] bool spend_supervisor_kill(endpoint_record& own);
   [[nodiscard]] bool explains(endpoint_record& own, const error& cause, const std::set<errc>& gaps);

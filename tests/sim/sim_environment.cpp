@@ -7,6 +7,7 @@
 #include "base/failure.hpp"
 #include "sim/sim_channel.hpp"
 #include "transport/protocol/frame_log.hpp"
+#include "transport/shm/shm_port.hpp"
 #include "transport/tcp/stream_port.hpp"
 
 namespace weft::sim {
@@ -179,7 +180,8 @@ public:
   port_survey open_ports(const runtime_options& options) override {
     auto survey = port_survey{};
     for (const auto kind : options.transports) {
-      survey.ports.push_back(kind == transport::tcp
+      survey.ports.push_back(kind == transport::shm ? make_shm_port()
+                             : kind == transport::tcp
                                  ? make_stream_port(kind)
                                  : std::make_shared<fabric_port>(*world_, node_, kind));
     }

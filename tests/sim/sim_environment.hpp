@@ -42,7 +42,7 @@ private:
 
 /// One node's machine. Its `tcp` is the production link over simulated sockets. Its `verbs` is a
 /// second network that, like RDMA, lends the log's memory and has to be probed. Its `ud` is the
-/// production link over datagrams on that network.
+/// production link over datagrams on that network. Its `shm` is the real thing, which never waits.
 [[nodiscard]] std::shared_ptr<detail::environment> make_environment(world& home, node_index node);
 
 } // namespace weft::sim

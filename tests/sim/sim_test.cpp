@@ -55,6 +55,12 @@ std::vector<std::string> required_happenings() {
     add(type + ": ", {"none", "not_sent", "outcome_unknown", "put_failed"});
   }
   add("", {"put: invalid_key", "get: invalid_key", "revoked grant", "revoked region"});
+  add("transfer", {": none", ": not_sent", ": outcome_unknown", ": invalid_key", " notified",
+                   " of several frames"});
+  add("list grant", {"", " that expires"});
+  add("loan ", {"copied", "held in place", "taken back"});
+  add("",
+      {"resumed on shm", "weft_one_sided_operations_total", "message in a window that has grown"});
   add("", {"call: remote_error", "put with remote data", "inject"});
   const auto paths = {"written at once", "queued by the shard's thread",
                       "queued by another thread"};

@@ -54,6 +54,9 @@ void starter::note_end(std::size_t index, const error& why) {
   const auto type = std::string{type_names.at(static_cast<std::size_t>(record.type))};
   const auto ending = ": " + std::string{to_string(why.code())};
   world_->count(type + ending);
+  if (record.is_transfer) {
+    world_->count("transfer" + ending);
+  }
   if (record.deferred) {
     world_->count("deferred" + ending);
   }

@@ -1,4 +1,6 @@
 #include "sim/world.hpp"
+#include <poll.h>
+
 #include "base/exhaustion.hpp"
 
 #include <algorithm>
@@ -80,6 +82,7 @@ public:
   }
 
   [[nodiscard]] io_handle handle() const noexcept override { return handle_; }
+  [[nodiscard]] duration round_trip() const override { return 2 * link_->latency; }
   [[nodiscard]] address local() const override { return address_of(link_->nodes.at(end_)); }
   [[nodiscard]] address remote() const override { return address_of(link_->nodes.at(1 - end_)); }
 
@@ -221,6 +224,9 @@ time_point world::next_arrival() const {
 }
 
 bool world::is_ready(io_handle handle, detail::interest events) const {
+  if (auto real = pollfd{static_cast<int>(handle), POLLIN, 0}; real.fd < first_handle) {
+    return ::poll(&real, 1, 0) > 0;
+  }
   return handles_.at(handle)(events);
 }
 

@@ -99,6 +99,9 @@ public:
   void heal();
 
 private:
+  /// Lower handles are the descriptors of real shm links.
+  static constexpr int first_handle = 1 << 20;
+
   class socket;
   class door;
 
@@ -116,7 +119,7 @@ private:
   std::mt19937_64 random_;
   time_point now_{std::chrono::seconds{1}};
   tally happened_;
-  int next_handle_ = 0;
+  int next_handle_ = first_handle;
   std::map<io_handle, std::function<bool(detail::interest)>> handles_;
   std::vector<std::weak_ptr<connection>> connections_;
   std::map<node_index, door*> doors_;

@@ -13,7 +13,8 @@ foreach(suite IN ITEMS closing peers shared_counter)
     LABELS stress TRANSPORTS shm tcp verbs)
 endforeach()
 weft_suite(stress soak LABELS stress TRANSPORTS shm tcp)
-weft_suite(stress frozen_target LABELS stress rdma TRANSPORTS verbs)
+weft_suite(stress frozen_target LABELS stress rdma TRANSPORTS shm verbs)
+weft_suite(stress lost_holder LABELS stress TRANSPORTS shm)
 weft_test(stress.proxied COMMAND test_stress --run_test=proxied LABELS stress TRANSPORTS tcp)
 weft_test(stress.partitions
   COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/with-namespaces" $<TARGET_FILE:test_stress>

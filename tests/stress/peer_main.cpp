@@ -71,12 +71,17 @@ void obey(const node& self) {
     spawn(send_tagged(order.endpoint(), words.at(0), words.at(1)));
   });
   self->on_call(orders::add_ones, add_ones);
-  self->on_call(
-      orders::lend_region, [&self, lent = std::optional<region>{}](request order) mutable {
-        lent = must(self->allocate_region(mib, {rights::remote_read | rights::remote_write}));
-        fill(lent->bytes(), {});
-        order.reply(lent->descriptor().pack());
-      });
+  self->on_call(orders::lend_region, [&self, lent = std::vector<region>{}](request order) mutable {
+    lent.push_back(must(self->allocate_region(mib, {rights::remote_read | rights::remote_write})));
+    fill(lent.back().bytes(), {});
+    order.reply(lent.back().descriptor().pack());
+  });
+  const auto held = std::make_shared<loan>();
+  self->on_message(orders::hold, [held](message lent) { *held = lent.borrow(); });
+  self->on_call(orders::give_back, [held](request order) {
+    const auto kept = std::exchange(*held, {});
+    order.reply(kept.is_intact() ? kept.bytes() : std::span<const std::byte>{});
+  });
   self->on_message(orders::stream, stream);
   self->on_message(orders::die_packing, die_packing);
   self->on_message(orders::pause, [](message order) { order.endpoint().pause_delivery(); });

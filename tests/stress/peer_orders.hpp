@@ -32,6 +32,12 @@ inline constexpr auto echo = message_id{107};
 /// (tag, size): send a tagged message that holds pattern({tag}).
 inline constexpr auto send_tagged = message_id{108};
 
+/// A lent message: borrow it, and keep it until the next.
+inline constexpr auto hold = message_id{109};
+
+/// A call: reply with the bytes that are held, if they are intact, and give them back.
+inline constexpr auto give_back = message_id{110};
+
 inline constexpr auto channel = "race";
 
 } // namespace weft::test::orders

@@ -37,6 +37,7 @@ public:
     auto work = std::vector<std::function<void()>>{};
     for (auto& each : peers_) {
       work.push_back(begin_work(each));
+      work.push_back(begin_bulk_work(each));
     }
     auto& victim = peers_.at(pick(random_, 0, peers_.size() - 1));
     const auto resumed = victim.link.info().reconnects;
@@ -82,6 +83,7 @@ private:
     std::optional<peer_process> process;
     endpoint link;
     region_descriptor scratch;
+    region_descriptor paged;
     std::uint32_t sent = 0;
   };
 
@@ -93,8 +95,10 @@ private:
 
   void start(peer& fresh) {
     fresh.link = hub_.connect(fresh.process.emplace().address());
-    fresh.scratch = must(
-        region_descriptor::unpack(must(fresh.link.call(orders::lend_region, {}).wait()).bytes()));
+    for (auto* named : {&fresh.scratch, &fresh.paged}) {
+      *named = must(
+          region_descriptor::unpack(must(fresh.link.call(orders::lend_region, {}).wait()).bytes()));
+    }
     fresh.sent = 0;
   }
 
@@ -104,12 +108,13 @@ private:
     const auto calling = started{doomed.link.call(orders::echo, written)};
     const auto putting = started{doomed.link.put(written, doomed.scratch, 0)};
     const auto getting = started{doomed.link.get(read, doomed.scratch, 0, {.fence = true})};
+    const auto lending = started{doomed.link.lend(orders::hold, must(pool_.allocate(any_size())))};
     const auto endless_stream = start_stream(doomed.link, {{0, doomed.sent}, 1U << 30U, {8, mib}});
     dawdle(pick(random_, 0, 2000) * 1us);
     doomed.process->kill();
     doomed.link.close(0s);
-    for (const auto code :
-         {code_of(calling.wait()), code_of(putting.wait()), code_of(getting.wait())}) {
+    for (const auto code : {code_of(calling.wait()), code_of(putting.wait()),
+                            code_of(getting.wait()), lending.code()}) {
       BOOST_TEST_REQUIRE((code == errc::none || code == errc::not_sent ||
                           code == errc::outcome_unknown || code == errc::closed));
     }
@@ -120,13 +125,38 @@ private:
   /// From 8 bytes to 1 MiB, each power of two about as likely.
   std::size_t any_size() { return pick(random_, 8, std::size_t{1} << pick(random_, 3, 20)); }
 
+  /// Two transfers and a loan. Gives the check of their results.
+  std::function<void()> begin_bulk_work(const peer& with) {
+    const auto length = pick(random_, 8, 4 * kib);
+    const auto count = pick(random_, 1, std::min<std::size_t>(2000, mib / 2 / length));
+    const auto lent = must(pool_.allocate(length * count));
+    fill(lent.bytes(), {streams_, 1});
+    const auto read = std::make_shared<byte_vector>(length * count);
+    const auto put = must(
+        transfer::put_strided({lent.bytes(), with.paged, 0, length, count, length, 2 * length}));
+    const auto get =
+        must(transfer::get_strided({*read, with.paged, 0, length, count, length, 2 * length}));
+    const auto putting = started{with.link.run(put)};
+    const auto lending = started{with.link.lend(orders::hold, lent)};
+    const auto returning = started{with.link.call(orders::give_back, {})};
+    return [=, link = with.link] {
+      must(putting.wait());
+      BOOST_TEST_REQUIRE(std::ranges::equal(must(returning.wait()).bytes(), lent.bytes()));
+      must(lending.wait());
+      must(link.run(get).wait());
+      BOOST_TEST_REQUIRE(std::ranges::equal(*read, lent.bytes()));
+    };
+  }
+
   /// Gives the check of its results.
   std::function<void()> begin_work(peer& with) {
     const auto name = label{++streams_, 0};
     const auto plan =
         stream_plan{{0, with.sent}, pick(random_, 1, 40), {any_size(), any_size(), any_size()}};
     auto wish = pattern({0, 64});
-    const auto granted = must(counter_.grant(with.link, 0, 8, rights::atomic));
+    const auto granted =
+        must(counter_.grant(with.link, std::array<region_range, 2>{{{0, 8}, {16, 8}}},
+                            rights::atomic, {.expires_after = patience()}));
     std::ranges::copy(granted.descriptor().pack(), std::back_inserter(wish));
     const auto written = std::make_shared<byte_vector>(pattern(name, any_size()));
     const auto read = std::make_shared<byte_vector>(written->size());
@@ -162,7 +192,8 @@ private:
 
   std::mt19937_64 random_ = seeded_random();
   node hub_{hub_options()};
-  region counter_ = must(hub_->allocate_region(8, {rights::atomic}));
+  region counter_ = must(hub_->allocate_region(24, {rights::atomic}));
+  region pool_ = must(hub_->allocate_region(4 * mib, {rights::remote_read}));
   std::array<peer, 3> peers_;
   std::uint32_t streams_ = 0;
   std::size_t expected_ = 0;
@@ -196,8 +227,8 @@ BOOST_AUTO_TEST_CASE(mixed_operations_sizes_and_faults_lose_nothing_and_leave_no
               << late[end].bytes / mib << " MiB, " << early[end].descriptors << " then "
               << late[end].descriptors << " descriptors, " << early[end].shared_mappings << " then "
               << late[end].shared_mappings << " shared mappings\n";
-    // Each of the three links may or may not have its peer's region mapped.
-    BOOST_TEST(late[end].shared_mappings <= early[end].shared_mappings + 3);
+    // Each of the three links may or may not have its peer's two regions mapped.
+    BOOST_TEST(late[end].shared_mappings <= early[end].shared_mappings + 6);
     BOOST_TEST(late[end].descriptors == early[end].descriptors);
     // The allocator keeps what the largest round so far has needed.
     BOOST_TEST((sanitized() || late[end].bytes < early[end].bytes + 32.0 * mib));

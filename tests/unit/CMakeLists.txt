@@ -13,9 +13,11 @@ weft_test_program(unit
     bulk_sender_test.cpp
     mailbox_test.cpp
     rollback_test.cpp
+    scattered_test.cpp
     session_lifecycle_test.cpp
     session_test.cpp
     spin_policy_test.cpp
+    streaming_test.cpp
     supervisor_test.cpp
     timing_test.cpp
     tls_session_test.cpp
@@ -23,8 +25,8 @@ weft_test_program(unit
   LIBRARIES weft_api)
 
 foreach(suite IN ITEMS biased_mutexes copies datagram_streams features frame_logs handshake_steps
-    handshakes lenders lifecycles mailboxes sessions spinning supervisors timing tls_sessions
-    turn_budgets)
+    handshakes bulk_senders lifecycles mailboxes scattered_bytes sessions spinning streaming
+    supervisors timing tls_sessions turn_budgets)
   weft_suite(unit ${suite} LABELS unit)
 endforeach()
 weft_suite(unit connection_ids LABELS unit connection-table)

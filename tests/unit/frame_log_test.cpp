@@ -20,7 +20,7 @@ BOOST_AUTO_TEST_SUITE(frame_logs)
 BOOST_AUTO_TEST_CASE(a_reader_sees_nothing_of_a_batch_until_it_is_published) {
   auto log = frame_log{min_window_bytes};
   const auto memory = map_private(frame_log::memory_bytes(min_window_bytes));
-  log.move_to(memory);
+  log.move_to(memory, min_window_bytes);
   append(log, 0, 8);
   append(log, 1, 8);
   BOOST_TEST((frame_log::read_header(memory.get()).type == frame_type::none));
@@ -30,7 +30,7 @@ BOOST_AUTO_TEST_CASE(a_reader_sees_nothing_of_a_batch_until_it_is_published) {
   BOOST_TEST(!log.publish());
 }
 
-BOOST_AUTO_TEST_CASE(frames_stay_whole_over_many_laps_and_changes_of_memory) {
+BOOST_AUTO_TEST_CASE(frames_stay_whole_over_many_laps_and_changes_of_memory_and_size) {
   auto random = test::seeded_random();
   auto log = frame_log{min_window_bytes};
   auto sizes = std::deque<std::size_t>{};
@@ -45,7 +45,10 @@ BOOST_AUTO_TEST_CASE(frames_stay_whole_over_many_laps_and_changes_of_memory) {
     }
     log.publish();
     if (const auto move = test::pick(random, 0, 9); move < 2) {
-      log.move_to(move == 0 ? nullptr : map_private(frame_log::memory_bytes(log.capacity())));
+      log.move_to(move == 0 ? nullptr : map_private(frame_log::memory_bytes(log.capacity())),
+                  log.capacity());
+    } else if (move == 2 && log.capacity() < 8 * min_window_bytes) {
+      log.resize(2 * log.capacity());
     }
     const auto run = log.run(log.head());
     BOOST_TEST_REQUIRE(load<frame_header>(run.data()).size == sizes.front());
@@ -54,6 +57,8 @@ BOOST_AUTO_TEST_CASE(frames_stay_whole_over_many_laps_and_changes_of_memory) {
     log.release(log.head() + frame_bytes(sizes.front()));
     sizes.pop_front();
   }
+  BOOST_TEST(log.capacity() == 8 * min_window_bytes);
+  BOOST_TEST(!log.resize(min_window_bytes));
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -23,7 +23,15 @@ struct session_end final : session_host, operation_target {
     return errc::none;
   }
 
+  loan_outcome deliver_in_place(message_id id, message_number /*number*/,
+                                const borrowed_bytes& lent) override {
+    return {deliver(id, lent.bytes, nullptr)};
+  }
+
   result<receive_buffer> supply(message_id /*id*/, std::size_t size) override {
+    if (out_of_buffers) {
+      return fail(errc::would_block);
+    }
     ++supplied;
     const auto buffer = std::make_shared<test::byte_vector>(size);
     return receive_buffer{*buffer, buffer};
@@ -104,6 +112,7 @@ struct session_end final : session_host, operation_target {
     const auto part = parts.front().first(std::min(limit, parts.front().size()));
     const auto copy = test::byte_vector(part.begin(), part.end());
     encoder->consume(copy.size());
+    carried_bytes += copy.size();
     talk.out().sent_through(encoder->position());
     return peer.decoder->feed(copy);
   }
@@ -114,6 +123,8 @@ struct session_end final : session_host, operation_target {
   std::optional<stream_decoder> decoder;
   std::uint32_t sent = 0;
   std::size_t supplied = 0;
+  bool out_of_buffers = false;
+  std::size_t carried_bytes = 0;
   std::optional<bool> may_defer; ///< As the session said with the last large operation.
   test::tally received;
   std::vector<errc> outcomes;
@@ -122,7 +133,9 @@ struct session_end final : session_host, operation_target {
 
 /// Two ends joined in memory.
 struct joined_sessions {
-  joined_sessions() {
+  explicit joined_sessions(std::uint64_t features = 0) {
+    near.talk.speak({.features = features});
+    far.talk.speak({.features = features});
     relink();
     settle();
   }

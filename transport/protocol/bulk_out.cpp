@@ -1,21 +1,40 @@
 #include "transport/protocol/bulk_out.hpp"
 
 #include <algorithm>
+
+#include "base/assert.hpp"
 #include "base/exhaustion.hpp"
 
 namespace weft::detail {
 
-void bulk_out::add(transfer_id id, large_source source) {
-  const auto& added = open_.emplace(id, transfer{std::move(source)}).first->second.source;
-  guarded_ += added.guard ? 1U : 0U;
-  (is_answer(id) ? reply_bytes_ : copied_bytes_) += added.copied_bytes();
-  rendezvous_bytes_ += added.bytes.size();
+void bulk_out::add(transfer_id id, large_source source, bool is_announced) {
+  auto& added = open_.emplace(id, transfer{std::move(source)}).first->second;
+  const auto& bytes = added.source.bytes;
+  added.sent.may_go_unasked = streaming_ && is_announced &&
+                              !(offers_loans_ && added.source.is_loan) &&
+                              !(peer_defers_ && added.source.may_be_deferred);
+  if (added.source.guard) {
+    ++guarded_;
+    guarded_spans_ += bytes.span_count();
+  }
+  (is_answer(id) ? reply_bytes_ : copied_bytes_) += added.source.copied_bytes();
+  rendezvous_bytes_ += bytes.size();
+}
+
+void bulk_out::end_unasked(transfer& open) noexcept {
+  if (std::exchange(open.sent.may_go_unasked, false)) {
+    WEFT_ASSERT(open.sent.next <= unasked_bytes_);
+    unasked_bytes_ -= open.sent.next;
+  }
 }
 
 void bulk_out::set_aside(transfer_id id) {
   // A clear-to-send can overtake the deferral.
-  if (const auto found = open_.find(id); found != open_.end() && !found->second.next) {
-    set_aside_[id] = std::move(found->second);
+  if (const auto found = open_.find(id); found != open_.end() && !found->second.sent.cleared) {
+    peer_defers_ = peer_defers_ || found->second.source.may_be_deferred;
+    auto& kept = set_aside_[id];
+    end_unasked(found->second);
+    kept = std::move(found->second);
     open_.erase(found);
   }
 }
@@ -34,13 +53,17 @@ bool bulk_out::remove(transfer_id id) {
   if (found == open_.end()) {
     return false;
   }
-  if (found->second.chunks_lent != 0) {
+  if (found->second.sent.chunks_lent != 0 && (carrier_ == nullptr || !carrier_->give_back(id))) {
     host_->drop_link(buffer_taken_back());
   }
+  end_unasked(found->second);
   const auto ended = std::move(found->second.source); // Its owner may be the host's code.
   open_.erase(found);
   rendezvous_bytes_ -= ended.bytes.size();
-  guarded_ -= ended.guard ? 1U : 0U;
+  if (ended.guard) {
+    --guarded_;
+    guarded_spans_ -= ended.bytes.span_count();
+  }
   (is_answer(id) ? reply_bytes_ : copied_bytes_) -= ended.copied_bytes();
   return true;
 }
@@ -51,59 +74,99 @@ void bulk_out::clear() {
   }
 }
 
-bool bulk_out::handle_clear_to_send(const bulk_place& place) {
-  bring_back(place.message);
-  const auto found = open_.find(place.message);
+bool bulk_out::handle_clear_to_send(const clear_to_send& asked) {
+  const auto [id, offset] = asked.place;
+  const bool was_set_aside = set_aside_.contains(id);
+  bring_back(id);
+  const auto found = open_.find(id);
   if (found == open_.end()) {
     return true;
   }
-  auto& cleared = found->second;
-  if (cleared.next || place.offset >= cleared.source.bytes.size()) {
+  auto& open = found->second;
+  const bool starts_over = streaming_ && asked.ticket != chunk_ticket::unasked;
+  if ((open.sent.cleared && !starts_over) || offset >= open.source.bytes.size()) {
     return false;
   }
-  cleared.next = place.offset;
-  // It can go back, if the receiver has had to find another buffer.
-  resumed_bytes_ += place.offset - std::min(place.offset, cleared.landed);
-  cleared.landed = place.offset;
+  const bool goes_on = open.sent.may_go_unasked && !starts_over;
+  end_unasked(open);
+  open.sent.cleared = true;
+  if (!goes_on) {
+    open.sent.next = offset; // It can go back, if the receiver has had to find another buffer.
+    open.sent.ticket = starts_over ? asked.ticket : chunk_ticket::unasked;
+  }
+  peer_defers_ = peer_defers_ && (was_set_aside || !open.source.may_be_deferred);
+  resumed_bytes_ += offset - std::min(offset, open.landed);
+  open.landed = offset;
   return true;
 }
 
+std::uint64_t bulk_out::sendable_bytes(const transfer& open) const noexcept {
+  const auto left = open.source.bytes.size() - open.sent.next;
+  if (open.sent.may_go_unasked) {
+    return std::min(left, window_bytes_ - std::min(window_bytes_, unasked_bytes_));
+  }
+  return open.sent.cleared ? left : 0;
+}
+
 std::optional<outgoing_chunk> bulk_out::peek_chunk(std::size_t max_bytes) const {
-  const auto has_more = [](const auto& each) {
-    return each.second.next && *each.second.next < each.second.source.bytes.size();
-  };
+  const auto has_more = [this](const auto& each) { return sendable_bytes(each.second) != 0; };
   auto found =
       std::find_if(open_.lower_bound(answers_turn_ ? answer_id(0) : 0), open_.end(), has_more);
   found = found == open_.end() ? std::ranges::find_if(open_, has_more) : found;
   if (found == open_.end() || chunk_bytes_ >= credit_) {
     return std::nullopt;
   }
-  const auto offset = found->second.next.value_or(0);
-  const auto rest = found->second.source.bytes.from(offset);
-  return outgoing_chunk{{found->first, offset}, rest.first(std::min(rest.size(), max_bytes))};
+  const auto& [id, open] = *found;
+  const auto data =
+      open.source.bytes.from(open.sent.next).first(std::min(sendable_bytes(open), max_bytes));
+  return outgoing_chunk{
+      {id, open.sent.next}, streaming_ ? data : data.first_spans(1), open.sent.ticket};
 }
 
 void bulk_out::lend_chunk(const outgoing_chunk& chunk) {
-  auto& open = open_.at(chunk.place.message);
-  open.next = chunk.place.offset + chunk.data.size();
-  ++open.chunks_lent;
+  auto& sent = open_.at(chunk.place.message).sent;
+  WEFT_ASSERT(sent.next == chunk.place.offset);
+  sent.next += chunk.data.size();
+  ++sent.chunks_lent;
+  unasked_bytes_ += sent.may_go_unasked ? chunk.data.size() : 0;
   chunk_bytes_ += chunk.data.size();
   answers_turn_ = !is_answer(chunk.place.message);
 }
 
-void bulk_out::chunk_returned(transfer_id id) {
-  if (const auto found = open_.find(id); found != open_.end() && found->second.chunks_lent != 0) {
-    --found->second.chunks_lent;
+void bulk_out::chunk_returned(transfer_id id) noexcept {
+  const auto returned_to = [id](auto& transfers) {
+    const auto found = transfers.find(id);
+    if (found != transfers.end() && found->second.sent.chunks_lent != 0) {
+      --found->second.sent.chunks_lent;
+    }
+    return found != transfers.end();
+  };
+  if (!returned_to(open_)) {
+    returned_to(set_aside_);
   }
+}
+
+std::optional<bulk_out::unoffered_loan> bulk_out::take_unoffered_loan() noexcept {
+  for (auto& [id, open] : open_) {
+    if (offers_loans_ && open.source.is_loan && !std::exchange(open.sent.offered, true)) {
+      return unoffered_loan{id, open.source.bytes.from(0).front(), &open.token};
+    }
+  }
+  return std::nullopt;
 }
 
 void bulk_out::detach() {
   for (auto& [id, open] : open_) {
-    open.next.reset();
-    open.chunks_lent = 0;
+    open.sent = {};
   }
-  chunk_bytes_ = 0;
+  for (auto& [id, deferred] : set_aside_) {
+    deferred.sent = {};
+  }
+  carrier_ = nullptr;
+  chunk_bytes_ = unasked_bytes_ = 0;
   credit_ = unlimited;
+  window_bytes_ = min_window_bytes;
+  streaming_ = offers_loans_ = false;
 }
 
 void bulk_out::trim() {
@@ -114,8 +177,8 @@ void bulk_out::trim() {
 
 bool bulk_out::awaits_last_read(transfer_id id) const noexcept {
   const auto found = open_.find(id);
-  return found != open_.end() && found->second.chunks_lent != 0 &&
-         found->second.next == found->second.source.bytes.size();
+  return found != open_.end() && found->second.sent.chunks_lent != 0 &&
+         found->second.sent.next == found->second.source.bytes.size();
 }
 
 std::vector<transfer_id> bulk_out::is_recalled() const {

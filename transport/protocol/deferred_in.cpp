@@ -9,6 +9,7 @@ namespace weft::detail {
 
 void deferred_in::add(message_number message) {
   open_.insert(message);
+  incoming_bulk_->skip_chunks_of(message);
   replies_->reply(control_frame::of(frame_type::deferral, outcome_body{message, 0}));
 }
 

@@ -11,7 +11,7 @@ namespace weft::detail {
 
 /// The peer's large messages that have left the message lane without their data, because no receive
 /// was there for them. Each stays at its sender until the host has a buffer for it, and then ends
-/// with a `resolution` frame.
+/// with a `resolution` frame. A loan that the host holds past its handler is one of these too.
 class deferred_in {
 public:
   /// The rest of those that have a buffer wait, so that a link's look-ups stay short.

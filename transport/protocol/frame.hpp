@@ -7,6 +7,7 @@
 #include <weft/message.hpp>
 
 #include "base/bytes.hpp"
+#include "base/scattered.hpp"
 
 // The frames that every link carries. docs/protocol.md describes them.
 
@@ -42,8 +43,15 @@ enum class operation_kind : std::uint8_t {
   get = 4,
   atomic = 5,
   call = 6,
-  put_error_ack = 7, ///< The sender knows that a put has failed: see inbound.
+  control = 7, ///< For the peer's session, and not for its host.
 };
+
+/// The id field of an operation_kind::control.
+namespace control_id {
+inline constexpr auto put_error_ack = message_id{0}; ///< The sender knows that a put has failed.
+inline constexpr auto first_ranges = message_id{1};  ///< Begins the list of the next transfer.
+inline constexpr auto more_ranges = message_id{2};
+} // namespace control_id
 
 /// Whether it ends with an answer, and not with a report of its delivery.
 [[nodiscard]] constexpr bool is_request(operation_kind kind) noexcept {
@@ -72,12 +80,14 @@ enum class frame_type : std::uint8_t {
   deferral = 12,   ///< The receiver has no buffer for a large message yet, and goes on without it.
   resolution = 13, ///< How a deferred message has ended.
 
-  // Made afresh for each link, and never replayed. The last three are the bulk lane.
+  // Made afresh for each link, and never replayed. 18 to 20 are the bulk lane.
   start = 16,
   status = 17,
   clear_to_send = 18,
   chunk = 19,
   bulk_credit = 20,
+  window = 21,
+  filler = 22,
 };
 
 [[nodiscard]] constexpr bool is_numbered(frame_type type) noexcept {
@@ -88,6 +98,8 @@ namespace frame_flag {
 inline constexpr std::uint8_t confirm = 1; ///< Message lane: report its delivery at once.
 inline constexpr std::uint8_t fenced = 2;  ///< Message lane: it waits for earlier puts and gets.
 inline constexpr std::uint8_t has_immediate = 4; ///< Message lane: see operation_header.
+inline constexpr std::uint8_t transfer = 8;      ///< Put, get, or their rejection: see range_list.
+inline constexpr std::uint8_t lent = 128;        ///< rendezvous_request: the message is a loan.
 inline constexpr std::uint8_t probe = 1;         ///< status: answer with one.
 inline constexpr std::uint8_t settled = 2;       ///< status: the sender needs nothing more.
 inline constexpr std::uint8_t aborted = 4;       ///< status: the sender has given the session up.
@@ -112,6 +124,16 @@ inline constexpr std::size_t max_reply_windows = 16;
 
 [[nodiscard]] constexpr bool is_fenced(frame_header header) noexcept {
   return (header.flags & frame_flag::fenced) != 0;
+}
+
+[[nodiscard]] constexpr bool is_transfer(frame_header header) noexcept {
+  return (header.flags & frame_flag::transfer) != 0 &&
+         (header.kind() == operation_kind::put || header.kind() == operation_kind::get);
+}
+
+/// Whether it is a put whose failure takes later operations along. A transfer fails alone.
+[[nodiscard]] constexpr bool is_leading_put(frame_header header) noexcept {
+  return header.kind() == operation_kind::put && !is_transfer(header);
 }
 
 /// Whether an operation waits for earlier puts, and fails with them.
@@ -157,6 +179,23 @@ struct bulk_place {
   std::uint64_t offset = 0;
 };
 
+/// The id field of a clear-to-send, which the chunks that follow it repeat. A receiver that has
+/// missed chunks asks again with a new ticket, and so can tell those that are still on their way.
+/// Chunks that go unasked have `unasked`, and so does everything without feature::streamed_chunks.
+enum class chunk_ticket : std::uint16_t { unasked = 0 };
+
+struct clear_to_send {
+  bulk_place place;
+  chunk_ticket ticket{};
+};
+
+/// A chunk as its receiver sees it, or what is left of one.
+struct incoming_chunk {
+  bulk_place place;
+  std::size_t size = 0;
+  chunk_ticket ticket{};
+};
+
 inline constexpr std::size_t header_bytes = sizeof(frame_header);
 static_assert(header_bytes == 8);
 
@@ -168,6 +207,7 @@ static_assert(header_bytes == 8);
 inline constexpr std::size_t max_frame_bytes = frame_bytes(large_message_bytes - 1);
 inline constexpr std::size_t max_small_answer_bytes =
     large_message_bytes - 1 - sizeof(message_number);
+inline constexpr std::size_t max_filler_bytes = 56;
 inline constexpr std::size_t max_chunk_bytes = std::size_t{4} << 20U;
 inline constexpr std::size_t min_window_bytes = std::size_t{128} << 10U;
 inline constexpr std::size_t max_window_bytes = std::size_t{64} << 20U;
@@ -177,6 +217,9 @@ inline constexpr std::uint64_t initial_credit = min_window_bytes;
 
 /// Large messages that may be announced and not yet delivered.
 inline constexpr std::size_t max_open_rendezvous = 64;
+
+/// The limits on operations in flight grow with the window, by up to this factor.
+inline constexpr std::size_t max_growth = 16;
 
 /// Whether the type is known and the size is one that it can have. Links check this before they
 /// wait for, or look at, a body.
@@ -200,7 +243,9 @@ inline constexpr std::size_t max_open_rendezvous = 64;
     case frame_type::start: return header.size == sizeof(start_body);
     case frame_type::status: return header.size == sizeof(status_body);
     case frame_type::clear_to_send: return header.size == sizeof(bulk_place);
-    case frame_type::bulk_credit: return header.size == sizeof(std::uint64_t);
+    case frame_type::bulk_credit:
+    case frame_type::window: return header.size == sizeof(std::uint64_t);
+    case frame_type::filler: return header.size <= max_filler_bytes - header_bytes;
     case frame_type::chunk:
       return header.size > sizeof(bulk_place) &&
              header.size <= sizeof(bulk_place) + max_chunk_bytes;
@@ -232,10 +277,17 @@ struct control_frame {
 /// A fragment of a large message, in the sender's own memory.
 struct outgoing_chunk {
   bulk_place place;
-  const_bytes data;
+  scattered_span<const_bytes> data;
+  chunk_ticket ticket{};
+
+  /// At most `size` bytes of its start.
+  [[nodiscard]] outgoing_chunk first(std::size_t size) const noexcept {
+    return {place, data.first(size), ticket};
+  }
 
   [[nodiscard]] frame_header header() const noexcept {
-    return {frame_type::chunk, 0, {}, static_cast<std::uint32_t>(sizeof place + data.size())};
+    return {frame_type::chunk, 0, static_cast<message_id>(ticket),
+            static_cast<std::uint32_t>(sizeof place + data.size())};
   }
 };
 

@@ -95,20 +95,27 @@ public:
     head_ = std::max(head_, position);
   }
 
-  /// Turns the frame at `position` into a tombstone of the same length, unless it is freed.
-  void make_tombstone(log_position position) noexcept;
+  /// Gives the frame at `position` another type and the same length, unless it is freed.
+  void retype(log_position position, frame_type type) noexcept;
+  void make_tombstone(log_position position) noexcept { retype(position, frame_type::tombstone); }
 
   /// The published frame at `position`, to be rewritten by a link that has yet to send it.
   [[nodiscard]] std::byte* frame_at(log_position position) const noexcept { return at(position); }
 
-  /// Carries the frames over to zeroed memory of memory_bytes(), or to private memory if null.
-  void move_to(mapping memory);
+  /// Carries the frames over to zeroed memory that a link lends, or to private memory if null.
+  /// `capacity` is that of the lent memory, and is no smaller than the log's unless that is empty.
+  void move_to(mapping memory, std::size_t capacity);
+
+  /// Takes a new capacity, a power of two. False if the memory is lent, if there is none to be had,
+  /// or if a log that has frames would shrink. Pointers into the log are no longer valid.
+  bool resize(std::size_t capacity) noexcept;
 
   /// Unmaps private memory if the log is empty.
   void trim() noexcept;
 
 private:
   [[nodiscard]] bool map_if_possible() noexcept;
+  void adopt(mapping memory, std::size_t capacity) noexcept;
 
   [[nodiscard]] static std::atomic_ref<std::uint64_t> word(const std::byte* place) noexcept {
     return std::atomic_ref{*reinterpret_cast<std::uint64_t*>(const_cast<std::byte*>(place))};

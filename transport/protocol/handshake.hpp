@@ -30,7 +30,15 @@ inline constexpr std::size_t max_name_bytes = 255;
 namespace feature {
 /// The `deferral` and `resolution` frames.
 inline constexpr std::uint64_t deferred_messages = 1;
-inline constexpr std::uint64_t all = deferred_messages;
+/// Chunks that go before their clear-to-send, cross ranges and carry tickets; the `window` frame.
+inline constexpr std::uint64_t streamed_chunks = 2;
+/// Puts and gets whose ranges are listed in frames of their own, and that fail alone.
+inline constexpr std::uint64_t transfers = 4;
+/// On shared memory: regions that are mapped by name, and loans.
+inline constexpr std::uint64_t mapped_regions = 8;
+
+inline constexpr std::uint64_t all =
+    deferred_messages | streamed_chunks | transfers | mapped_regions;
 } // namespace feature
 
 /// What both sides of a session speak.

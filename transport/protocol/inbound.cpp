@@ -16,7 +16,16 @@ constexpr auto countless_puts = ~message_number{0};
 
 } // namespace
 
+/// The backlog grows only when a window that has grown really fills it.
+bool inbound::make_room_to_park(frame_header header) noexcept {
+  return (backlog_.room() >= frame_bytes(header.size) ||
+          backlog_.resize(2 * backlog_.capacity())) &&
+         backlog_.try_prepare();
+}
+
 [[gnu::noinline]] bool inbound::park(frame_header header, const std::byte* body) {
+  const auto max_rendezvous =
+      max_open_rendezvous * (protocol_.has(feature::streamed_chunks) ? max_growth : 1);
   const auto turn_away = [&] {
     credit_used_ -= frame_bytes(header.size);
     --arrived_;
@@ -27,15 +36,15 @@ constexpr auto countless_puts = ~message_number{0};
       header.type == frame_type::rendezvous_request ? load<rendezvous_body>(body).size : 0;
   if (finish_arrived_ || (!is_finish && credit_used_ > credit_) ||
       (header.type == frame_type::rendezvous_request &&
-       (rendezvous_.size() == max_open_rendezvous || size < large_message_bytes - header.size))) {
+       (rendezvous_.size() == max_rendezvous || size < large_message_bytes - header.size))) {
     return turn_away();
   }
   if (header.type == frame_type::rma_notification && !held_ && backlog_.empty() &&
-      target_->take_rma_notification({header, delivered_, {body, header.size}}) == errc::none) {
+      target_->take_rma_notification(next_arrival(header, body)) == errc::none) {
     conclude(header, errc::none);
     return true;
   }
-  if (!backlog_.try_prepare()) {
+  if (!make_room_to_park(header)) {
     if (header.type == frame_type::rendezvous_request && !held_) { // Nothing waits in front of it.
       conclude(header, errc::system_error);
       return true;
@@ -80,33 +89,49 @@ errc inbound::obstacle(frame_header header) const noexcept {
   if (!failed_puts_.empty() && depends_on_puts(header)) {
     return errc::put_failed;
   }
+  if (is_transfer(header) &&
+      (ranges_.failure() != errc::none || !protocol_.has(feature::transfers))) {
+    return ranges_.failure() != errc::none ? ranges_.failure() : errc::unsupported;
+  }
   const auto open_gets = replies_->bulk().guarded();
   const bool waits = (is_fenced(header) && open_gets != 0) ||
-                     (header.kind() == operation_kind::get && open_gets >= max_open_rendezvous) ||
+                     (header.kind() == operation_kind::get &&
+                      (open_gets >= max_open_rendezvous * replies_->growth() ||
+                       replies_->bulk().guarded_spans() >= max_transfer_ranges)) ||
                      (header.kind() == operation_kind::call &&
-                      replies_->bulk().reply_bytes() >= max_reply_windows * window_bytes_) ||
+                      replies_->bulk().reply_bytes() >= max_reply_windows * base_window_bytes_) ||
                      (is_request(header.kind()) && replies_->has_unlogged_replies());
   return waits ? errc::would_block : errc::none;
 }
 
-errc inbound::serve(frame_header header, const std::byte* body) {
-  if (header.kind() == operation_kind::put_error_ack) {
+[[gnu::noinline]] errc inbound::serve_control(frame_header header, const std::byte* body) {
+  if (header.id == control_id::put_error_ack) {
     failed_puts_.erase(header.size == sizeof(message_number) ? load<message_number>(body) : 0);
-    return errc::none;
+  } else if (header.id <= control_id::more_ranges && protocol_.has(feature::transfers)) {
+    ranges_.add({body, header.size}, header.id == control_id::first_ranges);
+  } else {
+    return errc::protocol_error;
+  }
+  return errc::none;
+}
+
+errc inbound::serve(frame_header header, const std::byte* body) {
+  if (header.kind() == operation_kind::control) {
+    return serve_control(header, body);
   }
   if (const auto why = obstacle(header); why != errc::none) {
     return why;
   }
   return header.kind() == operation_kind::message
              ? host_->deliver(header.id, {body, header.size}, nullptr)
-             : target_->serve({header, delivered_, {body, header.size}});
+             : target_->serve(next_arrival(header, body));
 }
 
 errc inbound::serve_parked(frame_header header, const std::byte* body) {
   if (abandoned_.erase(delivered_) != 0 || header.type == frame_type::tombstone) {
     skip(header);
   } else if (header.type == frame_type::rma_notification) {
-    return target_->take_rma_notification({header, delivered_, {body, header.size}});
+    return target_->take_rma_notification(next_arrival(header, body));
   } else if (header.type == frame_type::message) {
     return serve(header, body);
   } else if (header.type == frame_type::rendezvous_request) {
@@ -119,7 +144,7 @@ errc inbound::serve_parked(frame_header header, const std::byte* body) {
 }
 
 errc inbound::defer(rendezvous_request& first) {
-  if (!target_->defer(first.arrived(), first.size)) {
+  if (!target_->defer(arrival_of(first), first.size)) {
     first.state = stage::announced;
     out_of_buffers_ = true;
     return errc::would_block;
@@ -130,10 +155,28 @@ errc inbound::defer(rendezvous_request& first) {
   return errc::none;
 }
 
+errc inbound::serve_borrowed() {
+  if (!rendezvous_.front().lent->is_intact()) {
+    return errc::would_block; // A cancel is on its way, or else the session has ended and may have
+                              // no gap.
+  }
+  const auto first = rendezvous_.pop();
+  const auto outcome = host_->deliver_in_place(first.header.id, first.number, *first.lent);
+  if (!outcome.is_held) {
+    return outcome.status;
+  }
+  deferred_.add(first.number);
+  ++rejections_; // As in defer().
+  return errc::none;
+}
+
 errc inbound::serve_rendezvous() {
   auto& first = rendezvous_.front();
   if (first.state == stage::deferring) {
     return defer(first);
+  }
+  if (first.state == stage::borrowed) {
+    return serve_borrowed();
   }
   auto* transfer = incoming_bulk_->find(first.number);
   if (first.state == stage::announced || (transfer != nullptr && !transfer->complete())) {
@@ -151,14 +194,15 @@ errc inbound::serve_rendezvous() {
     auto landed =
         incoming_bulk_->remove(first.number); // The host's code may add and remove others.
     if (first.header.kind() == operation_kind::message) {
-      auto buffer = receive_buffer{landed.bytes.from(0), std::move(landed.owner)};
+      auto buffer = receive_buffer{landed.bytes.from(0).front(), std::move(landed.owner)};
       outcome = host_->deliver(first.header.id, buffer.bytes, &buffer);
-    } else if (outcome = target_->serve_landed(first.arrived(), landed);
+    } else if (outcome = target_->serve_landed(arrival_of(first), landed);
                outcome == errc::would_block) {
       incoming_bulk_->put_back(first.number, std::move(landed));
       return outcome;
     }
   }
+  incoming_bulk_->remove(first.number); // What came early of a message that was turned down.
   rendezvous_.drop_front();
   return outcome;
 }
@@ -174,11 +218,16 @@ void inbound::find_buffers() {
     }
     room -= index == 0 ? 0 : std::min(room, next.size);
     // A small message that comes first may decide where this one goes, and a put may yet fail.
-    if (next.number != delivered_ + index || (index != 0 && is_fenced(next.header)) ||
-        (behind_a_put && depends_on_puts(next.header))) {
+    if (next.number != delivered_ + index || (index != 0 && is_transfer(next.header)) ||
+        (index != 0 && is_fenced(next.header)) || (behind_a_put && depends_on_puts(next.header))) {
       return;
     }
     behind_a_put = behind_a_put || next.header.kind() == operation_kind::put;
+    if (next.state == stage::announced && (next.header.flags & frame_flag::lent) != 0 &&
+        (next.lent || expects_loans_) && obstacle(next.header) == errc::none) {
+      next.state = next.lent ? stage::borrowed : stage::announced;
+      return; // Its handler runs as a small message's does, before later ones get their buffers.
+    }
     if (next.state == stage::announced) {
       const auto blocked = obstacle(next.header);
       const auto plan = blocked == errc::none ? supply(next) : fail(blocked);
@@ -187,15 +236,15 @@ void inbound::find_buffers() {
       // A message before its turn also waits if it has no handler or receive yet: an earlier
       // message's handler may register one, or make room.
       if (why == errc::would_block ||
-          (index != 0 && (why == errc::no_handler || plan == transfer_plan::defer))) {
+          (index != 0 && (why == errc::no_handler || plan == data_plan::defer))) {
         return;
       }
-      next.state = !plan                           ? stage::rejected
-                   : *plan == transfer_plan::defer ? stage::deferring
-                                                   : stage::supplied;
+      next.state = !plan                       ? stage::rejected
+                   : *plan == data_plan::defer ? stage::deferring
+                                               : stage::supplied;
       next.rejection = why;
     }
-    if (next.state == stage::deferring) {
+    if (next.state == stage::deferring || next.state == stage::borrowed) {
       return;
     }
 
@@ -206,7 +255,7 @@ void inbound::find_buffers() {
   }
 }
 
-result<transfer_plan> inbound::supply(const rendezvous_request& next) {
+result<data_plan> inbound::supply(const rendezvous_request& next) {
   const auto as_target_buffer = [&](receive_buffer&& buffer) -> result<target_buffer> {
     if (buffer.bytes.size() < next.size) {
       return fail(errc::message_too_large);
@@ -215,12 +264,13 @@ result<transfer_plan> inbound::supply(const rendezvous_request& next) {
   };
   auto target = next.header.kind() == operation_kind::message
                     ? host_->supply(next.header.id, next.size).and_then(as_target_buffer)
-                    : target_->find_target_buffer(next.arrived(), next.size, may_defer_);
+                    : target_->find_target_buffer(arrival_of(next), next.size,
+                                                  protocol_.has(feature::deferred_messages));
   if (!target) {
     return failure{target.error()};
   }
   const auto plan = target->plan;
-  if (plan == transfer_plan::fetch) {
+  if (plan == data_plan::fetch) {
     incoming_bulk_->add(next.number, std::move(*target));
   }
   return plan;
@@ -245,8 +295,9 @@ void inbound::take_back() {
 
 void inbound::skip(frame_header header) {
   // An honest peer has fewer in flight than this, since a put's frame is longer than 8 bytes.
-  if (header.kind() == operation_kind::put) {
-    failed_puts_.insert(failed_puts_.size() < window_bytes_ / 4 ? delivered_ : countless_puts);
+  const auto max_failed_puts = std::max<std::uint64_t>(window_bytes_, credit_ - credit_freed_) / 4;
+  if (is_leading_put(header)) {
+    failed_puts_.insert(failed_puts_.size() < max_failed_puts ? delivered_ : countless_puts);
   }
 }
 
@@ -259,9 +310,40 @@ void inbound::skip(frame_header header) {
   } else {
     ++rejections_;
     const auto outcome = outcome_body{delivered_, static_cast<std::uint64_t>(why)};
-    replies_->reply(control_frame::of(frame_type::rejection, outcome, flags_of(header.kind()), id));
+    const auto flags =
+        static_cast<std::uint8_t>(flags_of(header.kind()) | (header.flags & frame_flag::transfer));
+    replies_->reply(control_frame::of(frame_type::rejection, outcome, flags, id));
   }
   host_->rejected(id, why);
+}
+
+inbound::rendezvous_request* inbound::find_rendezvous(message_number message) noexcept {
+  const auto found =
+      std::partition_point(rendezvous_.begin(), rendezvous_.end(),
+                           [=](const rendezvous_request& each) { return each.number < message; });
+  return found != rendezvous_.end() && found->number == message ? &*found : nullptr;
+}
+
+bool inbound::awaits_buffer(message_number message) noexcept {
+  const auto* open = find_rendezvous(message);
+  return open != nullptr && (open->state == stage::announced || open->state == stage::deferring);
+}
+
+bool inbound::handle_loan(message_number message, std::optional<borrowed_bytes> lent) {
+  auto* open = find_rendezvous(message);
+  if (open == nullptr || open->state != stage::announced) {
+    return message < arrived_; // It has ended, or an earlier link has seen to it.
+  }
+  if (open->header.kind() != operation_kind::message ||
+      (lent && lent->bytes.size() != open->size)) {
+    return false;
+  }
+  if (!lent) {
+    open->header.flags &= static_cast<std::uint8_t>(~frame_flag::lent);
+  }
+  open->lent = std::move(lent);
+  advance();
+  return true;
 }
 
 bool inbound::handle_cancel(message_number message) {
@@ -271,8 +353,7 @@ bool inbound::handle_cancel(message_number message) {
   if (deferred_.contains(message)) {
     return deferred_.handle_cancel(message);
   }
-  const auto open = std::ranges::find(rendezvous_, message, &rendezvous_request::number);
-  if (open != rendezvous_.end()) {
+  if (auto* open = find_rendezvous(message)) {
     if (incoming_bulk_->is_being_written(message)) {
       return false; // A sender that takes back lent bytes drops the link first.
     }
@@ -292,7 +373,10 @@ bool inbound::handle_cancel(message_number message) {
 }
 
 void inbound::trim() {
-  backlog_.trim();
+  if (backlog_.empty()) {
+    backlog_.resize(2 * base_window_bytes_);
+  }
+  ranges_.trim();
   rendezvous_.trim();
   incoming_bulk_->trim();
 }

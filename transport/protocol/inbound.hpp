@@ -2,13 +2,17 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <set>
 
 #include "base/fifo.hpp"
+#include "memreg/shared_region.hpp"
 #include "transport/protocol/bulk_in.hpp"
 #include "transport/protocol/deferred_in.hpp"
 #include "transport/protocol/frame_log.hpp"
+#include "transport/protocol/handshake.hpp"
 #include "transport/protocol/outbound.hpp"
+#include "transport/protocol/range_list.hpp"
 
 namespace weft::detail {
 
@@ -31,6 +35,7 @@ public:
         target_{&target},
         replies_{&replies},
         incoming_bulk_{&incoming_bulk},
+        base_window_bytes_{window_bytes},
         window_bytes_{window_bytes},
         backlog_{2 * window_bytes},
         deferred_{target, replies, incoming_bulk} {}
@@ -64,7 +69,24 @@ public:
   /// How much to ask for beyond the large message whose turn it is. More than covers the link's
   /// round trip only takes more of the host's buffers, which then fall out of the cache.
   void set_lookahead(std::uint64_t bytes) noexcept { lookahead_bytes_ = bytes; }
+  /// The window that the session began with.
+  [[nodiscard]] std::size_t base_window_bytes() const noexcept { return base_window_bytes_; }
   [[nodiscard]] std::size_t window_bytes() const noexcept { return window_bytes_; }
+
+  /// Credit that was granted under a larger window stays good.
+  void set_window(std::size_t bytes) noexcept { window_bytes_ = bytes; }
+
+  /// The most memory that the ranges of one transfer may take.
+  void set_range_list_limit(std::size_t bytes) noexcept { ranges_.set_limit(bytes); }
+
+  /// Whether this large message is in the lane, and has yet to be given a buffer.
+  [[nodiscard]] bool awaits_buffer(message_number message) noexcept;
+
+  /// Whether the link says where loans can be read. If so, a loan waits for handle_loan().
+  void expect_loans(bool expected) noexcept { expects_loans_ = expected; }
+
+  /// Without `lent`, the message cannot be read in place, and is fetched as any other.
+  [[nodiscard]] bool handle_loan(message_number message, std::optional<borrowed_bytes> lent);
 
   /// Whether a large message that has yet to be delivered has a buffer for which `test` holds.
   template <class Test>
@@ -75,8 +97,7 @@ public:
     });
   }
 
-  /// From now on, a large message that has no receive need not wait in the lane.
-  void allow_deferral() noexcept { may_defer_ = true; }
+  void speak(const negotiated_protocol& agreed) noexcept { protocol_ = agreed; }
   [[nodiscard]] deferred_in& deferred() noexcept { return deferred_; }
   [[nodiscard]] const deferred_in& deferred() const noexcept { return deferred_; }
 
@@ -97,7 +118,8 @@ public:
 
   [[nodiscard]] std::uint64_t available_credit() const noexcept {
     // A peer that does not take its replies earns no more of them.
-    return replies_->has_unlogged_replies() ? credit_ : credit_freed_ + window_bytes_;
+    return replies_->has_unlogged_replies() ? credit_
+                                            : std::max(credit_, credit_freed_ + window_bytes_);
   }
 
   [[nodiscard]] message_number arrived() const noexcept { return arrived_; }
@@ -114,24 +136,32 @@ public:
   [[nodiscard]] bool leaving() const noexcept { return leaving_; }
 
 private:
-  enum class stage : std::uint8_t { announced, supplied, deferring, rejected, cancelled };
+  enum class stage : std::uint8_t { announced, supplied, borrowed, deferring, rejected, cancelled };
 
   struct rendezvous_request {
-    [[nodiscard]] arrival arrived() const noexcept {
-      return {header, number, operation_header.bytes()};
-    }
-
     message_number number;
     frame_header header;
     std::uint64_t size;
     operation_header_bytes operation_header{};
     stage state = stage::announced;
     errc rejection = errc::none;
+    std::optional<borrowed_bytes> lent{};
   };
+
+  [[nodiscard]] arrival arrival_of(const rendezvous_request& large) const noexcept {
+    return {large.header, large.number, large.operation_header.bytes(), ranges_.bytes()};
+  }
+
+  [[nodiscard]] arrival next_arrival(frame_header header, const std::byte* body) const noexcept {
+    return {header, delivered_, {body, header.size}, ranges_.bytes()};
+  }
 
   void conclude(frame_header header, errc outcome) {
     if (outcome != errc::none) [[unlikely]] {
       reject(header, outcome);
+    }
+    if ((header.flags & frame_flag::transfer) != 0) [[unlikely]] {
+      ranges_.clear();
     }
     ++delivered_;
     credit_freed_ += frame_bytes(header.size);
@@ -146,7 +176,11 @@ private:
   [[nodiscard]] errc serve_parked(frame_header header, const std::byte* body);
   [[nodiscard]] errc serve_rendezvous();
   [[nodiscard]] errc defer(rendezvous_request& first);
-  [[nodiscard]] result<transfer_plan> supply(const rendezvous_request& next);
+  [[nodiscard]] errc serve_borrowed();
+  [[nodiscard]] errc serve_control(frame_header header, const std::byte* body);
+  [[nodiscard]] bool make_room_to_park(frame_header header) noexcept;
+  [[nodiscard]] rendezvous_request* find_rendezvous(message_number message) noexcept;
+  [[nodiscard]] result<data_plan> supply(const rendezvous_request& next);
 
   void find_buffers();
   void skip(frame_header header);
@@ -156,6 +190,8 @@ private:
   operation_target* target_;
   outbound* replies_;
   bulk_in* incoming_bulk_;
+  negotiated_protocol protocol_;
+  std::size_t base_window_bytes_;
   std::size_t window_bytes_;
   std::uint64_t lookahead_bytes_ = unlimited_lookahead;
   std::uint64_t credit_ = initial_credit;
@@ -165,7 +201,7 @@ private:
   message_number delivered_ = 0;
   message_number awaited_ = 0;
   std::uint64_t rejections_ = 0;
-  bool may_defer_ = false;
+  bool expects_loans_ = false;
   bool held_ = false;
   bool out_of_buffers_ = false;
   bool finish_arrived_ = false;
@@ -176,6 +212,7 @@ private:
   std::set<message_number> abandoned_;   ///< Small requests in the backlog that were given up.
   fifo<rendezvous_request> rendezvous_;  ///< One for each rendezvous request in the backlog.
   deferred_in deferred_;
+  range_list ranges_;
 };
 
 } // namespace weft::detail

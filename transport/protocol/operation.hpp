@@ -11,6 +11,7 @@
 #include "base/scattered.hpp"
 #include "base/time.hpp"
 #include "transport/protocol/frame.hpp"
+#include "transport/protocol/transfer_plan.hpp"
 
 namespace weft::detail {
 
@@ -45,11 +46,23 @@ struct operation {
   std::unique_ptr<operation_limits> limits{};
   std::optional<message_id> id{}; ///< Empty if it is only a wait, and the peer sees nothing of it.
   operation_kind kind = operation_kind::message;
-  bool wakes_caller = false;     ///< `done` only ends a blocking call, and is not the host's code.
-  bool ends_when_logged = false; ///< Its completion means only that its buffer is free.
+  bool wakes_caller = false;      ///< `done` only ends a blocking call, and is not the host's code.
+  bool ends_when_logged = false;  ///< Its completion means only that its buffer is free.
+  bool is_transfer = false;       ///< `keep` is a transfer_run.
+  bool owes_notification = false; ///< It is in its session, and has one to send if it succeeds.
   report_ticket report{};
   scattered<mutable_bytes> targets{}; ///< Of a get.
   std::shared_ptr<void> keep{};       ///< The slice that it uses.
+
+  /// Null unless it is a transfer.
+  [[nodiscard]] const transfer_run* run() const noexcept {
+    return is_transfer ? static_cast<const transfer_run*>(keep.get()) : nullptr;
+  }
+
+  /// As the function of this name for a frame.
+  [[nodiscard]] bool is_leading_put() const noexcept {
+    return kind == operation_kind::put && !is_transfer;
+  }
 
   /// Whether anyone is to hear of its end.
   [[nodiscard]] bool awaited() const noexcept { return done.index() != 0 || report.side; }

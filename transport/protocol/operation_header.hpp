@@ -29,6 +29,7 @@ struct arrival {
   frame_header header;
   message_number number = 0;
   const_bytes body;
+  const_bytes listed_ranges{}; ///< Of a transfer.
 };
 
 struct operation_header {
@@ -51,7 +52,9 @@ struct operation_header {
     const auto take = [&next] { return load<std::uint64_t>(std::exchange(next, next + 8)); };
     return operation_header{has_immediate ? std::optional{take()} : std::nullopt,
                             operands >= 1 ? take() : 0, operands >= 2 ? take() : 0,
-                            arrived.body.subspan(words_bytes, size - words_bytes),
+                            is_transfer(header)
+                                ? arrived.listed_ranges
+                                : arrived.body.subspan(words_bytes, size - words_bytes),
                             arrived.body.subspan(size)};
   }
 

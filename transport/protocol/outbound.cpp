@@ -53,7 +53,7 @@ bool outbound::refresh_room(std::size_t needed) {
 }
 
 bool outbound::has_room_for_rendezvous(bool copied) const noexcept {
-  return can_track() && rendezvous_.size() < max_open_rendezvous &&
+  return can_track() && rendezvous_.size() < max_open_rendezvous * growth_ &&
          (!copied || bulk_.copied_bytes() <= log_.capacity());
 }
 
@@ -73,13 +73,17 @@ std::optional<logged_at> outbound::write_rendezvous_request(frame_header header,
   }
   const auto body = rendezvous_body{source.bytes.size()};
   source.lands_in_region = header.kind() == operation_kind::put;
+  source.may_be_deferred =
+      header.kind() == operation_kind::posted || header.kind() == operation_kind::tagged;
+  source.is_loan = peer_borrows_ && (header.flags & frame_flag::lent) != 0;
   rendezvous_.make_room();
   bulk_.add(sent_, std::move(source));
   rendezvous_.push(sent_);
   store(log_.next_body(), body);
   copy_bytes(log_.next_body() + sizeof body, operation_header);
   header.type = frame_type::rendezvous_request;
-  header.flags |= frame_flag::confirm;
+  header.flags = static_cast<std::uint8_t>((header.flags | frame_flag::confirm) &
+                                           (peer_borrows_ ? 0xff : ~frame_flag::lent));
   header.size = static_cast<std::uint32_t>(sizeof body + operation_header.size());
   return commit(header, body.size);
 }
@@ -123,7 +127,7 @@ void outbound::refuse_request(message_number request, errc why) {
 void outbound::give_large_answer(message_number request, large_source source) {
   reply(
       control_frame::of(frame_type::answer_rendezvous, outcome_body{request, source.bytes.size()}));
-  bulk_.add(answer_id(request), std::move(source));
+  bulk_.add(answer_id(request), std::move(source), unlogged_.empty());
 }
 
 bool outbound::take_back(bool spare_last_reads) {
@@ -184,7 +188,7 @@ bool outbound::handle_rejection(frame_header header, const outcome_body& outcome
   auto rejected = take_exception(outcome.message, header.id);
   retire_rendezvous(delivered_);
   if (rejected) {
-    if (header.kind() == operation_kind::put) {
+    if (is_leading_put(header)) {
       fail_put(outcome.message);
     }
     host_->complete(std::move(*rejected), failure{peer_error(peer_verdict(outcome.code))});
@@ -262,8 +266,8 @@ void outbound::sent_through(log_position position) {
   release_log();
 }
 
-void outbound::attach(mapping memory, traffic_counters& counters) {
-  log_.move_to(std::move(memory));
+void outbound::attach(mapping memory, std::size_t log_capacity, traffic_counters& counters) {
+  log_.move_to(std::move(memory), log_capacity);
   room_ = 0;
   link_floor_ = log_.head();
   counters_ = &counters;
@@ -283,11 +287,7 @@ errc outbound::verdict(logged_at place) const noexcept {
 }
 
 bool outbound::admits_nic_atomic(bool fenced) {
-  if (delivered_ < puts_end_) {
-    awaited_ = std::max(awaited_, puts_end_);
-    return false;
-  }
-  return !fenced || !requests_.has_open_get();
+  return puts_have_landed() && (!fenced || !requests_.has_open_get());
 }
 
 void outbound::reclaim(message_number operation) {
@@ -323,6 +323,12 @@ operation* outbound::find_waiting(message_number number) {
   return found != waiting_.end() && found->place.number == number ? &found->op : nullptr;
 }
 
+const transfer_plan* outbound::plan_of(message_number transfer) {
+  const auto* op = find_waiting(transfer);
+  op = op != nullptr ? op : requests_.operation_of(transfer);
+  return op != nullptr && op->run() != nullptr ? op->run()->plan.get() : nullptr;
+}
+
 void outbound::put_landed(message_number put, bool completes) {
   if (bulk_.remove(put)) {
     rendezvous_.erase_if([put](message_number each) { return each == put; });
@@ -345,7 +351,7 @@ void outbound::refuse_put(logged_at put, const error& why) {
 void outbound::send_cancel(const waiter& entry) {
   reclaim(entry.place.number);
   log_.make_tombstone(entry.place.position);
-  if (entry.op.kind == operation_kind::put) {
+  if (entry.op.is_leading_put()) {
     fail_put(entry.place.number);
   }
   if (bulk_.remove(entry.place.number)) {
@@ -427,6 +433,9 @@ std::uint64_t outbound::unconfirmed() const noexcept {
 
 void outbound::trim() {
   room_ = 0;
+  if (log_.empty()) {
+    fit_log(base_window_bytes_);
+  }
   log_.trim();
   waiting_.trim();
   flushes_.trim();

@@ -23,11 +23,13 @@ namespace weft::detail {
 /// of delivery. Functions that take the peer's input give false if it breaks the protocol.
 class outbound {
 public:
+  /// Until the window grows.
   static constexpr std::size_t max_operations = 4096;
 
   outbound(std::size_t window_bytes, session_host& host, bulk_in& incoming_bulk,
            traffic_counters& counters) noexcept
       : log_{window_bytes},
+        base_window_bytes_{window_bytes},
         host_{&host},
         counters_{&counters},
         bulk_{host},
@@ -66,7 +68,7 @@ public:
 
   [[nodiscard]] bool can_track() const noexcept {
     return waiting_.size() + flushes_.size() + requests_.size() + host_->unreported() <
-           max_operations;
+           max_operations * growth_;
   }
 
   /// Keeps the operation that was just logged until it ends, and gives it to be filled in at once.
@@ -126,13 +128,34 @@ public:
   /// The link has no more use for the log before `position`.
   void sent_through(log_position position);
 
-  void attach(mapping memory, traffic_counters& counters);
+  void attach(mapping memory, std::size_t log_capacity, traffic_counters& counters);
   void detach();
+
+  /// Gives the log that capacity, if it can have it now. The link has no pointer into the log.
+  void fit_log(std::size_t capacity) noexcept {
+    if (capacity != log_.capacity() && log_.resize(capacity)) {
+      room_ = 0;
+      release_log();
+    }
+  }
+
+  /// Scales the limits on operations in flight to a window of that size.
+  void scale_limits(std::size_t window_bytes) noexcept {
+    growth_ = std::clamp<std::size_t>(window_bytes / base_window_bytes_, 1, max_growth);
+  }
+
+  [[nodiscard]] std::size_t growth() const noexcept { return growth_; }
+
+  /// From now on, the frame of a loan says what it is.
+  void allow_loans() noexcept { peer_borrows_ = true; }
 
   // For a link that carries operations out by itself.
 
   /// Until detach().
   void set_rma_offload(const rma_offload& link) noexcept { rma_offload_ = &link; }
+
+  /// The plan of the transfer that was logged with this number. Null if it has ended.
+  [[nodiscard]] const transfer_plan* plan_of(message_number transfer);
 
   /// No link has sent any of the log from here on.
   [[nodiscard]] log_position unsent_from() const noexcept { return unsent_from_; }
@@ -143,6 +166,12 @@ public:
   /// Whether a NIC atomic may be logged. Nothing at the target orders it, and it must not wait in
   /// the log, where replies would queue behind it. If not, the peer is asked to report.
   [[nodiscard]] bool admits_nic_atomic(bool fenced);
+
+  /// Whether the peer has applied every put that was logged. If not, it is asked to report.
+  [[nodiscard]] bool puts_have_landed() noexcept {
+    awaited_ = delivered_ < puts_end_ ? std::max(awaited_, puts_end_) : awaited_;
+    return delivered_ >= puts_end_;
+  }
 
   /// A put's bytes have landed. It completes, unless the peer has yet to report it to its host.
   void put_landed(message_number put, bool completes);
@@ -235,6 +264,7 @@ private:
   /// Sends what was written at reserve(). `payload_bytes` is for the counters.
   logged_at commit(frame_header header, std::size_t payload_bytes) noexcept {
     const auto place = logged_at{sent_++, log_.tail()};
+
     last_kind_ = header.kind();
     puts_end_ = last_kind_ == operation_kind::put ? sent_ : puts_end_;
     log_.commit(header);
@@ -284,6 +314,8 @@ private:
 
   frame_log log_;
   std::size_t room_ = 0; ///< At most message_room(), and zero while the log may lack memory.
+  std::size_t base_window_bytes_;
+  std::size_t growth_ = 1;
   std::uint64_t credit_spent_ = 0;
   message_number sent_ = 0;
   operation_kind last_kind_ = operation_kind::message;
@@ -299,6 +331,7 @@ private:
   log_position unsent_from_ = 0;
   const rma_offload* rma_offload_ = nullptr;
   bool finished_ = false;
+  bool peer_borrows_ = false;
 
   fifo<waiter> waiting_;
   fifo<waiter> flushes_;

@@ -111,9 +111,9 @@ bool requests::has_open_get() const noexcept {
   });
 }
 
-const scattered<mutable_bytes>* requests::targets_of(message_number get) {
-  const auto* open = find(get);
-  return open != nullptr ? &open->op.targets : nullptr;
+const operation* requests::operation_of(message_number request) {
+  const auto* open = find(request);
+  return open != nullptr ? &open->op : nullptr;
 }
 
 void requests::make_unrepeatable(message_number atomic) {
@@ -160,6 +160,9 @@ void requests::resume() {
     const auto request = without_buffer_.pop();
     if (buffer) {
       incoming_bulk_->add(answer_id(request), {scattered{buffer->bytes}, std::move(buffer->owner)});
+      if (incoming_bulk_->find(answer_id(request))->complete()) { // All of it came early.
+        handle_landed(request);
+      }
     } else if (open != nullptr) {
       host_->complete(give_up(*open), failure{buffer.error()});
       out_->complete_delivered();
@@ -171,7 +174,7 @@ void requests::handle_landed(message_number request) {
   if (auto* open = find(request)) {
     auto landed = incoming_bulk_->remove(answer_id(request));
     auto ended = give_up(*open); // The cancel lets the peer free the answer.
-    host_->answered(ended, {errc::none, landed.bytes.from(0), std::move(landed.owner)});
+    host_->answered(ended, {errc::none, landed.bytes.from(0).front(), std::move(landed.owner)});
     out_->complete_delivered();
   }
 }

@@ -33,8 +33,8 @@ public:
 
   [[nodiscard]] bool has_open_get() const noexcept;
 
-  /// Where a get's data goes. Null if it has ended.
-  [[nodiscard]] const scattered<mutable_bytes>* targets_of(message_number get);
+  /// Null if it has ended.
+  [[nodiscard]] const operation* operation_of(message_number request);
 
   /// It is under way and must not be done twice, so no later link gets it.
   void make_unrepeatable(message_number atomic);
@@ -53,6 +53,12 @@ public:
   [[nodiscard]] time_point expire(time_point now);
   void abort(const error& cause);
   void trim();
+
+  /// Whether a large answer has been announced for it.
+  [[nodiscard]] bool has_large_answer(message_number request) {
+    const auto* open = find(request);
+    return open != nullptr && open->rendezvous_bytes != 0;
+  }
 
   [[nodiscard]] std::size_t size() const noexcept { return open_; }
 

@@ -1,5 +1,6 @@
 #include "transport/protocol/session.hpp"
 
+#include <bit>
 #include <string>
 #include <utility>
 
@@ -7,13 +8,16 @@ namespace weft::detail {
 
 void session::speak(const negotiated_protocol& agreed) noexcept {
   protocol_ = agreed;
-  if (agreed.has(feature::deferred_messages)) {
-    in_.allow_deferral();
+  in_.speak(agreed);
+  if (agreed.has(feature::mapped_regions)) {
+    out_.allow_loans();
   }
 }
 
-void session::attach(std::uint64_t epoch, mapping log_memory, traffic_counters& counters) {
-  out_.attach(std::move(log_memory), counters);
+void session::attach(std::uint64_t epoch, mapping log_memory, traffic_counters& counters,
+                     std::size_t log_capacity) {
+  out_.attach(std::move(log_memory), log_capacity != 0 ? log_capacity : out_.log().capacity(),
+              counters);
   in_.set_lookahead(inbound::unlimited_lookahead);
   counters_ = &counters;
   epoch_ = epoch;
@@ -28,6 +32,57 @@ void session::detach() {
   linked_ = false;
   out_.detach();
   incoming_bulk_.detach();
+  in_.expect_loans(false);
+  in_.set_window(max_window_bytes_ = in_.base_window_bytes());
+  mapper_ = nullptr;
+  peer_window_bytes_ = 0;
+  window_owed_ = false;
+  scale_limits();
+}
+
+void session::set_carrier(chunk_carrier& link) noexcept {
+  const bool streams = protocol_.has(feature::streamed_chunks);
+  out_.bulk().set_carrier(link, streams);
+  if (streams) {
+    incoming_bulk_.accept_streaming();
+    incoming_bulk_.set_early_limit(in_.window_bytes());
+    window_owed_ = true;
+  }
+}
+
+void session::set_mapper(region_mapper& link) noexcept {
+  if (protocol_.has(feature::mapped_regions)) {
+    mapper_ = &link;
+    out_.bulk().offer_loans();
+    in_.expect_loans(true);
+  }
+}
+
+void session::set_window(std::size_t bytes, std::size_t max_bytes) noexcept {
+  if (out_.bulk().is_streaming() &&
+      (bytes != in_.window_bytes() || max_bytes != max_window_bytes_)) {
+    max_window_bytes_ = max_bytes;
+    window_owed_ = window_owed_ || bytes != in_.window_bytes();
+    in_.set_window(bytes);
+    incoming_bulk_.set_early_limit(bytes);
+    scale_limits();
+  }
+}
+
+/// Gets and calls bring their data in, and the other operations take it out.
+void session::scale_limits() noexcept {
+  out_.scale_limits(std::max(send_window_bytes(), in_.window_bytes()));
+}
+
+bool session::handle_window(std::uint64_t bytes) {
+  if (!out_.bulk().is_streaming() || !std::has_single_bit(bytes) || bytes < min_window_bytes ||
+      bytes > max_window_bytes) {
+    return violation("a window that it cannot have");
+  }
+  peer_window_bytes_ = bytes;
+  out_.bulk().handle_window(bytes);
+  scale_limits();
+  return true;
 }
 
 bool session::break_link(const error& why) {
@@ -51,10 +106,14 @@ bool session::break_link(const error& why) {
     case frame_type::status: return handle_status(header.flags, load<status_body>(body));
     case frame_type::clear_to_send: {
       const auto place = load<bulk_place>(body);
-      return (was_announced(place.message, true) && out_.bulk().handle_clear_to_send(place)) ||
+      return (was_announced(place.message, true) &&
+              out_.bulk().handle_clear_to_send({place, static_cast<chunk_ticket>(header.id)})) ||
              violation("a clear-to-send without a rendezvous request");
     }
     case frame_type::bulk_credit: out_.bulk().handle_credit(load<std::uint64_t>(body)); return true;
+    case frame_type::filler:
+      return out_.bulk().is_streaming() || violation("a filler that was not agreed on");
+    case frame_type::window: return handle_window(load<std::uint64_t>(body));
     default: return handle_numbered(header, body);
   }
 }
@@ -136,13 +195,29 @@ bool session::was_announced(transfer_id id, bool by_this_side) const noexcept {
   }
 }
 
-std::optional<mutable_bytes> session::open_chunk(const bulk_place& place, std::size_t size) {
-  auto target =
-      was_announced(place.message, false) ? incoming_bulk_.open_chunk(place, size) : std::nullopt;
-  if (!target) {
+std::optional<chunk_room> session::open_chunk(const incoming_chunk& chunk) {
+  if (!was_announced(chunk.place.message, false)) {
+    violation("a chunk without a rendezvous request");
+    return std::nullopt;
+  }
+  incoming_bulk_.count_chunk(chunk.size);
+  return room_for(chunk);
+}
+
+std::optional<chunk_room> session::room_for(const incoming_chunk& rest) {
+  const auto id = rest.place.message;
+  auto* open = incoming_bulk_.find(id);
+  if (open == nullptr) {
+    note_partial_input();
+    return incoming_bulk_.room_without_buffer(
+        rest,
+        is_answer(id) ? out_.asked().has_large_answer(request_of(id)) : in_.awaits_buffer(id));
+  }
+  const auto room = incoming_bulk_.room_in(*open, rest);
+  if (!room) {
     violation("a chunk that was not cleared to be sent");
   }
-  return target;
+  return room;
 }
 
 log_position session::skip_duplicates() noexcept {
@@ -161,11 +236,15 @@ std::optional<control_frame> session::next_control() {
     status_owed_ = false;
     return control_frame::of(frame_type::status, told_, std::exchange(status_flags_, 0));
   }
+  if (std::exchange(window_owed_, false)) {
+    return control_frame::of(frame_type::window, std::uint64_t{in_.window_bytes()});
+  }
   if (const auto credit = incoming_bulk_.poll_credit()) {
     return control_frame::of(frame_type::bulk_credit, *credit);
   }
-  if (const auto place = incoming_bulk_.poll_clear_to_send()) {
-    return control_frame::of(frame_type::clear_to_send, *place);
+  if (const auto asked = incoming_bulk_.poll_clear_to_send()) {
+    return control_frame::of(frame_type::clear_to_send, asked->place, 0,
+                             static_cast<message_id>(asked->ticket));
   }
   return std::nullopt;
 }

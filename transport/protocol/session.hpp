@@ -40,8 +40,27 @@ public:
   /// Before the first link. Without it, the session speaks version 1 with no features.
   void speak(const negotiated_protocol& agreed) noexcept;
 
-  /// Starts on a new link. The log moves into `log_memory` if the link lends some.
-  void attach(std::uint64_t epoch, mapping log_memory, traffic_counters& counters);
+  [[nodiscard]] bool has(std::uint64_t feature) const noexcept { return protocol_.has(feature); }
+
+  /// Starts on a new link. The log moves into `log_memory` if the link lends some, which has
+  /// `log_capacity`, or without that the log's own.
+  void attach(std::uint64_t epoch, mapping log_memory, traffic_counters& counters,
+              std::size_t log_capacity = 0);
+
+  // A link says what it can do just after attach(). Each holds until detach().
+
+  void set_carrier(chunk_carrier& link) noexcept;
+
+  /// Does nothing if the peer lacks the feature.
+  void set_mapper(region_mapper& link) noexcept;
+  [[nodiscard]] region_mapper* mapper() const noexcept { return mapper_; }
+
+  /// For a link on a long path: sets this side's window for receiving, and lets the log follow the
+  /// peer's up to `max_bytes`.
+  void set_window(std::size_t bytes, std::size_t max_bytes) noexcept;
+
+  /// Such a link calls this when it has no pointer into the log.
+  void fit_log() noexcept { out_.fit_log(send_window_bytes()); }
 
   /// The link has stopped touching memory.
   void detach();
@@ -67,10 +86,26 @@ public:
     return handle_other(header, body);
   }
 
-  /// As bulk_in::open_chunk, but drops the link on a chunk that was not asked for.
-  [[nodiscard]] std::optional<mutable_bytes> open_chunk(const bulk_place& place, std::size_t size);
+  /// A chunk begins. Gives where its data goes, or nothing if it has cost the link.
+  [[nodiscard]] std::optional<chunk_room> open_chunk(const incoming_chunk& chunk);
 
+  /// The same for the rest of a chunk that has begun. A room is good until the session or the host
+  /// next runs, unless it is lent to a card, which then keeps it until chunk_landed().
+  [[nodiscard]] std::optional<chunk_room> room_for(const incoming_chunk& rest);
+  void lend_to_card(transfer_id id, std::size_t size) noexcept {
+    incoming_bulk_.find(id)->lent_to_card += size;
+  }
+
+  /// The start of a room has been written.
   void chunk_landed(transfer_id id, std::size_t size);
+
+  /// The peer has taken a chunk back, so the rest of that transfer is of no use.
+  void chunk_voided(transfer_id id) noexcept { incoming_bulk_.skip_chunks_of(id); }
+
+  /// Whether the transfer's chunks have a buffer to land in.
+  [[nodiscard]] bool has_buffer_for(transfer_id id) noexcept {
+    return incoming_bulk_.find(id) != nullptr;
+  }
   void set_chunk_window(std::uint64_t bytes) noexcept { incoming_bulk_.set_window(bytes); }
   [[nodiscard]] bool expects_chunks() const noexcept { return !incoming_bulk_.empty(); }
 
@@ -86,7 +121,7 @@ public:
     return has_control() ? next_control() : std::nullopt;
   }
   [[nodiscard]] bool has_control() const noexcept {
-    return status_due() || incoming_bulk_.may_clear_to_send();
+    return status_due() || incoming_bulk_.may_clear_to_send() || window_owed_;
   }
 
   /// Has a status sent that asks for one back.
@@ -165,6 +200,10 @@ private:
            told_.awaited < out_.awaited() || (settled() && !told_settled_);
   }
 
+  [[nodiscard]] std::size_t send_window_bytes() const noexcept {
+    return std::clamp(peer_window_bytes_, in_.base_window_bytes(), max_window_bytes_);
+  }
+
   [[nodiscard]] bool peer_said(std::uint8_t flag) const noexcept {
     return (peer_flags_ & flag) != 0;
   }
@@ -177,6 +216,8 @@ private:
   [[nodiscard]] bool handle_other(frame_header header, const std::byte* body);
   [[nodiscard]] bool handle_start(const start_body& start);
   [[nodiscard]] bool handle_status(std::uint8_t flags, const status_body& status);
+  [[nodiscard]] bool handle_window(std::uint64_t bytes);
+  void scale_limits() noexcept;
   [[nodiscard]] bool handle_numbered(frame_header header, const std::byte* body);
   [[nodiscard]] bool handle_reply(frame_header header, const std::byte* body);
   [[nodiscard]] bool was_announced(transfer_id id, bool by_this_side) const noexcept;
@@ -189,6 +230,9 @@ private:
   operation_target* target_;
   traffic_counters* counters_;
   negotiated_protocol protocol_;
+  region_mapper* mapper_ = nullptr;
+  std::size_t peer_window_bytes_ = 0;
+  std::size_t max_window_bytes_ = in_.base_window_bytes(); ///< On this link.
   log_position received_ = 0;
   log_position cursor_ = not_started; ///< Of the next numbered frame on this link.
   std::uint64_t epoch_ = 0;
@@ -202,6 +246,7 @@ private:
   bool start_owed_ = false;
   bool status_owed_ = false;
   bool told_settled_ = false;
+  bool window_owed_ = false;
 };
 
 } // namespace weft::detail

@@ -12,6 +12,8 @@
 namespace weft::detail {
 
 struct region_entry;
+struct mapped_region;
+struct borrowed_bytes;
 
 /// A large transfer's right to memory that its host can ask back at any time.
 class in_flight_reference : public interface {
@@ -20,7 +22,7 @@ public:
 };
 
 /// What to do about the data of a large message.
-enum class transfer_plan : std::uint8_t {
+enum class data_plan : std::uint8_t {
   fetch,
   discard, ///< The message succeeds without it.
   defer,   ///< See deferred_in.
@@ -32,7 +34,7 @@ struct target_buffer {
   std::shared_ptr<void> owner{};
   std::shared_ptr<in_flight_reference> guard{};
   bool holds_later_ones = false; ///< Until it is delivered, none after it may be given a place.
-  transfer_plan plan = transfer_plan::fetch;
+  data_plan plan = data_plan::fetch;
 };
 
 /// A large transfer's bytes: the host's own, or a copy that `owner` keeps.
@@ -43,6 +45,8 @@ struct large_source {
   /// A put's. The peer's host can see its bytes as they land, so the link must not let the peer
   /// read the source by itself unless it can stop that before the buffer is given back.
   bool lands_in_region = false;
+  bool may_be_deferred = false; ///< It is for a receive, which the peer may not have posted.
+  bool is_loan = false;         ///< The peer may read it in place. It is one span.
 
   [[nodiscard]] std::size_t copied_bytes() const noexcept { return owner ? bytes.size() : 0; }
 };
@@ -104,6 +108,30 @@ public:
   [[nodiscard]] virtual log_position held_from() const noexcept = 0;
 };
 
+/// A link that sends the chunks of large transfers among its frames.
+class chunk_carrier : public interface {
+public:
+  /// Stops reading the transfer's bytes, and stays up. False if only dropping the link can.
+  [[nodiscard]] virtual bool give_back(transfer_id id) noexcept = 0;
+};
+
+/// A link over which the two sides map each other's regions.
+class region_mapper : public interface {
+public:
+  /// Has the peer map one of this side's regions, if there is room to tell it now.
+  virtual void share(const std::shared_ptr<const region_entry>& whole) = 0;
+
+  /// The peer's region with this generation, or null if it is not mapped.
+  [[nodiscard]] virtual const std::shared_ptr<const mapped_region>* find_mapped(
+      std::uint64_t generation) const noexcept = 0;
+};
+
+/// How the handler of a message that was read in place has ended.
+struct loan_outcome {
+  errc status = errc::none;
+  bool is_held = false; ///< The host keeps the bytes, and resolves the message when it lets go.
+};
+
 [[nodiscard]] inline error buffer_taken_back() {
   return {errc::link_lost, "the link was dropped to take a buffer back"};
 }
@@ -117,6 +145,10 @@ public:
   /// Runs the handler. `landed` is the buffer of a large message, and otherwise null. Gives `none`,
   /// `no_handler` or `handler_failed`, or for a small message `would_block` as may_deliver() would.
   [[nodiscard]] virtual errc deliver(message_id id, const_bytes body, receive_buffer* landed) = 0;
+
+  /// The same for a lent message, whose bytes are still its sender's.
+  [[nodiscard]] virtual loan_outcome deliver_in_place(message_id id, message_number number,
+                                                      const borrowed_bytes& lent) = 0;
 
   /// These find room for a large message or reply. `would_block` means: ask again at a resume().
   [[nodiscard]] virtual result<receive_buffer> supply(message_id id, std::size_t size) = 0;

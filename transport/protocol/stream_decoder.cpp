@@ -22,13 +22,10 @@ bool stream_decoder::feed(const_bytes input) {
   fed_bytes_ += input.size();
   auto alive = session_->linked();
   while (alive && !input.empty()) {
-    if (!target_.empty()) {
-      const auto data = take(input, target_.size());
-      copy_bytes(target_.data(), data);
-      alive = land(data.size());
-    } else if (skip_bytes_ != 0) {
-      skip_bytes_ -= take(input, skip_bytes_).size();
-      session_->note_partial_input();
+    if (is_in_chunk()) {
+      alive = feed_chunk(input);
+    } else if (padding_bytes_ != 0) {
+      padding_bytes_ -= take(input, padding_bytes_).size();
     } else {
       alive = split_.empty() ? feed_whole_frames(input) : feed_split_frame(input);
     }
@@ -92,15 +89,28 @@ bool stream_decoder::dispatch(frame_header header, const std::byte* body) {
   if (header.type != frame_type::chunk) {
     return session_->handle_frame(header, body);
   }
-  const auto place = load<bulk_place>(body);
-  const auto target = session_->open_chunk(place, header.size - sizeof place);
-  if (!target) {
-    return false;
+  chunk_ = {load<bulk_place>(body), header.size - sizeof(bulk_place),
+            static_cast<chunk_ticket>(header.id)};
+  padding_bytes_ = frame_bytes(header.size) - contiguous_bytes(header) - chunk_.size;
+  return session_->open_chunk(chunk_).has_value();
+}
+
+/// The room is looked up each time, so a target buffer can be taken back in the middle of a chunk.
+[[gnu::noinline]] bool stream_decoder::feed_chunk(const_bytes& input) {
+  const auto room = session_->room_for(chunk_);
+  const auto data = take(input, chunk_.size);
+  if (room && !room->empty()) {
+    room->fill_from(data);
+    return land(data.size());
   }
-  target_ = *target;
-  target_message_ = place.message;
-  skip_bytes_ = frame_bytes(header.size) - contiguous_bytes(header) - target_.size();
-  return true;
+  pass(data.size());
+  session_->note_partial_input();
+  return room.has_value();
+}
+
+void stream_decoder::pass(std::size_t size) noexcept {
+  chunk_.place.offset += size;
+  chunk_.size -= size;
 }
 
 bool stream_decoder::fed_directly(std::size_t size) {
@@ -109,8 +119,8 @@ bool stream_decoder::fed_directly(std::size_t size) {
 }
 
 bool stream_decoder::land(std::size_t size) {
-  target_ = target_.subspan(size);
-  session_->chunk_landed(target_message_, size);
+  pass(size);
+  session_->chunk_landed(chunk_.place.message, size);
   return session_->linked();
 }
 

@@ -23,10 +23,14 @@ public:
   /// The stream's length so far, modulo 8.
   [[nodiscard]] std::size_t alignment() const noexcept { return fed_bytes_ % 8; }
 
-  /// The rest of the chunk under way, in the receiver's buffer. A link can read straight into it,
-  /// and then calls fed_directly().
-  [[nodiscard]] mutable_bytes direct_target() const noexcept { return target_; }
+  /// Where the rest of the chunk under way goes. A link can read straight into that, and then calls
+  /// fed_directly(). Empty if there is no such chunk, or it is being skipped.
+  [[nodiscard]] chunk_room direct_target() {
+    return is_in_chunk() ? session_->room_for(chunk_).value_or(chunk_room{}) : chunk_room{};
+  }
+
   [[nodiscard]] bool fed_directly(std::size_t size);
+  [[nodiscard]] bool is_in_chunk() const noexcept { return chunk_.size != 0; }
 
   /// Gives memory back if no frame is split.
   void trim();
@@ -35,13 +39,14 @@ private:
   [[nodiscard]] bool feed_whole_frames(const_bytes& input);
   [[nodiscard]] bool feed_split_frame(const_bytes& input);
   [[nodiscard]] bool dispatch(frame_header header, const std::byte* body);
+  [[nodiscard]] bool feed_chunk(const_bytes& input);
   [[nodiscard]] bool land(std::size_t size);
+  void pass(std::size_t size) noexcept;
 
   session* session_;
   std::vector<std::byte> split_;
-  mutable_bytes target_;
-  transfer_id target_message_ = 0;
-  std::size_t skip_bytes_ = 0; ///< After the target: padding, and the data of a cancelled chunk.
+  incoming_chunk chunk_;          ///< What has yet to come of the one under way.
+  std::size_t padding_bytes_ = 0; ///< After that chunk.
   std::size_t fed_bytes_ = 0;
 };
 

@@ -1,13 +1,9 @@
 #include "transport/shm/bulk_receiver.hpp"
 
-#include <sys/socket.h>
-#include <sys/uio.h>
-
 #include <algorithm>
-#include <cerrno>
+#include <limits>
 
 #include "base/failure.hpp"
-#include "memreg/address_space.hpp"
 #include "transport/shm/rendezvous.hpp"
 
 namespace weft::detail {
@@ -22,106 +18,111 @@ failure broken(const char* what) {
 
 } // namespace
 
-bulk_receiver::bulk_receiver(const segment& theirs, const descriptor& socket, process_reads allowed,
-                             const reactor& clock)
-    : theirs_{&theirs},
-      socket_{&socket},
-      allowed_{std::move(allowed)},
-      clock_{&clock},
-      token_{theirs.token().load()},
-      token_address_{theirs.token_address().load()} {
-  // The kernel's word and not the peer's, and 0 if that process is in another namespace.
-  auto peer = ucred{};
-  auto size = socklen_t{sizeof peer};
-  if (*allowed_ && ::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0) {
-    process_ = peer.pid;
-    process_ = process_ != 0 && token_ != 0 && read_process(0, {}) ? process_ : 0;
-  }
-}
-
-bool bulk_receiver::read_process(std::uint64_t source, mutable_bytes target) const noexcept {
-  std::uint64_t token = 0;
-  const auto local = std::array<iovec, 2>{{{target.data(), target.size()}, {&token, sizeof token}}};
-  const auto remote = std::array<iovec, 2>{{{address_range{source}.data(), target.size()},
-                                            {address_range{token_address_}.data(), sizeof token}}};
-  errno = 0;
-  return ::process_vm_readv(process_, local.data(), 2, remote.data(), 2, 0) ==
-             static_cast<ssize_t>(target.size() + sizeof token) &&
-         token == token_;
-}
-
 result<bool> bulk_receiver::read_socket() {
   return read_rings(*socket_).and_then([&](rings heard) -> result<bool> {
     if (heard.file) {
       files_.push(std::move(heard.file));
     }
-    return files_.size() <= share_slots ? result<bool>{heard.any} : broken("too many memfds");
+    return files_.size() <= max_unread_shares ? result<bool>{heard.any} : broken("too many memfds");
   });
 }
 
-result<> bulk_receiver::share(const share_body& change) {
-  if (change.slot >= share_slots) {
-    return broken("a slot that does not exist");
-  }
-  auto& slot = slots_.at(change.slot) = {};
-  if (change.size == 0) {
-    return {};
-  }
+result<mapping> bulk_receiver::map_next_file(std::size_t size) {
   for (int count = 0; files_.empty(); ++count) { // It was sent before the frame.
     const auto heard = read_socket();
     if (!heard || !*heard || count == max_socket_reads) {
       return heard ? broken("a region without its memfd") : failure{heard.error()};
     }
   }
-  return map_sealed(files_.pop(), change.size)
-      .map([&](mapping memory) {
-        slot = {std::move(memory), change.size};
-      })
-      .map_error([](const error& why) {
-        return error{why.code() == errc::system_error ? errc::transport_unavailable : why.code(),
-                     why.message()};
-      });
+  return map_sealed(files_.pop(), size).map_error([](const error& why) {
+    return error{why.code() == errc::system_error ? errc::transport_unavailable : why.code(),
+                 why.message()};
+  });
 }
 
-const_bytes bulk_receiver::mapped_in(std::uint32_t slot) const noexcept {
-  if (slot < share_slots) {
-    return {slots_.at(slot).memory.get(), slots_.at(slot).size};
+void bulk_receiver::empty_slot(std::uint64_t slot) noexcept {
+  if (const auto emptied = by_slot_.extract(slot); emptied && named_slots.contains(slot)) {
+    by_generation_.erase(emptied.mapped()->named.generation);
   }
-  return slot == bounce_buffer_slot ? theirs_->bounce_buffer() : const_bytes{};
 }
 
-result<bool> bulk_receiver::copy(const reference_body& from, mutable_bytes target) {
+result<> bulk_receiver::share(const share_body& change) {
+  if (!plain_slots.contains(change.slot) &&
+      !(named_slots.contains(change.slot) && change.size == 0)) {
+    return broken("a slot that does not exist");
+  }
+  empty_slot(change.slot);
+  if (change.size == 0) {
+    return {};
+  }
+  return map_next_file(change.size).map([&](mapping memory) {
+    by_slot_[change.slot] =
+        std::make_shared<mapped_region>(mapped_region{std::move(memory), {.length = change.size}});
+  });
+}
+
+result<> bulk_receiver::share(const named_share_body& change) {
+  const auto& whole = change.whole;
+  if (!named_slots.contains(change.slot) ||
+      whole.length > std::numeric_limits<std::size_t>::max() / 2) {
+    return broken("a slot that does not exist, or a region that cannot");
+  }
+  empty_slot(change.slot);
+  return map_next_file(trailer_layout::file_bytes(whole.length)).map([&](mapping memory) {
+    const auto named = region_descriptor{whole.incarnation, whole.key,    whole.generation,
+                                         whole.address,     whole.length, rights::remote_read};
+    by_generation_[whole.generation] = by_slot_[change.slot] =
+        std::make_shared<mapped_region>(mapped_region{std::move(memory), named});
+  });
+}
+
+std::optional<const_bytes> bulk_receiver::bytes_of(const reference_body& from) const noexcept {
+  if (from.slot == bounce_buffer_slot) {
+    const auto cells = theirs_->bounce_buffer();
+    return from.source <= cells.size() && from.size <= cells.size() - from.source
+               ? std::optional{cells.subspan(from.source, from.size)}
+               : std::nullopt;
+  }
+  const auto found = by_slot_.find(from.slot);
+  return found != by_slot_.end() ? found->second->bytes_at(from.source, from.size) : std::nullopt;
+}
+
+result<bulk_receiver::outcome> bulk_receiver::copy(const std::byte* frame,
+                                                   const reference_body& from,
+                                                   const chunk_room& target) const {
   if (theirs_->token().load() == 0) {
-    return false;
+    return outcome::peer_halted;
   }
-  const auto began = clock_->now();
-  auto copied = true;
-  if (from.slot == process_slot && can_read_process()) {
-    copied = read_process(from.source, target);
-  } else if (const auto shared = mapped_in(from.slot);
-             from.source <= shared.size() && from.size <= shared.size() - from.source) {
-    copy_bytes(target.data(), shared.subspan(from.source, target.size()));
-  } else {
+  const auto source = bytes_of(from);
+  if (!source) {
     return broken("a reference to memory that it has not shared");
   }
-  const int number = errno;
-  std::atomic_thread_fence(std::memory_order_seq_cst); // Pairs with the one in the peer's halt().
-  if (theirs_->token().load() == 0) {
-    if (from.slot != bounce_buffer_slot) { // It may have what the peer's host has written since.
-      std::ranges::fill(target, std::byte{});
-    }
-    return false;
+  target.fill_from(source->first(target.size()));
+  if (from.slot == bounce_buffer_slot) {
+    return outcome::copied;
   }
-  if (!copied) {
-    *allowed_ = *allowed_ && (number == ESRCH || number == ENOMEM);
-    return fail_system(errc::link_lost, "process_vm_readv from the peer", number);
+  std::atomic_thread_fence(
+      std::memory_order_seq_cst); // Pairs with the peer's, as it takes bytes back.
+  const auto verdict = theirs_->token().load() == 0 ? outcome::peer_halted
+                       : frame_log::read_header(frame).type != reference_frame ? outcome::voided
+                                                                               : outcome::copied;
+  if (verdict != outcome::copied) { // It may have what the peer's host has written since.
+    target.for_each([](mutable_bytes span) { std::ranges::fill(span, std::byte{}); });
   }
-  if (from.slot == process_slot && !target.empty()) {
-    costs_.from_process(target.size(), clock_->now() - began);
-  } else if (from.slot == bounce_buffer_slot && !target.empty()) {
-    costs_.from_bounce_buffer(target.size(), clock_->now() - began);
+  return verdict;
+}
+
+result<std::optional<borrowed_bytes>> bulk_receiver::borrow(const loan_body& loan) const {
+  if (loan.token == 0) {
+    return std::nullopt;
   }
-  return true;
+  const auto found = named_slots.contains(loan.slot) ? by_slot_.find(loan.slot) : by_slot_.end();
+  const auto bytes =
+      found != by_slot_.end() ? found->second->bytes_at(loan.source, loan.size) : std::nullopt;
+  if (!bytes || loan.word >= trailer_layout::words) {
+    return broken("a loan of memory that it has not shared");
+  }
+  return borrowed_bytes{*bytes, found->second, loan.word, loan.token};
 }
 
 } // namespace weft::detail

@@ -1,70 +1,60 @@
 #pragma once
 
-#include <sys/types.h>
-
-#include <array>
-#include <atomic>
+#include <map>
 #include <memory>
 
 #include "base/descriptor.hpp"
 #include "base/fifo.hpp"
-#include "transport/reactor.hpp"
-#include "transport/shm/copy_costs.hpp"
+#include "memreg/shared_region.hpp"
+#include "transport/protocol/bulk_in.hpp"
 #include "transport/shm/reference.hpp"
 #include "transport/shm/segment.hpp"
 
 namespace weft::detail {
 
-/// Whether a port's links may copy from their peers' processes. It is cleared for good when a copy
-/// fails that the trial at the start of its link had allowed.
-using process_reads = std::shared_ptr<std::atomic<bool>>;
-
-/// Follows a shm peer's references, and reads the socket on which its memfds come.
+/// Maps a shm peer's regions, follows its references, and reads the socket on which its memfds
+/// come.
 ///
 /// The peer cannot stop a copy, and does not wait for one before it gives a buffer back to its
-/// host. It clears its token first. So a copy begins only if the token is there, and is wiped
-/// unless the token is still there afterwards.
+/// host. It first makes the reference void, or clears its token if it gives the link up. So a copy
+/// is wiped unless both are as they were when it has ended.
 class bulk_receiver {
 public:
-  /// Tries a copy from the peer's process, if `allowed`.
-  bulk_receiver(const segment& theirs, const descriptor& socket, process_reads allowed,
-                const reactor& clock);
+  enum class outcome : std::uint8_t { copied, voided, peer_halted };
 
-  [[nodiscard]] bool can_read_process() const noexcept { return process_ != 0; }
-  [[nodiscard]] bool avoids_bounce_buffer() const noexcept {
-    return costs_.bounce_buffer_is_slower();
-  }
+  bulk_receiver(const segment& theirs, const descriptor& socket) noexcept
+      : theirs_{&theirs}, socket_{&socket} {}
 
   /// Takes what waits on the socket. False if there was nothing.
   [[nodiscard]] result<bool> read_socket();
 
   [[nodiscard]] result<> share(const share_body& change);
+  [[nodiscard]] result<> share(const named_share_body& change);
 
-  /// False if the peer has taken its bytes back.
-  [[nodiscard]] result<bool> copy(const reference_body& from, mutable_bytes target);
+  /// `frame` is where the reference lies in the peer's ring.
+  [[nodiscard]] result<outcome> copy(const std::byte* frame, const reference_body& from,
+                                     const chunk_room& target) const;
+
+  /// Nothing if the message has to be fetched.
+  [[nodiscard]] result<std::optional<borrowed_bytes>> borrow(const loan_body& loan) const;
+
+  /// As in region_mapper.
+  [[nodiscard]] const std::shared_ptr<const mapped_region>* find_mapped(
+      std::uint64_t generation) const noexcept {
+    const auto found = by_generation_.find(generation);
+    return found != by_generation_.end() ? &found->second : nullptr;
+  }
 
 private:
-  struct shared_region {
-    mapping memory;
-    std::size_t size = 0;
-  };
-
-  /// Empty if nothing is.
-  [[nodiscard]] const_bytes mapped_in(std::uint32_t slot) const noexcept;
-
-  /// Reads the token in the same call, which also shows that the process id is still the peer's.
-  [[nodiscard]] bool read_process(std::uint64_t source, mutable_bytes target) const noexcept;
+  void empty_slot(std::uint64_t slot) noexcept;
+  [[nodiscard]] result<mapping> map_next_file(std::size_t size);
+  [[nodiscard]] std::optional<const_bytes> bytes_of(const reference_body& from) const noexcept;
 
   const segment* theirs_;
   const descriptor* socket_;
-  process_reads allowed_;
-  const reactor* clock_;
-  copy_costs costs_;
-  std::uint64_t token_;
-  std::uint64_t token_address_;
-  pid_t process_ = 0;
   fifo<descriptor> files_;
-  std::array<shared_region, share_slots> slots_;
+  std::map<std::uint64_t, std::shared_ptr<const mapped_region>> by_slot_;
+  std::map<std::uint64_t, std::shared_ptr<const mapped_region>> by_generation_; ///< The named ones.
 };
 
 } // namespace weft::detail

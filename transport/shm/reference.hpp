@@ -1,33 +1,49 @@
 #pragma once
 
-#include <cstdint>
-
-#include "transport/protocol/frame.hpp"
-
 // Frames that only a shm link's side ring has. The sender says where the bytes of a large
-// transfer are, and the receiver copies them from there.
+// transfer are, and the receiver reads them there.
+
+#include "memreg/remote_range.hpp"
+#include "transport/protocol/frame.hpp"
 
 namespace weft::detail {
 
 inline constexpr auto reference_frame = frame_type{32};
 inline constexpr auto share_frame = frame_type{33};
 
-/// The regions that one side may have mapped at the other at a time.
-inline constexpr std::uint32_t share_slots = 16;
+/// With feature::streamed_chunks: a reference that the sender has taken back.
+inline constexpr auto void_reference_frame = frame_type{34};
 
-/// As a slot: the sender's whole address space, read with process_vm_readv.
-inline constexpr std::uint32_t process_slot = share_slots;
+// With feature::mapped_regions.
+inline constexpr auto named_share_frame = frame_type{35};
+inline constexpr auto loan_frame = frame_type{36};
+
+/// A slot holds one of the sender's regions, mapped at the receiver.
+struct slot_range {
+  [[nodiscard]] constexpr bool contains(std::uint64_t slot) const noexcept {
+    return slot - first < count;
+  }
+
+  std::uint32_t first;
+  std::uint32_t count;
+};
+
+inline constexpr auto plain_slots = slot_range{0, 16};
+inline constexpr auto named_slots = slot_range{32, 256};
 
 /// As a slot: the bounce buffer in the sender's segment.
-inline constexpr std::uint32_t bounce_buffer_slot = share_slots + 1;
+inline constexpr std::uint32_t bounce_buffer_slot = 17;
 
-/// Long enough to be worth a system call, and short enough not to hold up a shard.
+/// The most memfds that may have been passed for frames that are still unread.
+inline constexpr std::size_t max_unread_shares = 16;
+
+/// Short enough not to hold up a shard.
 inline constexpr std::size_t max_reference_bytes = std::size_t{512} << 10U;
 
 /// Stands for a chunk.
 struct reference_body {
   bulk_place place;
-  std::uint64_t source = 0; ///< An offset in the slot's region, or an address.
+  std::uint64_t source = 0; ///< An offset in the slot.
   std::uint32_t size = 0;
   std::uint32_t slot = 0;
 };
@@ -36,6 +52,22 @@ struct reference_body {
 struct share_body {
   std::uint64_t slot = 0;
   std::uint64_t size = 0;
+};
+
+/// The same for a region with a trailer. `whole` is all of it, as its descriptor names it.
+struct named_share_body {
+  std::uint64_t slot = 0;
+  remote_range whole;
+};
+
+/// Says where a lent message is. With a token of zero, it has to be fetched as any other message.
+struct loan_body {
+  message_number message = 0;
+  std::uint64_t source = 0;
+  std::uint64_t size = 0;
+  std::uint64_t token = 0; ///< The value that the trailer's `word` has while the loan lasts.
+  std::uint32_t word = 0;
+  std::uint32_t slot = 0;
 };
 
 } // namespace weft::detail

@@ -42,21 +42,7 @@ struct segment {
   /// Random, and zero once this side has halted and may have given lent bytes back to its host.
   [[nodiscard]] std::atomic_ref<std::uint64_t> token() const noexcept { return word(256); }
 
-  /// Where the token is in the process that writes it.
-  [[nodiscard]] std::atomic_ref<std::uint64_t> token_address() const noexcept { return word(264); }
-
-  /// Not zero if this side can copy from the other's process.
-  [[nodiscard]] std::atomic_ref<std::uint64_t> reads_process() const noexcept { return word(272); }
-
-  /// Not zero if this side finds that quicker than copying from the other's bounce buffer.
-  [[nodiscard]] std::atomic_ref<std::uint64_t> avoids_bounce_buffer() const noexcept {
-    return word(280);
-  }
-
-  void set_token(std::uint64_t value) const noexcept {
-    token() = value;
-    token_address() = reinterpret_cast<std::uintptr_t>(memory.get() + 256);
-  }
+  // Offsets 264 to 287 stay zero, which tells release 0.1 that neither side reads the other's heap.
 
   [[nodiscard]] mapping side() const noexcept { return {memory, memory.get() + side_offset}; }
   [[nodiscard]] mapping log() const noexcept { return {memory, memory.get() + log_offset}; }

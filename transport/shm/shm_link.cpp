@@ -4,6 +4,7 @@
 
 #include "base/inlining.hpp"
 #include "transport/protocol/session.hpp"
+#include "transport/shm/bulk_receiver.hpp"
 #include "transport/shm/bulk_sender.hpp"
 #include "transport/shm/visible_order.hpp"
 
@@ -16,6 +17,9 @@ constexpr std::size_t control_reserve_bytes = 4096;
 // How much one poll reads from a ring before acknowledgements and other links get their turn.
 constexpr std::size_t poll_bytes = std::size_t{32} << 10U;
 
+// The same for the data that references point at.
+constexpr std::size_t poll_bulk_bytes = std::size_t{256} << 10U;
+
 /// Follows a ring that the peer writes. Whatever is in it, no frame reaches outside it.
 struct ring_reader {
   [[nodiscard]] const std::byte* place() const noexcept { return base + (position & mask); }
@@ -25,9 +29,9 @@ struct ring_reader {
   log_position position = 0;
 };
 
-class shm_link final : public link {
+class shm_link final : public link, chunk_carrier, region_mapper {
 public:
-  shm_link(segment ours, segment theirs, descriptor doorbell, shm_sharing sharing,
+  shm_link(segment ours, segment theirs, descriptor doorbell, std::shared_ptr<region_table> regions,
            const link_context& context)
       : session_{&context.carried},
         ours_{std::move(ours)},
@@ -35,16 +39,19 @@ public:
         log_in_{theirs_.log().get(), theirs_.log_capacity - 1},
         side_in_{theirs_.side().get(), segment::side_capacity - 1},
         doorbell_{std::move(doorbell)},
-        regions_{std::move(sharing.regions)},
+        regions_{std::move(regions)},
+        slots_{side_out_, doorbell_, context.carried.has(feature::mapped_regions)},
         bulk_sender_{context.carried.out().bulk(), *regions_, side_out_, ours_.bounce_buffer(),
-                     doorbell_},
-        bulk_receiver_{theirs_, doorbell_, std::move(sharing.reads), context.events},
+                     slots_},
+        bulk_receiver_{theirs_, doorbell_},
         watch_{context.events, io_handle{doorbell_.get()}, context.watcher} {
-    side_out_.move_to(ours_.side());
-    ours_.reads_process() = bulk_receiver_.can_read_process() ? 1 : 0;
+    side_out_.move_to(ours_.side(), segment::side_capacity);
+    session_->set_carrier(*this);
+    session_->set_mapper(*this);
     // The peer reads the log in place, so its acknowledgement alone frees it.
     session_->out().sent_through(~log_position{0});
-    session_->in().set_lookahead(max_reference_bytes);
+    // What comes unasked covers the round trip, and one buffer at a time stays in the cache.
+    session_->in().set_lookahead(session_->has(feature::streamed_chunks) ? 0 : max_reference_bytes);
   }
 
   [[nodiscard]] std::size_t batch_bytes() const noexcept override { return 4096; }
@@ -116,18 +123,40 @@ public:
   }
 
   void trim() override {
-    while (side_has_room(sizeof(control_frame)) && bulk_sender_.unshare_one()) {
-      side_out_.publish();
-      wake_peer();
+    if (side_has_room(shared_slots::frame_room)) {
+      slots_.unshare_gone();
+      if (side_out_.publish()) {
+        wake_peer();
+      }
     }
   }
 
   void take_back() override { take_loans_back(); }
 
 private:
+  bool give_back(transfer_id id) noexcept override {
+    if (!session_->has(feature::streamed_chunks)) {
+      return false;
+    }
+    bulk_sender_.void_references(id);
+    return true;
+  }
+
+  void share(const std::shared_ptr<const region_entry>& whole) override {
+    if (side_out_.room() >= shared_slots::frame_room + control_reserve_bytes) {
+      std::ignore = slots_.slot_for(whole);
+      fence_owed_ = side_out_.publish() || fence_owed_;
+    }
+  }
+
+  [[nodiscard]] const std::shared_ptr<const mapped_region>* find_mapped(
+      std::uint64_t generation) const noexcept override {
+    return bulk_receiver_.find_mapped(generation);
+  }
+
   // Out of line, so that a poll that finds nothing saves no registers.
   [[gnu::noinline, WEFT_FLATTEN]] bool take_input() {
-    auto heard = reading_log_ && read_log();
+    auto heard = reading_log_ && read_log(poll_bytes);
     if (session_->linked() && frame_log::read_header(side_in_.place()).type != frame_type::none) {
       read_side();
       heard = true;
@@ -135,9 +164,9 @@ private:
     return heard || ((blocked_ || !bulk_sender_.idle()) && reclaim_side());
   }
 
-  bool read_log() {
+  bool read_log(std::size_t max_bytes) {
     const auto start = log_in_.position;
-    while (log_in_.position - start < poll_bytes) {
+    while (log_in_.position - start < max_bytes) {
       const auto* frame = log_in_.place();
       const auto header = frame_log::read_header(frame);
       if (header.type == frame_type::none) {
@@ -158,16 +187,15 @@ private:
 
   /// The peer reads past a reference before it says anything that could end that message.
   void take_loans_back() {
-    if (!bulk_sender_.idle()) [[unlikely]] {
+    if (bulk_sender_.holds_bytes()) [[unlikely]] {
       reclaim_side();
     }
   }
 
   [[gnu::noinline]] void read_side() {
-    auto referred = false;
-    auto took_bulk = false;
+    bulk_bytes_ = 0;
     for (const auto start = side_in_.position;
-         !referred && side_in_.position - start < poll_bytes;) {
+         bulk_bytes_ < poll_bulk_bytes && side_in_.position - start < poll_bytes;) {
       const auto* frame = side_in_.place();
       const auto header = frame_log::read_header(frame);
       if (header.type == frame_type::none) {
@@ -176,21 +204,28 @@ private:
       order_.after_reading();
       take_loans_back();
       side_in_.position += frame_bytes(header.size);
-      referred = header.type == reference_frame;
-      took_bulk = took_bulk || referred || header.type == frame_type::chunk;
-      if (!take_side_frame(header, frame + header_bytes)) {
+      if (!take_side_frame(header, frame)) {
         return;
+      }
+      if (!reading_log_ && session_->started()) {
+        log_in_.position = session_->skip_duplicates();
+        reading_log_ = true;
       }
     }
     announce_consumed();
-    if (took_bulk || side_in_.position - side_announced_ >= control_reserve_bytes) {
+    if (bulk_bytes_ != 0 || side_in_.position - side_announced_ >= control_reserve_bytes) {
       side_announced_ = side_in_.position;
       wake_peer(); // It may be asleep, waiting for room or for its next burst.
     }
-    if (!reading_log_ && session_->linked() && session_->started()) {
-      log_in_.position = session_->skip_duplicates();
-      reading_log_ = true;
+  }
+
+  /// A chunk or a loan may follow its rendezvous request at once, and that is in the other ring.
+  /// False if the link is gone.
+  bool catch_up_for(transfer_id id) {
+    if (reading_log_ && !session_->has_buffer_for(id)) {
+      read_log(theirs_.log_capacity);
     }
+    return session_->linked();
   }
 
   void announce_consumed() {
@@ -199,55 +234,91 @@ private:
     ours_.side_consumed().store(side_in_.position, std::memory_order_release);
   }
 
-  bool follow(const reference_body& reference) {
+  bool follow(const std::byte* frame, frame_header header) {
+    const auto reference = load<reference_body>(frame + header_bytes);
+    const auto id = reference.place.message;
     if (reference.size == 0 || reference.size > max_reference_bytes) {
       return session_->violation("a reference of an impossible size");
     }
-    const auto target = session_->open_chunk(reference.place, reference.size);
+    bulk_bytes_ += reference.size;
+    const auto target = catch_up_for(id)
+                            ? session_->open_chunk({reference.place, reference.size,
+                                                    static_cast<chunk_ticket>(header.id)})
+                            : std::nullopt;
     if (!target) {
       return false;
     }
-    const auto copied = bulk_receiver_.copy(reference, *target);
-    if (!copied) {
-      return session_->break_link(copied.error());
+    const auto outcome = header.type == reference_frame
+                             ? bulk_receiver_.copy(frame, reference, *target)
+                             : bulk_receiver::outcome::voided;
+    if (!outcome) {
+      return session_->break_link(outcome.error());
     }
     announce_consumed();
-    if (const auto avoids = bulk_receiver_.avoids_bounce_buffer() ? 1U : 0U;
-        avoids != ours_.avoids_bounce_buffer()) {
-      ours_.avoids_bounce_buffer() = avoids; // Only on a change, since the peer reads that line.
-    }
-    // If it was not copied, the peer has halted. Its last frames may still say why.
-    peer_halted_ = !*copied;
-    if (*copied) {
-      session_->chunk_landed(reference.place.message, target->size());
+    // The last frames of a peer that has halted may still say why.
+    peer_halted_ = *outcome == bulk_receiver::outcome::peer_halted;
+    if (*outcome == bulk_receiver::outcome::voided) {
+      session_->chunk_voided(id);
+    } else if (!peer_halted_ && !target->empty()) {
+      session_->chunk_landed(id, target->size());
     }
     return session_->linked();
   }
 
-  bool take_side_frame(frame_header header, const std::byte* body) {
-    if (header.type == reference_frame && header.size == sizeof(reference_body)) {
-      return peer_halted_ || follow(load<reference_body>(body));
+  bool take_loan(const loan_body& loan) {
+    auto lent = bulk_receiver_.borrow(loan);
+    if (!lent) {
+      return session_->break_link(lent.error());
     }
-    if (header.type == share_frame && header.size == sizeof(share_body)) {
-      const auto shared = bulk_receiver_.share(load<share_body>(body));
-      return shared || session_->break_link(shared.error());
+    return catch_up_for(loan.message) &&
+           (session_->in().handle_loan(loan.message, std::move(*lent))
+                ? session_->linked()
+                : session_->violation("a loan that is not of the message that it names"));
+  }
+
+  template <class Body>
+  bool take_share(const std::byte* body) {
+    const auto shared = bulk_receiver_.share(load<Body>(body));
+    return shared || session_->break_link(shared.error());
+  }
+
+  /// Release 0.1 puts short chunks in the ring itself.
+  bool take_chunk(frame_header header, const std::byte* body) {
+    const auto place = load<bulk_place>(body);
+    bulk_bytes_ += header.size;
+    if (const auto target = session_->open_chunk({place, header.size - sizeof place});
+        target && !target->empty()) {
+      target->fill_from({body + sizeof place, target->size()});
+      session_->chunk_landed(place.message, target->size());
+    }
+    return session_->linked();
+  }
+
+  bool take_side_frame(frame_header header, const std::byte* frame) {
+    const auto* body = frame + header_bytes;
+    const auto is = [header](frame_type type, std::size_t size) {
+      return header.type == type && header.size == size;
+    };
+    if (is(reference_frame, sizeof(reference_body)) ||
+        (is(void_reference_frame, sizeof(reference_body)) &&
+         session_->has(feature::streamed_chunks))) {
+      return peer_halted_ || follow(frame, header);
+    }
+    if (is(loan_frame, sizeof(loan_body)) && session_->has(feature::mapped_regions)) {
+      return take_loan(load<loan_body>(body));
+    }
+    if (is(named_share_frame, sizeof(named_share_body)) && session_->has(feature::mapped_regions)) {
+      return take_share<named_share_body>(body);
+    }
+    if (is(share_frame, sizeof(share_body))) {
+      return take_share<share_body>(body);
     }
     if (is_numbered(header.type) || !is_well_formed(header) ||
         frame_bytes(header.size) > max_frame_bytes) {
       return session_->violation("a malformed frame in its side ring");
     }
-    if (header.type != frame_type::chunk) {
-      return session_->handle_frame(header, body);
-    }
-    if (peer_halted_) {
-      return true;
-    }
-    const auto place = load<bulk_place>(body);
-    if (const auto target = session_->open_chunk(place, header.size - sizeof place)) {
-      copy_bytes(target->data(), {body + sizeof place, target->size()});
-      session_->chunk_landed(place.message, target->size());
-    }
-    return session_->linked();
+    return header.type != frame_type::chunk ? session_->handle_frame(header, body)
+                                            : peer_halted_ || take_chunk(header, body);
   }
 
   /// True if the peer has made room since the last look.
@@ -276,31 +347,31 @@ private:
     return side_out_.publish();
   }
 
-  [[nodiscard]] bulk_sender::heap_reads peer_heap_reads() const noexcept {
-    if (theirs_.reads_process().load(std::memory_order_relaxed) == 0) {
-      return bulk_sender::heap_reads::forbidden;
+  void write_chunks() {
+    if (!session_->out().bulk().empty()) [[unlikely]] {
+      write_burst();
     }
-    return theirs_.avoids_bounce_buffer().load(std::memory_order_relaxed) != 0
-               ? bulk_sender::heap_reads::quicker
-               : bulk_sender::heap_reads::slower;
   }
 
-  void write_chunks() {
-    if (session_->out().bulk().empty()) {
-      return;
-    }
-    reclaim_side();
-    bulk_sender_.begin_burst();
-    while (!bulk_sender_.burst_is_over()) {
-      reclaim_side(); // Never after the last frame: its reading is what starts the next burst.
-      if (!side_has_room(bulk_sender::frame_room + control_reserve_bytes) ||
-          !bulk_sender_.send_chunk(peer_heap_reads())) {
-        return;
+  [[gnu::noinline]] void write_burst() {
+    const auto before = side_out_.published();
+    for (bulk_sender_.begin_burst(); !bulk_sender_.burst_is_over(); ring_if_asleep()) {
+      // Never after the last frame: its reading is what starts the next burst.
+      if (bulk_sender_.is_full()) {
+        reclaim_side();
+      }
+      if (bulk_sender_.is_full() ||
+          !side_has_room(bulk_sender::frame_room + control_reserve_bytes) ||
+          !bulk_sender_.send_next()) {
+        break;
       }
       side_out_.publish();
+    }
+    // More to write: go on when the peer has read some.
+    blocked_ = blocked_ || bulk_sender_.burst_is_over();
+    if (side_out_.published() != before) {
       wake_peer();
     }
-    blocked_ = true; // More to write: go on when the peer has read some.
   }
 
   void wake_peer() {
@@ -336,6 +407,7 @@ private:
   ring_reader side_in_;
   frame_log side_out_{segment::side_capacity};
   log_position side_announced_ = 0;
+  std::size_t bulk_bytes_ = 0; ///< Taken in this read_side().
   std::uint64_t sleeps_ = 0;
   std::uint64_t woken_sleep_ = 0;
   bool fence_owed_ = false;
@@ -344,6 +416,7 @@ private:
   bool peer_halted_ = false;
   descriptor doorbell_;
   std::shared_ptr<region_table> regions_;
+  shared_slots slots_;
   bulk_sender bulk_sender_;
   bulk_receiver bulk_receiver_;
   io_watch watch_;
@@ -352,9 +425,10 @@ private:
 } // namespace
 
 std::unique_ptr<link> make_shm_link(segment ours, segment theirs, descriptor doorbell,
-                                    shm_sharing sharing, const link_context& context) {
+                                    std::shared_ptr<region_table> regions,
+                                    const link_context& context) {
   return std::make_unique<shm_link>(std::move(ours), std::move(theirs), std::move(doorbell),
-                                    std::move(sharing), context);
+                                    std::move(regions), context);
 }
 
 } // namespace weft::detail

@@ -24,11 +24,12 @@ struct shm_description {
 /// own, which the acceptor picks up at the commit.
 class shm_setup final : public link_setup {
 public:
-  shm_setup(role side, sealed_memory memory, std::size_t log_capacity, shm_sharing sharing)
+  shm_setup(role side, sealed_memory memory, std::size_t log_capacity,
+            std::shared_ptr<region_table> regions)
       : side_{side},
         ours_{std::move(memory.memory), log_capacity},
         file_{std::move(memory.file)},
-        sharing_{std::move(sharing)} {}
+        regions_{std::move(regions)} {}
 
   [[nodiscard]] result<> listen() {
     return new_ticket()
@@ -49,7 +50,7 @@ public:
     theirs_.log_capacity = peer->log_capacity;
     const auto hand_over = [&](descriptor socket) {
       socket_ = std::move(socket);
-      ours_.set_token(ticket_.token[0] | 1U);
+      ours_.token() = ticket_.token[0] | 1U;
       return send_memory(socket_, ticket_, file_);
     };
     if (side_ == role::acceptor) {
@@ -73,7 +74,7 @@ public:
   std::unique_ptr<link> start(std::unique_ptr<stream> /*connection*/,
                               const link_context& context) override {
     return make_shm_link(std::move(ours_), std::move(theirs_), std::move(socket_),
-                         std::move(sharing_), context);
+                         std::move(regions_), context);
   }
 
 private:
@@ -87,14 +88,14 @@ private:
   segment ours_;
   segment theirs_;
   descriptor file_;
-  shm_sharing sharing_;
+  std::shared_ptr<region_table> regions_;
   descriptor socket_;
   rendezvous_ticket ticket_;
 };
 
 class shm_nic final : public link_source {
 public:
-  explicit shm_nic(shm_sharing sharing) noexcept : sharing_{std::move(sharing)} {}
+  explicit shm_nic(std::shared_ptr<region_table> regions) noexcept : regions_{std::move(regions)} {}
 
   result<std::unique_ptr<link_setup>> open(const link_request& request) override {
     auto memory = create_sealed(segment::bytes(request.window_bytes));
@@ -102,7 +103,7 @@ public:
       return failure{memory.error()};
     }
     auto setup = std::make_unique<shm_setup>(request.side, std::move(*memory), request.window_bytes,
-                                             sharing_);
+                                             regions_);
     if (request.side == role::dialler) {
       if (const auto listening = setup->listen(); !listening) {
         return failure{listening.error()};
@@ -112,21 +113,15 @@ public:
   }
 
 private:
-  shm_sharing sharing_;
+  std::shared_ptr<region_table> regions_;
 };
 
 class shm_port final : public port {
 public:
-  explicit shm_port(bool cross_process_copy)
-      : reads_{std::make_shared<std::atomic<bool>>(cross_process_copy)} {}
-
   [[nodiscard]] transport kind() const noexcept override { return transport::shm; }
   result<std::unique_ptr<link_source>> open_nic(const domain_memory& memory) override {
-    return std::make_unique<shm_nic>(shm_sharing{memory.regions, reads_});
+    return std::make_unique<shm_nic>(memory.regions);
   }
-
-private:
-  process_reads reads_;
 };
 
 } // namespace
@@ -144,8 +139,8 @@ transport_report probe_shm() {
               "sandbox's profile"};
 }
 
-std::shared_ptr<port> make_shm_port(bool cross_process_copy) {
-  return std::make_shared<shm_port>(cross_process_copy);
+std::shared_ptr<port> make_shm_port() {
+  return std::make_shared<shm_port>();
 }
 
 } // namespace weft::detail

@@ -7,6 +7,6 @@
 namespace weft::detail {
 
 [[nodiscard]] transport_report probe_shm();
-[[nodiscard]] std::shared_ptr<port> make_shm_port(bool cross_process_copy);
+[[nodiscard]] std::shared_ptr<port> make_shm_port();
 
 } // namespace weft::detail

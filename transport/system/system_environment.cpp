@@ -29,7 +29,7 @@ public:
     }
     if (std::ranges::count(options.transports, transport::shm) != 0) {
       if (const auto report = probe_shm(); report.usable) {
-        found.ports.push_back(make_shm_port(options.cross_process_copy));
+        found.ports.push_back(make_shm_port());
       } else {
         found.unusable.emplace(transport::shm, obstacle_in(report));
       }

@@ -1,5 +1,6 @@
 #include "transport/tcp/socket_network.hpp"
 
+#include <fmt/format.h>
 #include <linux/sockios.h>
 #include <linux/tcp.h>
 #include <netinet/in.h>
@@ -12,6 +13,7 @@
 
 #include "base/descriptor.hpp"
 #include "base/failure.hpp"
+#include "base/text.hpp"
 #include "transport/tcp/resolver.hpp"
 
 namespace weft::detail {
@@ -27,6 +29,30 @@ address name_of(const descriptor& socket, decltype(::getsockname)& query) {
   return query(socket.get(), name.get(), &name.size) == 0 ? name.numeric() : address{};
 }
 
+bool set_congestion_control(const descriptor& socket, std::string_view name) {
+  return ::setsockopt(socket.get(), IPPROTO_TCP, TCP_CONGESTION, name.data(),
+                      static_cast<socklen_t>(name.size())) == 0;
+}
+
+/// The argument of a call that reads or writes several parts.
+template <class Bytes>
+class io_vectors {
+public:
+  // NOLINTNEXTLINE(*-member-init): only the vectors that are filled are read.
+  explicit io_vectors(std::span<const Bytes> parts) {
+    header_.msg_iov = vectors_.data();
+    for (const auto& part : parts) {
+      vectors_.at(header_.msg_iovlen++) = {const_cast<std::byte*>(part.data()), part.size()};
+    }
+  }
+
+  [[nodiscard]] msghdr* get() noexcept { return &header_; }
+
+private:
+  msghdr header_{};
+  std::array<iovec, stream::max_parts> vectors_;
+};
+
 class socket_stream final : public stream {
 public:
   explicit socket_stream(descriptor socket) : socket_{std::move(socket)} {
@@ -37,7 +63,7 @@ public:
 
   result<std::size_t> read(std::span<const mutable_bytes> parts) override {
     const auto size = parts.size() == 1 ? ::recv(socket_.get(), parts[0].data(), parts[0].size(), 0)
-                                        : ::recvmsg(socket_.get(), gather(parts), 0);
+                                        : ::recvmsg(socket_.get(), io_vectors{parts}.get(), 0);
     if (size == 0) {
       return fail(errc::link_lost, "the peer closed the connection");
     }
@@ -47,7 +73,7 @@ public:
   result<std::size_t> write(std::span<const const_bytes> parts) override {
     return outcome(parts.size() == 1
                        ? ::send(socket_.get(), parts[0].data(), parts[0].size(), MSG_NOSIGNAL)
-                       : ::sendmsg(socket_.get(), gather(parts), MSG_NOSIGNAL));
+                       : ::sendmsg(socket_.get(), io_vectors{parts}.get(), MSG_NOSIGNAL));
   }
 
   [[nodiscard]] result<bool> is_connected() const override {
@@ -75,6 +101,10 @@ public:
     return std::chrono::microseconds{std::min(info.tcpi_min_rtt, info.tcpi_rtt)};
   }
 
+  void use_congestion_control(std::string_view name) override {
+    set_congestion_control(socket_, name); // If it has been unloaded since, the default will do.
+  }
+
   [[nodiscard]] address local() const override { return name_of(socket_, ::getsockname); }
   [[nodiscard]] address remote() const override { return name_of(socket_, ::getpeername); }
 
@@ -85,16 +115,6 @@ private:
     return ::poll(&wanted, 1, 0) > 0;
   }
 
-  template <class Bytes>
-  msghdr* gather(std::span<const Bytes> parts) {
-    header_.msg_iov = vectors_.data();
-    header_.msg_iovlen = 0;
-    for (const auto& part : parts) {
-      vectors_.at(header_.msg_iovlen++) = {const_cast<std::byte*>(part.data()), part.size()};
-    }
-    return &header_;
-  }
-
   static result<std::size_t> outcome(ssize_t size) {
     if (size >= 0 || errno == EAGAIN || errno == EINTR) {
       return static_cast<std::size_t>(std::max<ssize_t>(size, 0));
@@ -103,8 +123,6 @@ private:
   }
 
   descriptor socket_;
-  msghdr header_{};
-  std::array<iovec, 8> vectors_{};
 };
 
 class socket_listener final : public listener {
@@ -172,6 +190,21 @@ public:
       return listen_failure(numeric, errno);
     }
     return std::make_unique<socket_listener>(std::move(socket));
+  }
+
+  result<> check_congestion_control(std::string_view name) override {
+    const auto socket = descriptor::open(::socket, AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (socket && set_congestion_control(socket, name)) {
+      return {};
+    }
+    if (errno != ENOENT && errno != EPERM) {
+      return fail_system(errc::system_error, "trying TCP's congestion control", errno);
+    }
+    const auto* const list = errno == ENOENT ? "available" : "allowed";
+    return fail(errc::invalid_argument,
+                fmt::format("the option congestion_control must be in the sysctl "
+                            "net.ipv4.tcp_{}_congestion_control, and '{}' is not",
+                            list, escaped(name)));
   }
 
   result<std::unique_ptr<stream>> dial(const address& numeric) override {

@@ -4,6 +4,7 @@
 #include <system_error>
 
 #include "base/failure.hpp"
+#include "transport/protocol/window_tuner.hpp"
 #include "transport/stream_codec.hpp"
 
 namespace weft::detail {
@@ -25,11 +26,12 @@ constexpr int hot_streak = 16;
 // The kernel of a frozen peer still acknowledges probes, so that few bytes show nothing.
 constexpr std::int64_t min_advance_bytes = 512;
 
-/// What a path of 100 Gb/s holds. A proxy hides the path, so the host's window is the floor.
-std::uint64_t bytes_in_flight(const stream& connection, std::size_t window_bytes) {
-  const auto nanoseconds = static_cast<std::uint64_t>(connection.round_trip().count());
-  return std::max<std::uint64_t>(nanoseconds * 100 / 8, 2 * window_bytes);
+/// What a path of 100 Gb/s holds.
+std::uint64_t bytes_in_flight(const stream& connection) {
+  return static_cast<std::uint64_t>(connection.round_trip().count()) * 100 / 8;
 }
+
+static_assert(stream_encoder::max_parts <= stream::max_parts);
 
 class stream_link final : public link {
 public:
@@ -41,9 +43,21 @@ public:
         codec_{context.carried, stream_chunk_bytes, context.tls},
         events_{&context.events},
         watcher_{&context.watcher},
-        watch_{context.events, connection_->handle(), context.watcher} {
-    const auto path_bytes = bytes_in_flight(*connection_, session_->in().window_bytes());
-    session_->in().set_lookahead(path_bytes);
+        watch_{context.events, connection_->handle(), context.watcher},
+        tuner_{session_->in().base_window_bytes(), context.max_window_bytes,
+               connection_->round_trip()} {
+    if (!context.congestion_control.empty()) {
+      connection_->use_congestion_control(context.congestion_control);
+    }
+    apply_window();
+    const std::uint64_t window_bytes = session_->in().window_bytes();
+    const auto known_bytes = bytes_in_flight(*connection_);
+    // A proxy hides the path, so the host's window is the floor.
+    const auto path_bytes = std::max(known_bytes, 2 * window_bytes);
+    // If what comes unasked covers the round trip, one buffer at a time will do, and stays in the
+    // cache.
+    const bool is_covered = session_->has(feature::streamed_chunks) && known_bytes <= window_bytes;
+    session_->in().set_lookahead(is_covered ? 0 : path_bytes);
     // Left alone, the kernel queues tens of megabytes for a slow reader. Credit is renewed at half.
     session_->set_chunk_window(2 * path_bytes);
   }
@@ -72,6 +86,9 @@ public:
 
   void flush() override {
     for (int round = 0; !blocked_; ++round) {
+      if (tuner_.can_grow() && !codec_.reads_log()) {
+        session_->fit_log();
+      }
       const auto parts = codec_.pending();
       if (parts.empty() || round == max_rounds) {
         break;
@@ -115,7 +132,11 @@ public:
     watch_ = {};
   }
 
-  void trim() override { codec_.trim(); }
+  void trim() override {
+    codec_.trim();
+    tuner_.handle_idle();
+    apply_window();
+  }
 
   bool backlog_is_moving() override {
     const auto acknowledged = written_ - static_cast<std::int64_t>(connection_->backlog_bytes());
@@ -126,21 +147,59 @@ public:
 
 private:
   bool read() {
-    auto& decoder = codec_.plain_input();
-    const bool in_place = session_->expects_chunks() && !codec_.is_encrypted();
-    const auto target = in_place ? decoder.direct_target() : mutable_bytes{};
-    const auto skew = (decoder.alignment() + target.size()) % 8;
-    const auto room = in_place ? lookahead_bytes : stream_input::bytes - 8;
-    const auto parts = std::array{target, mutable_bytes{input_->buffer.get() + skew, room}};
-    const auto size = connection_->read(std::span{parts}.subspan(target.empty() ? 1 : 0));
-    if (!size) {
-      return session_->break_link(size.error());
+    if (!codec_.is_encrypted() &&
+        (session_->expects_chunks() || codec_.plain_input().is_in_chunk())) {
+      return read_in_place();
     }
-    const auto direct = std::min(*size, target.size());
-    has_backlog_ = *size - direct > stream_input::bytes / 8;
-    return *size != 0 && decoder.fed_directly(direct) &&
-           codec_.feed(parts[1].first(*size - direct));
+    const auto shared = shared_buffer(0, stream_input::bytes - 8);
+    const auto size = receive({&shared, 1}, 0);
+    return size != 0 && codec_.feed(shared.first(size));
   }
+
+  /// Reads the chunk under way straight into its target buffer, and what follows it as usual.
+  [[gnu::noinline]] bool read_in_place() {
+    auto& decoder = codec_.plain_input();
+    const auto whole = decoder.direct_target();
+    auto target = whole.first_spans(stream_encoder::max_chunk_spans);
+    const bool is_splintered =
+        target.size() <
+        std::min(whole.size(), stream_encoder::max_chunk_spans * stream_encoder::min_span_bytes);
+    target = target.first(is_splintered ? 0 : target.size());
+
+    std::array<mutable_bytes, stream_encoder::max_chunk_spans + 1> parts;
+    std::size_t count = 0;
+    target.for_each([&](mutable_bytes span) { parts[count++] = span; });
+    const bool copies_chunk = decoder.is_in_chunk() && target.empty();
+    const auto shared =
+        shared_buffer(target.size(), copies_chunk ? stream_input::bytes - 8 : lookahead_bytes);
+    parts[count++] = shared;
+
+    const auto size = session_->linked() ? receive({parts.data(), count}, target.size()) : 0;
+    const auto direct = std::min(size, target.size());
+    return size != 0 && decoder.fed_directly(direct) && codec_.feed(shared.first(size - direct));
+  }
+
+  /// Placed so that payloads are aligned, when `skipped` bytes of the stream go elsewhere first.
+  [[nodiscard]] mutable_bytes shared_buffer(std::size_t skipped, std::size_t size) noexcept {
+    return {input_->buffer.get() + (codec_.plain_input().alignment() + skipped) % 8, size};
+  }
+
+  /// Zero if nothing has come, or the link is gone.
+  std::size_t receive(std::span<const mutable_bytes> parts, std::size_t direct_bytes) {
+    const auto size = connection_->read(parts);
+    if (!size) {
+      session_->break_link(size.error());
+      return 0;
+    }
+    has_backlog_ = *size > direct_bytes + stream_input::bytes / 8;
+    if (tuner_.can_grow() && *size != 0) {
+      tuner_.handle_input(*size, watcher_->now());
+      apply_window();
+    }
+    return *size;
+  }
+
+  void apply_window() noexcept { session_->set_window(tuner_.window_bytes(), tuner_.max_bytes()); }
 
   void need_reactor() {
     if (std::exchange(streak_, 0) == hot_streak && session_->linked()) {
@@ -161,8 +220,9 @@ private:
   std::shared_ptr<stream_input> input_;
   stream_codec codec_;
   reactor* events_;
-  io_watcher* watcher_;
+  waker* watcher_;
   io_watch watch_;
+  window_tuner tuner_;
   std::int64_t written_ = 0;
   std::int64_t written_at_check_ = 0; ///< The last call of backlog_is_moving().
   std::int64_t acknowledged_at_check_ = 0;

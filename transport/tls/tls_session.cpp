@@ -67,7 +67,7 @@ const BIO_METHOD* tls_session::memory_method() {
           BIO_clear_retry_flags(pipe);
           try {
             const auto may_fail = fallible_section{}; // Waiting here would hold up a fork.
-            owner.output_.insert(owner.output_.end(), bytes, bytes + size);
+            owner.output_.append({bytes, size});
           } catch (const std::bad_alloc&) {
             owner.output_overflowed_ = true;
             return 0; // It must not unwind through C.
@@ -191,16 +191,15 @@ result<> tls_session::encrypt(const_bytes plain) {
 }
 
 void tls_session::consume(std::size_t size) noexcept {
-  sent_ += size;
-  if (sent_ == output_.size()) {
+  output_.consume(size);
+  if (output().empty()) {
     output_.clear();
-    sent_ = 0;
   }
 }
 
 void tls_session::trim() {
-  if (output_.empty()) {
-    output_.shrink_to_fit();
+  if (output().empty()) {
+    output_ = {};
   }
   // Before 3.0.14, OpenSSL frees a buffer that still has a record's header (CVE-2024-4741).
   if (const auto usable = openssl_use{};

@@ -9,6 +9,7 @@
 
 #include <weft/error.hpp>
 
+#include "base/byte_queue.hpp"
 #include "base/bytes.hpp"
 #include "transport/protocol/role.hpp"
 
@@ -39,7 +40,7 @@ public:
   /// Adds records to output(). Needs established().
   [[nodiscard]] result<> encrypt(const_bytes plain);
 
-  [[nodiscard]] const_bytes output() const noexcept { return const_bytes{output_}.subspan(sent_); }
+  [[nodiscard]] const_bytes output() const noexcept { return output_.bytes(); }
   void consume(std::size_t size) noexcept;
 
   /// Whether the peer has proved itself.
@@ -58,8 +59,7 @@ private:
   std::shared_ptr<const credentials> credentials_;
   std::shared_ptr<ssl_st> connection_;
   const_bytes* input_ = nullptr; ///< During open().
-  std::vector<std::byte> output_;
-  std::size_t sent_ = 0;
+  byte_queue output_;
   std::uint64_t records_under_key_ = 0;
   std::optional<std::string> peer_name_;
   bool output_overflowed_ = false; ///< There was no memory for a record.

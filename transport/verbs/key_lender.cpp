@@ -35,6 +35,10 @@ void key_lender::take_request(const remote_range& wanted) {
 
 bool key_lender::open_on_every_rail(loan& made) {
   const auto& basis = *made.region.basis;
+  const auto bytes = basis.bytes.from(0).front();
+  if (bytes.size() != basis.bytes.size()) {
+    return false; // A key opens one range, so the target serves a grant over several.
+  }
   auto& grant = made.grant;
   auto flags = std::array<unsigned, max_rails>{};
   auto granted = basis.named.access;
@@ -48,18 +52,18 @@ bool key_lender::open_on_every_rail(loan& made) {
       flags[rail] |= IBV_ACCESS_REMOTE_ATOMIC;
       grant.atomics_rail = static_cast<std::uint32_t>(rail);
     }
-    if (flags[rail] == 0 || basis.bytes.empty()) {
+    if (flags[rail] == 0 || bytes.empty()) {
       continue;
     }
     auto& opened = made.openings[rail];
-    opened.pinned = owner.has_windows() && basis.bytes.size() <= max_bound_bytes
-                        ? memory_.regions->find_pin(owner, basis.bytes, false)
+    opened.pinned = owner.has_windows() && bytes.size() <= max_bound_bytes
+                        ? memory_.regions->find_pin(owner, bytes, false)
                         : nullptr;
     opened.window = opened.pinned ? owner.allocate_window() : nullptr;
     if (!opened.window) {
       const auto local =
           flags[rail] == IBV_ACCESS_REMOTE_READ ? 0U : unsigned{IBV_ACCESS_LOCAL_WRITE};
-      opened.own = owner.register_memory(basis.bytes, flags[rail] | local).value_or(nullptr);
+      opened.own = owner.register_memory(bytes, flags[rail] | local).value_or(nullptr);
       if (!opened.own) {
         return false;
       }
@@ -70,13 +74,13 @@ bool key_lender::open_on_every_rail(loan& made) {
   for (std::size_t rail = 0; rail < rails_->size(); ++rail) {
     if (auto& opened = made.openings[rail]; opened.window) {
       grant.keys[rail] = (*rails_)[rail]->bind(*opened.window, device::region_of(*opened.pinned),
-                                               basis.bytes, flags[rail], {work::owner::lender});
+                                               bytes, flags[rail], {work::owner::lender});
       ++binds_open_;
     }
   }
   grant.first = basis.named.address;
   grant.length = basis.bytes.size();
-  grant.address = address_range::of(basis.bytes).begin;
+  grant.address = address_range::of(bytes).begin;
   grant.access = static_cast<std::uint32_t>(granted) &
                  ~(atomics_placed ? 0U : static_cast<std::uint32_t>(rights::nic_atomic));
   return grant.access != 0;

@@ -7,11 +7,12 @@ bool rendezvous_reader::take(const exposure& source) {
       open_.size() == rails_->size() * fragments_per_rail) {
     return session_->violation("an exposure past the limits");
   }
-  const auto target = session_->open_chunk(source.place, source.size);
+  const auto target = session_->open_chunk({source.place, source.size});
   if (!target || target->empty()) {
     return session_->break_link(buffer_taken_back());
   }
   open_.push({source, *target});
+  session_->lend_to_card(source.place.message, source.size);
   return true;
 }
 
@@ -25,7 +26,7 @@ result<> rendezvous_reader::read_more() {
       continue;
     }
     auto& rail = *(*rails_)[next.source.rail];
-    const auto wanted = next.target.first(std::min(next.target.size(), rail.max_transfer_bytes()));
+    const auto wanted = next.target.first(rail.max_transfer_bytes()).front();
     auto memory = fragment_memory::prepare(rail.owner(), &memory_, wanted, IBV_ACCESS_LOCAL_WRITE,
                                            index == 0);
     if (!memory) { // Unless it is the first, the fragment before it will make room.
@@ -34,7 +35,7 @@ result<> rendezvous_reader::read_more() {
     }
     const auto& held = next.memory.emplace(std::move(*memory));
     const auto done = next.source.size - next.target.size();
-    rail.read(element_of(next.target.first(held.size()), held.region()),
+    rail.read(element_of(wanted.first(held.size()), held.region()),
               {next.source.address + done, next.source.key},
               {work::owner::reader, retired_ + index});
   }
@@ -48,7 +49,7 @@ void rendezvous_reader::finish(std::uint64_t tag) {
     const auto message = oldest.source.place.message;
     const auto size = oldest.memory->size();
     oldest.memory.reset();
-    oldest.target = oldest.target.subspan(size);
+    oldest.target.drop_front(size);
     if (oldest.target.empty()) {
       open_.drop_front();
       lane_->queue(packet_kind::read_done, retired_++);

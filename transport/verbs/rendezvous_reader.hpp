@@ -1,5 +1,6 @@
 #pragma once
 
+#include "transport/protocol/bulk_in.hpp"
 #include "transport/protocol/session.hpp"
 #include "transport/verbs/fragment.hpp"
 #include "transport/verbs/packet_lane.hpp"
@@ -29,7 +30,7 @@ public:
 private:
   struct fragment {
     exposure source;
-    mutable_bytes target;                    ///< What has yet to land.
+    chunk_room target;                       ///< What has yet to land.
     std::optional<fragment_memory> memory{}; ///< Set once its read is posted.
     bool arrived = false;
   };

@@ -16,7 +16,7 @@ result<> rendezvous_source::expose_more() {
     if (!window && owner.has_windows()) {
       window = owner.allocate_window();
     }
-    auto memory = fragment_memory::prepare(owner, window ? &memory_ : nullptr, chunk->data,
+    auto memory = fragment_memory::prepare(owner, window ? &memory_ : nullptr, chunk->data.front(),
                                            IBV_ACCESS_REMOTE_READ, open_.empty());
     if (!memory && memory.error().code() == errc::memlock_limit && !open_.empty()) {
       break; // The fragment before it will make room.
@@ -24,7 +24,7 @@ result<> rendezvous_source::expose_more() {
     if (!memory) {
       return failure{memory.error()};
     }
-    const auto covered = outgoing_chunk{chunk->place, chunk->data.first(memory->size())};
+    const auto covered = chunk->first(memory->size());
     out.lend_chunk(covered);
     expose(covered, std::move(*memory));
   }
@@ -37,14 +37,14 @@ result<> rendezvous_source::expose_more() {
 void rendezvous_source::expose(const outgoing_chunk& chunk, fragment_memory memory) {
   const auto serial = retired_ + open_.size();
   auto notification =
-      exposure{chunk.place, address_range::of(chunk.data).begin, memory.region().rkey,
+      exposure{chunk.place, address_range::of(chunk.data.front()).begin, memory.region().rkey,
                static_cast<std::uint32_t>(chunk.data.size()), serial % rails_->size()};
   // On the first rail the notification follows the bind in one queue, and need not wait for it.
   const bool readable = !memory.is_leased() || notification.rail == 0;
   if (memory.is_leased()) {
     notification.key = (*rails_)[notification.rail]->bind(
-        *windows_[serial % windows_.size()], memory.region(), chunk.data, IBV_ACCESS_REMOTE_READ,
-        readable ? work{} : work{work::owner::rendezvous_source, serial});
+        *windows_[serial % windows_.size()], memory.region(), chunk.data.front(),
+        IBV_ACCESS_REMOTE_READ, readable ? work{} : work{work::owner::rendezvous_source, serial});
   }
   open_.push({notification, std::move(memory), readable});
 }

@@ -64,9 +64,11 @@ arrival verbs_rma_offload::frame_of(logged_at place) const noexcept {
   const auto* frame = out_->log().frame_at(place.position);
   const auto header = load<frame_header>(frame);
   const auto body = const_bytes{frame + header_bytes, header.size};
-  return {
-      header, place.number,
-      body.subspan(header.type == frame_type::rendezvous_request ? sizeof(rendezvous_body) : 0)};
+  const auto* plan =
+      has_number(header) && is_transfer(header) ? out_->plan_of(place.number) : nullptr;
+  return {header, place.number,
+          body.subspan(header.type == frame_type::rendezvous_request ? sizeof(rendezvous_body) : 0),
+          plan != nullptr ? plan->listed_ranges() : const_bytes{}};
 }
 
 void verbs_rma_offload::start_work() {
@@ -105,16 +107,13 @@ void verbs_rma_offload::start_work() {
 [[gnu::noinline]] verbs_rma_offload::plan verbs_rma_offload::consider(const arrival& frame) {
   const auto opened = operation_header::read(frame).value_or(operation_header{});
   auto made = job{next_, frame.header.kind()};
-  auto decided = find_keys(made, opened);
+  auto decided = find_keys(made, opened, is_transfer(frame.header));
   decided = decided == plan::carry_out && !is_its_turn(frame) ? plan::leave_to_target : decided;
   if (decided != plan::carry_out) {
     return decided;
   }
   if (made.kind == operation_kind::get) {
-    const auto& targets = *out_->asked().targets_of(frame.number);
-    while (made.local.size() < targets.size()) {
-      made.local.add(targets.from(made.local.size()));
-    }
+    made.local = out_->asked().operation_of(frame.number)->targets;
   } else if (made.kind == operation_kind::put) {
     made.local = frame.header.type == frame_type::rendezvous_request
                      ? out_->bulk().find(frame.number)->bytes
@@ -126,9 +125,12 @@ void verbs_rma_offload::start_work() {
   return decided;
 }
 
-verbs_rma_offload::plan verbs_rma_offload::find_keys(job& made, const operation_header& opened) {
+verbs_rma_offload::plan verbs_rma_offload::find_keys(job& made, const operation_header& opened,
+                                                     bool waits_for_keys) {
   const bool is_atomic = made.kind == operation_kind::atomic;
   auto decided = plan::carry_out;
+  auto lacks_answer = false;
+  auto is_denied = false;
   for (auto index = opened.range_count(); index-- != 0;) {
     const auto range = opened.range(index);
     auto key = keys_.find(range);
@@ -136,11 +138,15 @@ verbs_rma_offload::plan verbs_rma_offload::find_keys(job& made, const operation_
       return plan::wait; // The target cannot do it in the NIC's place.
     }
     if (!key || !key->opens(range, rights_for(made.kind))) {
+      (!key || key->state == key_ring::key::stage::asked ? lacks_answer : is_denied) = true;
       decided = plan::leave_to_target; // The other keys are still asked for.
     } else if (range.length != 0) {
       const auto address = key->grant.address + (range.address - key->grant.first);
       made.unposted.push_back({std::move(key), address, range.length});
     }
+  }
+  if (waits_for_keys && lacks_answer && !is_denied) {
+    return plan::wait; // The target would expose its ranges two at a time.
   }
   return made.unposted.empty() || (is_atomic && made.unposted.front().address % 8 != 0)
              ? plan::leave_to_target
@@ -164,9 +170,10 @@ void verbs_rma_offload::make_way_for(frame_header header) {
     return;
   }
   const bool is_reply = !has_number(header);
-  const bool is_transfer =
-      header.kind() == operation_kind::put || header.kind() == operation_kind::get;
-  if (is_reply || (!is_transfer && (header.flags & frame_flag::fenced) == 0)) {
+  const bool is_access = header.kind() == operation_kind::put ||
+                         header.kind() == operation_kind::get ||
+                         header.kind() == operation_kind::control;
+  if (is_reply || (!is_access && (header.flags & frame_flag::fenced) == 0)) {
     for (auto index = jobs_posted_ - jobs_retired_; index < jobs_.size(); ++index) {
       // A message has to wait for the puts before it anyway.
       if (auto& each = jobs_[index]; is_reply || each.kind == operation_kind::get) {
@@ -200,7 +207,7 @@ bool verbs_rma_offload::take_recall(const key_name& name) {
 
 [[gnu::noinline]] bool verbs_rma_offload::post_fragment(job& next) {
   auto& range = next.unposted.back();
-  auto local = next.local.from(next.posted_bytes);
+  auto local = next.local.from(next.posted_bytes).front();
   const bool is_put = next.kind == operation_kind::put;
   auto& first_rail = *rails_->front();
   const bool pinned = is_put ? first_rail.in_log(local) : local.size() <= queue_pair::staging_bytes;

@@ -86,7 +86,7 @@ private:
   [[nodiscard]] arrival frame_of(logged_at place) const noexcept;
   [[nodiscard]] plan consider(const arrival& frame);
   [[nodiscard]] bool is_its_turn(const arrival& frame) const;
-  [[nodiscard]] plan find_keys(job& made, const operation_header& opened);
+  [[nodiscard]] plan find_keys(job& made, const operation_header& opened, bool waits_for_keys);
   void make_way_for(frame_header header);
   void hand_over(job& given);
   [[nodiscard]] bool post_fragment(job& next);
