@@ -3,6 +3,8 @@
 #include <span>
 #include <vector>
 
+#include <weft/transfer.hpp>
+
 #include "payload_sequence.hpp"
 #include "progress_count.hpp"
 #include "workload.hpp"
@@ -10,8 +12,8 @@
 namespace weft::cli {
 namespace {
 
-/// Keeps an operation on the server's memory under way in each slot. They may complete in any
-/// order.
+/// Keeps as many operations on the server's memory under way as weft takes, or if their payloads
+/// are read, one in each slot. They may complete in any order.
 class access_stream : public workload {
 public:
   access_stream(bench_session& session, const bench::plan& plan)
@@ -20,7 +22,7 @@ public:
   void run(std::uint64_t count) final {
     for (; count > 0; --count) {
       auto& busy = busy_[ring_.slot_of(started_)];
-      while (busy.load(std::memory_order_acquire)) {
+      while (plan_.reads_payloads() && busy.load(std::memory_order_acquire)) {
         session_.await_completions();
       }
       busy.store(true, std::memory_order_relaxed);
@@ -57,6 +59,30 @@ private:
   std::uint64_t wrong_ = 0;
 };
 
+/// The transfers of a test with ranges. Each slot's is prepared once, unless the payload moves.
+class slot_transfers {
+public:
+  explicit slot_transfers(const bench::plan& plan) : prepared_(plan.slots()), moves_{plan.verify} {}
+
+  /// `part_for` gives the transfer_part of a page, and `prepare` is transfer::put or get.
+  template <class Part, class PartFor>
+  const transfer& of_slot(std::size_t slot, const page_shuffle& shuffle,
+                          result<transfer> (*prepare)(std::span<const Part>),
+                          const PartFor& part_for) {
+    auto& prepared = prepared_[slot];
+    if (!prepared || moves_) {
+      auto parts = std::vector<Part>{};
+      std::ranges::transform(shuffle.pages(), std::back_inserter(parts), part_for);
+      prepared = value_or_throw(prepare(parts));
+    }
+    return *prepared;
+  }
+
+private:
+  std::vector<std::optional<transfer>> prepared_;
+  bool moves_;
+};
+
 class put_stream final : public access_stream {
 public:
   put_stream(bench_session& session, const bench::plan& plan)
@@ -65,11 +91,13 @@ public:
 private:
   void start(std::uint64_t index) override {
     const auto& server = session_.server();
-    const auto put = server.put(payloads_.at(index), memory_, ring_.offset_of(index));
+    const auto put = plan_.ranges == 0
+                         ? server.put(payloads_.at(index), memory_, ring_.offset_of(index))
+                         : server.run(transfer_for(index));
     const auto done = [this, index](const result<>& outcome) {
       finish(index, session_.check(outcome));
     };
-    if (!plan_.verify) {
+    if (!plan_.reads_payloads()) {
       session_.insist([&] { return put.then(done); });
       return;
     }
@@ -79,7 +107,17 @@ private:
     session_.insist([&] { return server.send(bench::check, {}, done); });
   }
 
+  const transfer& transfer_for(std::uint64_t index) {
+    return transfers_.of_slot(ring_.slot_of(index), payloads_.shuffle(), transfer::put,
+                              [&](const page_shuffle::page& each) {
+                                return put_part{
+                                    payloads_.at(index).subspan(each.source_offset, plan_.size),
+                                    memory_, ring_.offset_of(index) + each.target_offset};
+                              });
+  }
+
   payload_sequence payloads_;
+  slot_transfers transfers_{plan_};
 };
 
 class get_stream final : public access_stream {
@@ -87,11 +125,14 @@ public:
   get_stream(bench_session& session, const bench::plan& plan)
       : access_stream{session, plan},
         payloads_{plan, session.service()},
-        buffers_(plan.slots() * plan.size) {}
+        buffers_(plan.slots() * plan.operation_bytes()) {}
 
 private:
   void start(std::uint64_t index) override {
-    const auto get = session_.server().get(buffer_of(index), memory_, payloads_.offset_of(index));
+    const auto& server = session_.server();
+    const auto get = plan_.ranges == 0
+                         ? server.get(buffer_of(index), memory_, payloads_.offset_of(index))
+                         : server.run(transfer_for(index));
     session_.insist([&] {
       return get.then([this, index](const result<>& outcome) {
         finish(index, session_.check(outcome) && payloads_.matches(index, buffer_of(index)));
@@ -99,12 +140,22 @@ private:
     });
   }
 
+  const transfer& transfer_for(std::uint64_t index) {
+    return transfers_.of_slot(ring_.slot_of(index), payloads_.shuffle(), transfer::get,
+                              [&](const page_shuffle::page& each) {
+                                return get_part{
+                                    buffer_of(index).subspan(each.target_offset, plan_.size),
+                                    memory_, payloads_.offset_of(index) + each.source_offset};
+                              });
+  }
+
   [[nodiscard]] std::span<std::byte> buffer_of(std::uint64_t index) noexcept {
-    return std::span{buffers_}.subspan(ring_.offset_of(index), plan_.size);
+    return std::span{buffers_}.subspan(ring_.offset_of(index), plan_.operation_bytes());
   }
 
   payload_sequence payloads_;
   std::vector<std::byte> buffers_;
+  slot_transfers transfers_{plan_};
 };
 
 /// Adds 1 to a word that starts at 0, so each addition finds its own index.

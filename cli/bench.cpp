@@ -36,7 +36,7 @@ void warm_up(bench_client& client, std::uint64_t count) {
 }
 
 latency_report summarise(const latency_histogram& round_trips, const bench_report& report) {
-  const double parts = is_one_way_latency(report.test) ? 2 : 1;
+  const double parts = is_one_way_latency(report.plan.test) ? 2 : 1;
   return {.mean = report.elapsed / static_cast<double>(report.count) / parts,
           .p50 = seconds{round_trips.quantile(0.5)} / parts,
           .p99 = seconds{round_trips.quantile(0.99)} / parts,
@@ -44,16 +44,12 @@ latency_report summarise(const latency_histogram& round_trips, const bench_repor
 }
 
 bench_report measure(const bench_command& request) {
-  auto report = bench_report{.test = request.test,
-                             .size = request.size,
-                             .threads = request.node.threads,
-                             .blocking = request.blocking,
-                             .count = request.count.value_or(default_count(request.size)),
-                             .verified = request.verify};
-  auto client = bench_client{
-      request.node,
-      request.address,
-      {request.test, request.size, request.verify, request.from_region, request.blocking}};
+  const auto& plan = request.plan;
+  auto report =
+      bench_report{.plan = plan,
+                   .threads = request.node.threads,
+                   .count = request.count.value_or(default_count(plan.operation_bytes()))};
+  auto client = bench_client{request.node, request.address, plan};
   const auto& session = client.session();
   warm_up(client, report.count);
   auto* const round_trips = client.work().round_trips();
@@ -66,7 +62,7 @@ bench_report measure(const bench_command& request) {
   client.work().run(report.count);
   report.elapsed = clock::now() - start;
   confirm_all(client);
-  if (request.test == bench_test::stream || request.test == bench_test::tagged) {
+  if (plan.test == bench_test::stream || plan.test == bench_test::tagged) {
     report.elapsed = clock::now() - start; // Only the tally confirms these.
   }
   if (round_trips != nullptr) {
@@ -93,14 +89,19 @@ std::string_view counted_in(bench_test test) {
 }
 
 void print_text(const bench_report& report) {
-  print_line(fmt::format("{} over {}{}: {} {} of {} in {}{}", name_of(report.test),
+  const auto each = format_bytes(report.plan.size);
+  const auto size =
+      report.plan.ranges == 0 ? each : fmt::format("{} ranges of {}", report.plan.ranges, each);
+  print_line(fmt::format("{} over {}{}: {} {} of {} in {}{}{}", name_of(report.plan.test),
                          to_string(report.link), report.encrypted ? ", encrypted" : "",
-                         report.count, counted_in(report.test), format_bytes(report.size),
-                         format_time(report.elapsed),
-                         report.verified ? ", every byte checked" : ""));
+                         report.count, counted_in(report.plan.test), size,
+                         format_time(report.elapsed), report.plan.lend ? ", lent" : "",
+                         report.plan.verify  ? ", every byte checked"
+                         : report.plan.touch ? ", every cache line read"
+                                             : ""));
   if (const auto& latency = report.latency) {
     print_line(fmt::format("  {} round trip: mean {}, p50 {}, p99 {}, p99.9 {}",
-                           is_one_way_latency(report.test) ? "half a" : "a whole",
+                           is_one_way_latency(report.plan.test) ? "half a" : "a whole",
                            format_time(latency->mean), format_time(latency->p50),
                            format_time(latency->p99), format_time(latency->p999)));
   } else {

@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <string_view>
+#include <utility>
 
+#include <weft/buffer.hpp>
 #include <weft/message.hpp>
 
 #include "bench_test.hpp"
@@ -26,6 +29,7 @@
 //     atomic    additions of 1 to the server's memory, whose value the tally gives as its count
 //
 // put, get and atomic begin with a call to expose, which gives the descriptor of that memory.
+// A plan is three numbers, and two more if the server has to know more than release 0.1 could.
 
 namespace weft::cli::bench {
 
@@ -41,28 +45,63 @@ inline constexpr message_id check{7};
 inline constexpr message_id echo{8};
 inline constexpr message_id expose{9};
 
+/// Of one operation, with all its ranges.
 inline constexpr std::size_t max_size_bytes = std::size_t{1} << 30U;
 
 struct plan {
   bench_test test = bench_test::latency;
   std::size_t size = 0;
   bool verify = false;
-  // The client's own affairs, which the server is not told.
-  bool from_region = false;
-  bool blocking = false; ///< Each call is made with wait().
+  bool from_region = false; ///< The payloads are in memory that weft allocated.
+  bool blocking = false;    ///< Each call is made with wait(). The server is not told.
+  std::size_t ranges =
+      0; ///< Unless zero, each put or get is a transfer of that many, of `size` each.
+  bool lend = false;
+  bool touch = false;
 
-  /// How many puts, gets, atomics or receives are under way at once, each with its own buffer.
+  [[nodiscard]] constexpr std::size_t operation_bytes() const noexcept {
+    return size * std::max<std::size_t>(ranges, 1);
+  }
+
+  /// Whether the receiver looks at each payload, which therefore needs a buffer to itself.
+  [[nodiscard]] constexpr bool reads_payloads() const noexcept { return verify || touch; }
+
+  /// Why there can be no such test, after the flag that is to blame. Empty if there can.
+  [[nodiscard]] constexpr std::pair<std::string_view, std::string_view> flaw() const noexcept {
+    const bool is_access = test == bench_test::put || test == bench_test::get;
+    if (!takes_size(test, size)) {
+      return {"--size", "an atomic has 4 or 8 bytes"};
+    }
+    if (size > max_size_bytes || ranges > max_transfer_ranges ||
+        operation_bytes() > max_size_bytes) {
+      return {"--ranges", "a transfer has at most 1500000 ranges, and 1GiB in all"};
+    }
+    if (ranges != 0 && !is_access) {
+      return {"--ranges", "it needs --test put or get"};
+    }
+    if (lend && test != bench_test::latency && test != bench_test::stream) {
+      return {"--lend", "it needs --test latency or stream"};
+    }
+    if ((from_region || touch) && test == bench_test::atomic) {
+      return {touch ? "--touch" : "--from-region", "an atomic has no payload"};
+    }
+    return {};
+  }
+
+  /// How many buffers the puts, gets, atomics or receives take in turn.
   [[nodiscard]] constexpr std::size_t slots() const noexcept {
     constexpr std::size_t budget_bytes = std::size_t{4} << 20U;
     const std::size_t most = test == bench_test::tagged_latency ? 2 : 1024;
-    return std::clamp<std::size_t>(budget_bytes / std::max<std::size_t>(size, 1), 2, most);
+    return std::clamp<std::size_t>(budget_bytes / std::max<std::size_t>(operation_bytes(), 1), 2,
+                                   most);
   }
 };
 
 /// Says which slot an operation uses.
 class slot_ring {
 public:
-  explicit slot_ring(const plan& chosen) noexcept : count_{chosen.slots()}, size_{chosen.size} {}
+  explicit slot_ring(const plan& chosen) noexcept
+      : count_{chosen.slots()}, size_{chosen.operation_bytes()} {}
 
   [[nodiscard]] std::size_t count() const noexcept { return count_; }
 

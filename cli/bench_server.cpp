@@ -12,24 +12,12 @@
 #include "commands.hpp"
 #include "failure.hpp"
 #include "node.hpp"
+#include "plan_message.hpp"
 #include "served_run.hpp"
 #include "stop_signals.hpp"
-#include "wire_numbers.hpp"
 
 namespace weft::cli {
 namespace {
-
-std::optional<bench::plan> read_plan(std::span<const std::byte> bytes) {
-  const auto fields = decode<3>(bytes);
-  if (!fields) {
-    return std::nullopt;
-  }
-  const auto [test, size, verify] = *fields;
-  const auto plan = bench::plan{static_cast<bench_test>(test), size, verify != 0};
-  const bool valid = test < bench_test_names.size() && size <= bench::max_size_bytes &&
-                     takes_size(plan.test, size);
-  return valid ? std::optional{plan} : std::nullopt;
-}
 
 served_run* run_of(const endpoint& client) noexcept {
   return static_cast<served_run*>(client.context());
@@ -81,7 +69,7 @@ private:
 
   void handle_start(const domain& service, const shard& home, message start) {
     const auto& client = start.endpoint();
-    const auto plan = read_plan(start.bytes());
+    const auto plan = bench::read_plan(start.bytes());
     if (!plan || run_of(client) != nullptr) {
       client.close();
       return;

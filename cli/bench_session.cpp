@@ -7,6 +7,7 @@
 
 #include "failure.hpp"
 #include "node.hpp"
+#include "plan_message.hpp"
 #include "wire_numbers.hpp"
 
 namespace weft::cli {
@@ -31,8 +32,7 @@ bench_session::bench_session(const runtime_options& options, const std::string& 
       std::this_thread::sleep_for(dial_patience::interval);
     }
   }
-  send_control(bench::start, encode<3>({static_cast<std::uint64_t>(plan.test), plan.size,
-                                        plan.verify ? 1U : 0U}));
+  send_control(bench::start, bench::write_plan(plan));
 }
 
 void bench_session::set_handlers() {
@@ -110,6 +110,9 @@ void bench_session::await_completions() {
 }
 
 void bench_session::wake() {
+  if (poller_) {
+    return; // Nobody sleeps.
+  }
   {
     const auto lock = std::scoped_lock{mutex_};
     wake_due_ = true;

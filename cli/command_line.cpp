@@ -20,23 +20,16 @@ result<std::string> check_address(std::string_view text) {
   return address::parse(text).map([&](const address&) { return std::string{text}; });
 }
 
-result<bench_test> parse_test(std::string_view text) {
-  const auto* const found = std::ranges::find(bench_test_names, text);
-  if (found == bench_test_names.end()) {
-    return tl::unexpected{
-        error{errc::invalid_argument,
-              "the tests are latency, stream, call, tagged, tagged-latency, put, get and atomic"}};
-  }
-  return static_cast<bench_test>(found - bench_test_names.begin());
-}
-
-result<threading> parse_threading(std::string_view text) {
-  const auto* const found = std::ranges::find(threading_names, text);
-  if (found == threading_names.end()) {
-    return tl::unexpected{
-        error{errc::invalid_argument, "the kinds are own_threads, host_turned and host_first"}};
-  }
-  return static_cast<threading>(found - threading_names.begin());
+/// `names` are in the order of the enumeration, and `choices` says them in a sentence.
+template <class Choice>
+auto parse_choice(std::span<const std::string_view> names, const char* choices) {
+  return [names, choices](std::string_view text) -> result<Choice> {
+    const auto found = std::ranges::find(names, text);
+    if (found == names.end()) {
+      return tl::unexpected{error{errc::invalid_argument, choices}};
+    }
+    return static_cast<Choice>(found - names.begin());
+  };
 }
 
 result<std::size_t> parse_message_size(std::string_view text) {
@@ -110,21 +103,32 @@ void add_bench(CLI::App& app, bench_command& bench, node_flags& flags, command& 
                                   "Serve clients at this host:port until SIGINT or SIGTERM");
   const auto client_options = std::array{
       add_parsed(sub, "ADDR", "", bench.address, check_address, "The server's host:port"),
-      add_parsed(sub, "--test", "NAME", bench.test, parse_test,
-                 "latency (the default), stream, call, tagged, tagged-latency, put, get or atomic"),
-      add_parsed(sub, "--size", "SIZE", bench.size, parse_message_size,
-                 "Such as 8 (the default), 4KiB or 1MiB; for atomic, 4 or 8"),
+      add_parsed(
+          sub, "--test", "NAME", bench.plan.test,
+          parse_choice<bench_test>(
+              bench_test_names,
+              "the tests are latency, stream, call, tagged, tagged-latency, put, get and atomic"),
+          "latency (the default), stream, call, tagged, tagged-latency, put, get or atomic"),
+      add_parsed(sub, "--size", "SIZE", bench.plan.size, parse_message_size,
+                 "Such as 8 (the default), 4KiB or 1MiB, up to 1GiB; for atomic, 4 or 8"),
       add_parsed(sub, "--count", "N", bench.count, parse_count,
                  "Round trips or operations (default 100000, fewer if large)"),
-      sub.add_flag("--verify", bench.verify, "Check every byte"),
-      sub.add_flag("--from-region", bench.from_region,
-                   "Send from memory that weft allocated, and not from the heap"),
-      sub.add_flag("--blocking", bench.blocking,
+      add_parsed(
+          sub, "--ranges", "N", bench.plan.ranges, parse_count,
+          "Make each put or get a transfer of N scattered ranges of SIZE; up to 1GiB in all"),
+      sub.add_flag("--lend", bench.plan.lend, "Lend each message, for latency or stream"),
+      sub.add_flag("--touch", bench.plan.touch, "Have the receiver read every cache line"),
+      sub.add_flag("--verify", bench.plan.verify, "Check every byte"),
+      sub.add_flag("--from-region", bench.plan.from_region,
+                   "Send or get from memory that weft allocated, and not from the heap"),
+      sub.add_flag("--blocking", bench.plan.blocking,
                    "Make each call with wait(), and not with a callback"),
       sub.add_flag("--json", bench.json, "Print one JSON object"),
   };
   bench.node.threads = threading::host_turned;
-  add_parsed(sub, "--threading", "KIND", bench.node.threads, parse_threading,
+  add_parsed(sub, "--threading", "KIND", bench.node.threads,
+             parse_choice<threading>(threading_names,
+                                     "the kinds are own_threads, host_turned and host_first"),
              "host_turned (the default), own_threads or host_first");
   flags.add_to(sub);
   sub.callback([&bench, &flags, &chosen, listen, client_options] {
@@ -141,13 +145,10 @@ void add_bench(CLI::App& app, bench_command& bench, node_flags& flags, command& 
       chosen = bench_server_command{.node = bench.node, .address = bench.address};
     } else if (bench.address.empty()) {
       throw CLI::RequiredError{"ADDR or --listen"};
-    } else if (!takes_size(bench.test, bench.size)) {
-      throw CLI::ValidationError{"--size", "an atomic has 4 or 8 bytes"};
-    } else if (bench.from_region &&
-               (bench.test == bench_test::get || bench.test == bench_test::atomic)) {
-      throw CLI::ValidationError{"--from-region", "a get or an atomic sends no payload"};
-    } else if (bench.blocking &&
-               (bench.test != bench_test::call || threads == threading::host_turned)) {
+    } else if (const auto [flag, why] = bench.plan.flaw(); !flag.empty()) {
+      throw CLI::ValidationError{std::string{flag}, std::string{why}};
+    } else if (bench.plan.blocking &&
+               (bench.plan.test != bench_test::call || threads == threading::host_turned)) {
       throw CLI::ValidationError{"--blocking",
                                  "it needs --test call, and --threading own_threads or host_first"};
     } else {

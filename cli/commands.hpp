@@ -9,7 +9,7 @@
 
 #include <weft/options.hpp>
 
-#include "bench_test.hpp"
+#include "bench_protocol.hpp"
 
 // What the user asked for. Each run() returns on success and throws `failure` otherwise.
 
@@ -42,12 +42,8 @@ struct bench_server_command {
 struct bench_command {
   runtime_options node{};
   std::string address{};
-  bench_test test = bench_test::latency;
-  std::size_t size = 8;
+  bench::plan plan{.size = 8};
   std::optional<std::uint64_t> count{};
-  bool verify = false;
-  bool blocking = false;
-  bool from_region = false;
   bool json = false;
 };
 

@@ -29,13 +29,17 @@ std::string one_line(const json& object) {
 } // namespace
 
 std::string as_json(const bench_report& report) {
-  auto object = json{{"test", name_of(report.test)},
+  auto object = json{{"test", name_of(report.plan.test)},
                      {"transport", to_string(report.link)},
-                     {"size", report.size},
+                     {"size", report.plan.size},
                      {"count", report.count},
                      {"threading", threading_names.at(static_cast<std::size_t>(report.threads))},
-                     {"blocking", report.blocking},
-                     {"verified", report.verified},
+                     {"blocking", report.plan.blocking},
+                     {"verified", report.plan.verify},
+                     {"ranges", report.plan.ranges},
+                     {"lent", report.plan.lend},
+                     {"touched", report.plan.touch},
+                     {"from_region", report.plan.from_region},
                      {"encrypted", report.encrypted},
                      {"elapsed_s", report.elapsed.count()},
                      {"messages_per_s", report.messages_per_s()},

@@ -2,7 +2,6 @@
 #include <span>
 
 #include "payload_sequence.hpp"
-#include "progress_count.hpp"
 #include "workload.hpp"
 
 namespace weft::cli {
@@ -15,12 +14,13 @@ public:
   message_stream(bench_session& session, const bench::plan& plan)
       : session_{session},
         payloads_{plan, session.service()},
-        tagged_{plan.test == bench_test::tagged} {}
+        tagged_{plan.test == bench_test::tagged},
+        lends_{plan.lend} {}
 
   void run(std::uint64_t count) override {
     for (; count > 0; --count) {
       const auto bytes = payloads_.current();
-      if (bytes.size() < large_message_bytes) {
+      if (bytes.size() < large_message_bytes && !lends_) {
         session_.insist([&] { return send_small(bytes); });
       } else {
         send_large(bytes);
@@ -33,23 +33,17 @@ public:
   void complete(bench_tally& tally) const override { tally.sent = sent_; }
 
 private:
-  static constexpr std::size_t max_large_in_flight = 16;
-
   [[nodiscard]] result<> send_small(std::span<const std::byte> bytes) const {
     return tagged_ ? session_.server().send_tagged(sent_, bytes).submit()
                    : session_.server().send(bench::data, bytes);
   }
 
   void send_large(std::span<const std::byte> bytes) {
-    while (sent_ - completed_.value() >= max_large_in_flight) {
-      session_.turn();
-    }
-    const auto done = [this](const result<>& outcome) {
-      completed_.add();
-      session_.check(outcome);
-      session_.wake();
-    };
+    const auto done = [this](const result<>& outcome) { session_.check(outcome); };
     session_.insist([&] {
+      if (lends_) {
+        return session_.server().lend(bench::data, payloads_.current_slice()).then(done);
+      }
       return tagged_ ? session_.server().send_tagged(sent_, bytes).then(done)
                      : session_.server().send(bench::data, bytes, done);
     });
@@ -58,8 +52,8 @@ private:
   bench_session& session_;
   payload_sequence payloads_;
   bool tagged_;
+  bool lends_;
   std::uint64_t sent_ = 0;
-  progress_count completed_; ///< Of large messages.
 };
 
 } // namespace

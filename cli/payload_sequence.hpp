@@ -13,6 +13,7 @@
 
 #include "bench_protocol.hpp"
 #include "failure.hpp"
+#include "page_shuffle.hpp"
 
 namespace weft::cli {
 
@@ -22,8 +23,12 @@ namespace weft::cli {
 class payload_sequence {
 public:
   payload_sequence(const bench::plan& plan, const domain& service)
-      : size_{plan.size}, step_{plan.verify ? step_bytes : 0} {
-    if (plan.from_region) {
+      : shuffle_{plan.ranges, plan.size},
+        page_bytes_{plan.size},
+        size_{plan.operation_bytes()},
+        step_{plan.verify ? step_bytes : 0},
+        touches_{plan.touch} {
+    if (plan.from_region || plan.lend) {
       region_ = value_or_throw(
           service.allocate_region(size_ + period_bytes, {.access = rights::remote_read}));
       noise_ = region_->bytes();
@@ -53,6 +58,17 @@ public:
     return {noise_.data() + offset_of(index), size_};
   }
 
+  /// current() as a slice. Needs allocated().
+  [[nodiscard]] region_slice current_slice() const {
+    return value_or_throw(region_->slice(offset_, size_));
+  }
+
+  /// Empty if the payloads are in the heap.
+  [[nodiscard]] const std::optional<region>& allocated() const noexcept { return region_; }
+
+  /// Has no pages unless the plan has ranges.
+  [[nodiscard]] const page_shuffle& shuffle() const noexcept { return shuffle_; }
+
   /// All payloads lie in this. It is writable only so that it can be registered.
   [[nodiscard]] std::span<std::byte> block() noexcept { return noise_; }
 
@@ -78,8 +94,26 @@ public:
 private:
   [[nodiscard]] bool same(std::span<const std::byte> due,
                           std::span<const std::byte> bytes) const noexcept {
-    return bytes.size() == size_ &&
-           (step_ == 0 || size_ == 0 || std::memcmp(bytes.data(), due.data(), size_) == 0);
+    if (touches_) {
+      touch(bytes);
+    }
+    if (bytes.size() != size_ || step_ == 0 || size_ == 0) {
+      return bytes.size() == size_;
+    }
+    if (shuffle_.pages().empty()) {
+      return std::memcmp(bytes.data(), due.data(), size_) == 0;
+    }
+    return std::ranges::all_of(shuffle_.pages(), [&](const page_shuffle::page& each) {
+      return std::memcmp(&bytes[each.target_offset], &due[each.source_offset], page_bytes_) == 0;
+    });
+  }
+
+  static void touch(std::span<const std::byte> bytes) noexcept {
+    constexpr std::size_t line_bytes = 64;
+    const volatile std::byte* const start = bytes.data();
+    for (std::size_t offset = 0; offset < bytes.size(); offset += line_bytes) {
+      [[maybe_unused]] const auto read = start[offset];
+    }
   }
 
   static constexpr std::size_t step_bytes = 8;
@@ -89,8 +123,11 @@ private:
   std::vector<std::byte> heap_;
   std::optional<region> region_;
   std::span<std::byte> noise_; ///< In one of those two.
+  page_shuffle shuffle_;
+  std::size_t page_bytes_;
   std::size_t size_;
   std::size_t step_;
+  bool touches_;
   std::size_t offset_ = 0;
 };
 

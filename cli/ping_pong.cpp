@@ -60,6 +60,8 @@ protected:
     }
   }
 
+  [[nodiscard]] const payload_sequence& payloads() const noexcept { return payloads_; }
+
   bench_session& session_;
 
 private:
@@ -87,7 +89,7 @@ private:
 class message_ping_pong final : public ping_pong {
 public:
   message_ping_pong(bench_session& session, const bench::plan& plan)
-      : ping_pong{session, plan}, pool_{2, plan.size} {
+      : ping_pong{session, plan}, pool_{2, plan.size}, lends_{plan.lend} {
     pool_.fill();
     session.service().on_message(
         bench::pong, [this](message pong) { handle_pong(pong.bytes()); },
@@ -96,14 +98,18 @@ public:
 
 private:
   result<> send_ping(std::span<const std::byte> bytes) override {
+    const auto& server = session_.server();
+    const auto done = [this](const result<>& sent) { session_.check(sent); };
+    if (lends_) {
+      return server.lend(bench::ping, payloads().current_slice()).then(done);
+    }
     // A large message is sent in place only if it has a completion.
-    return bytes.size() < large_message_bytes
-               ? session_.server().send(bench::ping, bytes)
-               : session_.server().send(bench::ping, bytes,
-                                        [this](const result<>& sent) { session_.check(sent); });
+    return bytes.size() < large_message_bytes ? server.send(bench::ping, bytes)
+                                              : server.send(bench::ping, bytes, done);
   }
 
   buffer_pool pool_;
+  bool lends_;
 };
 
 /// Each pong has its ping's tag, and a receive of its own.

@@ -9,7 +9,7 @@
 #include <weft/status.hpp>
 #include <weft/transport.hpp>
 
-#include "commands.hpp"
+#include "bench_protocol.hpp"
 #include "units.hpp"
 
 // What the commands with --json have found out. Scripts read it, so fields are only ever added.
@@ -25,13 +25,10 @@ struct latency_report {
 };
 
 struct bench_report {
-  bench_test test = bench_test::latency;
+  bench::plan plan{};
   transport link = transport::none;
-  std::size_t size = 0;
   threading threads = threading::host_turned; ///< The client's.
-  bool blocking = false;
-  std::uint64_t count = 0; ///< Of operations, or for a ping-pong of round trips.
-  bool verified = false;
+  std::uint64_t count = 0;                    ///< Of operations, or for a ping-pong of round trips.
   bool encrypted = false;
   seconds elapsed{};
   std::optional<latency_report> latency{};
@@ -40,7 +37,7 @@ struct bench_report {
     return static_cast<double>(count) / elapsed.count();
   }
   [[nodiscard]] double bytes_per_s() const noexcept {
-    return messages_per_s() * static_cast<double>(size);
+    return messages_per_s() * static_cast<double>(plan.operation_bytes());
   }
 };
 

@@ -20,7 +20,7 @@ std::size_t slot_bytes_for(const bench::plan& plan) noexcept {
   const bool has_slots = plan.test == bench_test::tagged ||
                          plan.test == bench_test::tagged_latency || plan.test == bench_test::put;
   // Always room for an atomic's word, which also keeps the region from being empty.
-  return std::max(has_slots ? plan.slots() * plan.size : 0, sizeof(std::uint64_t));
+  return std::max(has_slots ? plan.slots() * plan.operation_bytes() : 0, sizeof(std::uint64_t));
 }
 
 } // namespace
@@ -33,6 +33,18 @@ served_run::served_run(domain service, shard home, endpoint client, const bench:
       payloads_{plan, service_},
       pool_{pool_buffers_for(plan), plan.size},
       slots_(slot_bytes_for(plan)) {}
+
+// Any error but `would_block` means that the endpoint is closing.
+template <class Send>
+void served_run::send_when_writable(const Send& send) {
+  if (const auto outcome = send(client_); !outcome && outcome.error().code() == errc::would_block) {
+    std::ignore = client_.when_writable([self = shared_from_this(), send](const result<>& room) {
+      if (room) {
+        self->send_when_writable(send);
+      }
+    });
+  }
+}
 
 void served_run::begin() {
   if (plan_.test == bench_test::latency || plan_.test == bench_test::stream) {
@@ -50,7 +62,13 @@ void served_run::begin() {
 }
 
 void served_run::handle_ping(message ping) {
-  reply(bench::pong, payloads_.current());
+  if (plan_.lend) {
+    send_when_writable([slice = payloads_.current_slice()](const endpoint& client) {
+      return client.lend(bench::pong, slice).submit();
+    });
+  } else {
+    reply(bench::pong, payloads_.current());
+  }
   handle_data(ping);
 }
 
@@ -86,6 +104,9 @@ void served_run::handle_echo(request& call) {
 
 void served_run::handle_expose(request& call) {
   const bool reads = plan_.test == bench_test::get;
+  if (const auto& allocated = payloads_.allocated(); allocated && reads) {
+    return call.reply(allocated->descriptor().pack());
+  }
   const auto access = reads ? rights::remote_read : rights::remote_write | rights::atomic;
   const auto made = service_.register_region(reads ? payloads_.block() : std::span{slots_},
                                              {.access = access, .owner = shared_from_this()});
@@ -135,17 +156,12 @@ void served_run::handle_tagged(const result<receipt>& got) {
 }
 
 void served_run::reply_tagged(std::uint64_t tag) {
-  const auto pong = client_.send_tagged(tag, payloads_.at(tag));
-  const auto outcome = plan_.size < large_message_bytes
-                           ? pong.submit()
-                           : pong.then([alive = shared_from_this()](const result<>&) {});
-  if (!outcome && outcome.error().code() == errc::would_block) {
-    std::ignore = client_.when_writable([self = shared_from_this(), tag](const result<>& room) {
-      if (room) {
-        self->reply_tagged(tag);
-      }
-    });
-  }
+  send_when_writable([this, tag](const endpoint& client) {
+    const auto pong = client.send_tagged(tag, payloads_.at(tag));
+    return plan_.size < large_message_bytes
+               ? pong.submit()
+               : pong.then([alive = shared_from_this()](const result<>&) {});
+  });
 }
 
 /// Tagged messages that came before their receives are still being matched, a round in each turn.
@@ -160,25 +176,17 @@ void served_run::send_tally() {
   reply(bench::tally, tally_);
 }
 
-// Any error but `would_block` means that the endpoint is closing.
 void served_run::reply(message_id id, std::span<const std::byte> bytes) {
-  // A large message is sent in place only if it has a completion.
-  const auto outcome =
-      bytes.size() < large_message_bytes
-          ? client_.send(id, bytes)
-          : client_.send(id, bytes, [alive = shared_from_this()](const result<>&) {});
-  if (!outcome && outcome.error().code() == errc::would_block) {
-    std::ignore =
-        client_.when_writable([self = shared_from_this(), id, bytes](const result<>& room) {
-          if (room) {
-            self->reply(id, bytes);
-          }
-        });
-  }
+  send_when_writable([this, id, bytes](const endpoint& client) {
+    // A large message is sent in place only if it has a completion.
+    return bytes.size() < large_message_bytes
+               ? client.send(id, bytes)
+               : client.send(id, bytes, [alive = shared_from_this()](const result<>&) {});
+  });
 }
 
 std::span<std::byte> served_run::slot_of(std::uint64_t index) noexcept {
-  return std::span{slots_}.subspan(ring_.offset_of(index), plan_.size);
+  return std::span{slots_}.subspan(ring_.offset_of(index), plan_.operation_bytes());
 }
 
 std::uint64_t served_run::atomic_total() const noexcept {

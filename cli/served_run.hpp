@@ -43,6 +43,8 @@ private:
   void handle_tagged(const result<receipt>& got);
   void send_tally_when_settled();
   void send_tally();
+  template <class Send>
+  void send_when_writable(const Send& send);
 
   /// Answers the tagged ping that has just come.
   void reply_tagged(std::uint64_t tag);
