@@ -8,7 +8,8 @@ build_packages=(g++ cmake ninja-build libcaf-dev libibverbs-dev ibverbs-provider
 test_packages=(libboost-test-dev openssl python3 iproute2 nftables dpkg-dev file git pkgconf)
 vm_packages=(qemu-system-x86 busybox-static cpio kmod iproute2 ibverbs-providers procps)
 fuzz_packages=(clang-16 libclang-rt-16-dev)
-lint_packages=(clang-format-16 clang-tidy-16 shellcheck flake8 git libfabric-dev)
+lint_packages=(clang-format-16 clang-tidy-16 shellcheck flake8 git libfabric-dev libucx-dev
+               libiceoryx-posh-dev)
 deploy_packages=(prometheus docker-compose systemd python3-yaml)
 # Debian's npm conflicts with a Node.js from elsewhere.
 hash npm 2>/dev/null || deploy_packages+=(npm)

@@ -15,11 +15,28 @@ weft_warnings(bench_scale)
 add_custom_target(weft_benchmarks)
 add_dependencies(weft_benchmarks bench_registration bench_actor_completions bench_scale)
 
-# A peer to measure against, which nothing else needs.
+# bench_<name>, from <name>.cpp and the libraries that follow. It does not use weft.
+function(weft_bench_tool name)
+  add_executable(bench_${name} ${name}.cpp)
+  target_link_libraries(bench_${name} PRIVATE ${ARGN} fmt::fmt)
+  weft_warnings(bench_${name})
+  add_dependencies(weft_benchmarks bench_${name})
+endfunction()
+
+weft_bench_tool(delay_line)
+
+# Peers to measure against, which nothing else needs.
 find_library(WEFT_LIBFABRIC fabric)
 if(WEFT_LIBFABRIC)
-  add_executable(bench_libfabric libfabric.cpp)
-  target_link_libraries(bench_libfabric PRIVATE "${WEFT_LIBFABRIC}" fmt::fmt)
-  weft_warnings(bench_libfabric)
-  add_dependencies(weft_benchmarks bench_libfabric)
+  weft_bench_tool(libfabric "${WEFT_LIBFABRIC}")
+endif()
+
+find_package(ucx QUIET)
+if(ucx_FOUND)
+  weft_bench_tool(ucx_pages ucx::ucp ucx::ucs)
+endif()
+
+find_package(iceoryx_posh QUIET)
+if(iceoryx_posh_FOUND)
+  weft_bench_tool(iceoryx iceoryx_posh::iceoryx_posh)
 endif()

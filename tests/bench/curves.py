@@ -6,8 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
-from measuring import KIB, MIB, Row, Settings, print_row, run_ucx, run_weft, scaled, show_size
-from process import PATIENCE_S, Process
+from measuring import (
+    KIB, MIB, Row, Settings, print_row, run_program, run_ucx, run_weft, scaled, show_size
+)
+from process import PATIENCE_S
 
 SIZES = (8, 64, 512, 4 * KIB, 32 * KIB, 64 * KIB, 256 * KIB, MIB, 4 * MIB, 16 * MIB)
 TRANSPORTS = {"shm": "Shared memory", "tcp": "TCP on loopback"}
@@ -26,12 +28,8 @@ Curves = dict[str, list[float]]  # By contender, a figure for each size.
 
 
 def run_libfabric(settings: Settings, row: Row) -> float:
-    program = settings.programs / "bench_libfabric"
     test = (PROVIDERS[row.transport], row.test, row.size, scaled(settings, row.peer_count))
-    with Process([str(each) for each in (program, *test, *settings.cores)]) as run:
-        output = run.read()
-        run.expect_exit(0)
-    return float(output)
+    return run_program(settings, "libfabric", *test)
 
 
 def run_weft_from_region(settings: Settings, row: Row) -> float:

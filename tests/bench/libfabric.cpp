@@ -2,17 +2,8 @@
 // own fi_pingpong cannot stream. It prints the nanoseconds of half a round trip, or messages a
 // second.
 
-#include <sched.h>
-#include <sys/prctl.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include <array>
-#include <chrono>
-#include <csignal>
 #include <cstring>
-#include <span>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -24,9 +15,12 @@
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_errno.h>
 
+#include "process_pair.hpp"
+
 namespace {
 
-constexpr unsigned patience_s = 50;
+using weft::bench::process_pair;
+
 /// Messages between acknowledgements, as in libfabric's own bandwidth tests.
 constexpr std::size_t window = 64;
 
@@ -36,10 +30,10 @@ void check(ssize_t status, const char* call) {
   }
 }
 
-/// A reliable-datagram endpoint that has met its peer over `socket`.
+/// A reliable-datagram endpoint that has met its peer.
 class fabric_end {
 public:
-  fabric_end(const std::string& provider, int socket, std::size_t size)
+  fabric_end(const std::string& provider, const process_pair& processes, std::size_t size)
       : source_(size + 1, std::byte{1}), target_(size + 1) {
     auto* hints = fi_allocinfo();
     hints->caps = FI_MSG;
@@ -62,7 +56,7 @@ public:
     check(fi_ep_bind(endpoint_, &queue_->fid, FI_SEND | FI_RECV), "fi_ep_bind");
     check(fi_ep_bind(endpoint_, &table_->fid, 0), "fi_ep_bind");
     check(fi_enable(endpoint_), "fi_enable");
-    meet(socket);
+    meet(processes);
   }
   fabric_end(const fabric_end&) = delete;
   fabric_end& operator=(const fabric_end&) = delete;
@@ -97,15 +91,12 @@ public:
   }
 
 private:
-  void meet(int socket) {
+  void meet(const process_pair& processes) {
     auto name = std::array<char, 256>{};
     auto size = name.size();
     check(fi_getname(&endpoint_->fid, name.data(), &size), "fi_getname");
-    if (::write(socket, name.data(), name.size()) <= 0 ||
-        ::read(socket, name.data(), name.size()) <= 0) {
-      throw std::runtime_error{"the other process has gone"};
-    }
-    check(fi_av_insert(table_, name.data(), 1, &peer_, 0, nullptr), "fi_av_insert");
+    const auto theirs = processes.swap({name.data(), name.size()});
+    check(fi_av_insert(table_, theirs.data(), 1, &peer_, 0, nullptr), "fi_av_insert");
   }
 
   void progress() {
@@ -163,44 +154,21 @@ void exchange(fabric_end& end, bool is_client, const plan& test, std::size_t cou
   end.finish_all();
 }
 
-void pin_to(const std::string& core) {
-  auto cores = cpu_set_t{};
-  CPU_SET(std::stoul(core), &cores);
-  ::sched_setaffinity(0, sizeof cores, &cores);
-}
-
 } // namespace
 
 int main(int argc, char** argv) try {
-  const auto given = std::span{argv, static_cast<std::size_t>(argc)};
-  const auto arguments = std::vector<std::string>{given.begin(), given.end()};
-  if (arguments.size() != 7) {
-    throw std::runtime_error{"give PROVIDER latency|stream SIZE COUNT SERVER_CORE CLIENT_CORE"};
-  }
+  const auto arguments = weft::bench::arguments_of(
+      argc, argv, 6, "PROVIDER latency|stream SIZE COUNT SERVER_CORE CLIENT_CORE");
   const auto test = plan{arguments[2] == "stream", std::stoul(arguments[3])};
-  const auto count = std::stoul(arguments[4]);
-  auto sockets = std::array<int, 2>{};
-  const auto server = ::socketpair(AF_UNIX, SOCK_SEQPACKET, 0, sockets.data()) == 0 ? ::fork() : -1;
-  if (server < 0) {
-    throw std::runtime_error{"cannot start a second process"};
-  }
-  const bool is_client = server != 0;
-  ::alarm(patience_s);
-  ::prctl(PR_SET_PDEATHSIG, SIGTERM);
-  ::close(sockets.at(is_client ? 0 : 1));
-  pin_to(arguments.at(is_client ? 6 : 5));
-
-  const int socket = sockets.at(is_client ? 1 : 0);
-  auto end = fabric_end{arguments[1], socket, test.size};
-  exchange(end, is_client, test, count / 10 + 1);
-  const auto start = std::chrono::steady_clock::now();
-  exchange(end, is_client, test, count);
-  const auto each_s = std::chrono::duration<double>{std::chrono::steady_clock::now() - start} /
-                      static_cast<double>(count);
-  if (is_client) {
-    fmt::print("{}\n", test.stream ? 1 / each_s.count() : each_s.count() / 2 * 1e9);
+  const auto processes = process_pair{arguments[5], arguments[6]};
+  auto end = fabric_end{arguments[1], processes, test.size};
+  const auto each_s = weft::bench::seconds_each(std::stoul(arguments[4]), [&](std::size_t count) {
+    exchange(end, processes.is_client(), test, count);
+  });
+  if (processes.is_client()) {
+    fmt::print("{}\n", test.stream ? 1 / each_s : each_s / 2 * 1e9);
     end.send(1);
-    ::waitpid(server, nullptr, 0);
+    processes.await_server();
   } else { // Its last answer moves only while it is polled.
     end.receive();
     end.finish_all();

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import socket
 import sys
@@ -63,6 +64,9 @@ class Row:
     from_region: bool = False
     threading: str = "host_turned"
     blocking: bool = False
+    ranges: int = 0  # Of `size` each, in one transfer.
+    lend: bool = False
+    touch: bool = False
 
     @property
     def is_timed(self) -> bool:
@@ -71,13 +75,19 @@ class Row:
     @property
     def name(self) -> str:
         source = " from a region" if self.from_region else ""
-        return f"{self.transport}, {show_size(self.size)} {self.test}{source}"
+        notes = (", lent" if self.lend else "") + (", read" if self.touch else "")
+        count = f"{self.ranges} x " if self.ranges else ""
+        return f"{self.transport}, {count}{show_size(self.size)} {self.test}{source}{notes}"
+
+    @property
+    def operation_bytes(self) -> int:
+        return self.size * max(self.ranges, 1)
 
     def show(self, figure: float) -> str:
         if self.is_timed:
             return f"{figure:.0f} ns" if figure < 1000 else f"{figure / 1000:.2f} µs"
-        if self.size >= MIB:
-            return f"{figure * self.size / 1e9:.3g} GB/s"
+        if self.operation_bytes >= MIB:
+            return f"{figure * self.operation_bytes / 1e9:.3g} GB/s"
         return f"{figure / 1e6:.2f} M/s"
 
 
@@ -97,6 +107,9 @@ def run_weft(settings: Settings, row: Row) -> float:
     test = ["--test", row.test, "--size", str(row.size), "--count", str(count), "--json"]
     test += ["--from-region"] if row.from_region else []
     test += ["--blocking"] if row.blocking else []
+    test += ["--ranges", str(row.ranges)] if row.ranges else []
+    test += ["--lend"] if row.lend else []
+    test += ["--touch"] if row.touch else []
     with pinned(settings.cores[0], [*bench, "--listen", "127.0.0.1:0"]) as server:
         with pinned(settings.cores[1], [*bench, server.await_address(), *test]) as client:
             output = client.read()
@@ -117,7 +130,7 @@ def ucx_environment(settings: Settings, row: Row) -> dict[str, str]:
     environment["UCX_TLS"] = "sm,self" if row.transport == "shm" else "tcp,self"
     if row.transport == "verbs":
         environment |= {"UCX_TLS": "rc_v,ud_v", "UCX_NET_DEVICES": f"{settings.device}:1"}
-    if row.transport == "tcp" and row.size >= 32 * KIB:
+    if row.transport == "tcp" and row.operation_bytes >= 32 * KIB:
         environment |= {"UCX_TCP_TX_SEG_SIZE": "256k", "UCX_TCP_RX_SEG_SIZE": "1m"}
     return environment
 
@@ -145,7 +158,29 @@ def run_pair(
     return output
 
 
+def run_program(
+    settings: Settings, name: str, *arguments: object, environment: dict[str, str] | None = None
+) -> float:
+    """Runs a bench_* program that takes the two cores last, and prints one figure."""
+    command = (settings.programs / f"bench_{name}", *arguments, *settings.cores)
+    with Process([str(each) for each in command], environment=environment) as run:
+        output = run.read()
+        run.expect_exit(0)
+    return float(output)
+
+
+def run_ucx_pages(settings: Settings, row: Row) -> float:
+    """With the libraries of the UCX that ucx_perftest belongs to."""
+    libraries = Path(shutil.which(settings.ucx_perftest) or "").resolve().parents[1] / "lib"
+    environment = ucx_environment(settings, row) | {"LD_LIBRARY_PATH": str(libraries)}
+    memory = "allocated" if row.from_region else "heap"
+    test = (memory, row.size, row.ranges, scaled(settings, row.peer_count))
+    return run_program(settings, "ucx_pages", *test, environment=environment)
+
+
 def run_ucx(settings: Settings, row: Row) -> float:
+    if row.ranges:
+        return run_ucx_pages(settings, row)
     count = scaled(settings, row.peer_count)
     perftest = [settings.ucx_perftest, "-p", free_port(), "-f", "-v"]
     # UCX has no atomics on these transports that notice a peer's failure.
