@@ -1,5 +1,7 @@
 #include "base/bytes.hpp"
 
+#include <algorithm>
+
 #if defined(__x86_64__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
 #define WEFT_VECTOR_COPY
 #include <immintrin.h>
@@ -32,8 +34,49 @@ using copy_vector = __m256i;
   std::memcpy(target + source.size() - step, source.last(step).data(), step);
 }
 
+/// Loads all of the line first. A load waits for an earlier store at the same offset in a page, and
+/// waiting for a part of an uncached line makes the copy ten times slower.
+inline void copy_line_uncached(std::byte* target, const std::byte* source) noexcept {
+  const auto* from = reinterpret_cast<const __m128i*>(source);
+  const auto first = _mm_loadu_si128(from);
+  const auto second = _mm_loadu_si128(from + 1);
+  const auto third = _mm_loadu_si128(from + 2);
+  const auto fourth = _mm_loadu_si128(from + 3);
+  auto* to = reinterpret_cast<__m128i*>(target);
+  _mm_stream_si128(to, first);
+  _mm_stream_si128(to + 1, second);
+  _mm_stream_si128(to + 2, third);
+  _mm_stream_si128(to + 3, fourth);
+}
+
 } // namespace
 #endif
+
+void copy_uncached(std::byte* target, const_bytes source,
+                   [[maybe_unused]] const_bytes next) noexcept {
+  std::size_t offset = 0;
+#ifdef WEFT_VECTOR_COPY
+  constexpr std::size_t line_bytes = 64;
+  const auto ahead_bytes = std::min<std::size_t>(source.size(), 4096);
+  offset = std::min(source.size(), -reinterpret_cast<std::uintptr_t>(target) % line_bytes);
+  copy_bytes(target, source.first(offset));
+  for (; offset + line_bytes <= source.size(); offset += line_bytes) {
+    if (const auto ahead = offset + ahead_bytes; ahead < source.size()) {
+      __builtin_prefetch(source.data() + ahead, 0, 2);
+    } else if (ahead - source.size() < next.size()) {
+      __builtin_prefetch(next.data() + (ahead - source.size()), 0, 2);
+    }
+    copy_line_uncached(target + offset, source.data() + offset);
+  }
+#endif
+  copy_bytes(target + offset, source.subspan(offset));
+}
+
+void end_uncached_copies() noexcept {
+#ifdef WEFT_VECTOR_COPY
+  _mm_sfence();
+#endif
+}
 
 void copy_long(std::byte* target, const_bytes source) noexcept {
 #ifdef WEFT_VECTOR_COPY

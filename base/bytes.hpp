@@ -50,6 +50,12 @@ inline constexpr std::size_t max_short_copy_bytes = 2048;
 /// For more than that.
 void copy_long(std::byte* target, const_bytes source) noexcept;
 
+/// Copies without bringing `target` into the cache, which spares reading its old bytes from memory.
+/// `next` is what the caller will copy afterwards, and is prefetched. Other cores see the bytes
+/// only after end_uncached_copies().
+void copy_uncached(std::byte* target, const_bytes source, const_bytes next) noexcept;
+void end_uncached_copies() noexcept;
+
 /// memcpy that allows an empty source with a null pointer, and spares the call for tiny ones.
 /// Gives the end of what it wrote.
 inline std::byte* copy_bytes(std::byte* target, const_bytes source) noexcept {

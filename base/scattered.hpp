@@ -18,16 +18,27 @@ struct scattered_part {
   std::size_t end; ///< Its own size and those of the parts before it.
 };
 
-/// Copies all of `source` to the start of `target`, which is no shorter. Both are scattered_spans.
+/// A target of this size has left the cache by the time that its last byte lands.
+inline constexpr std::size_t min_uncached_bytes = std::size_t{32} << 20U;
+
+/// Copies as much of `source` as fits to the start of `target`. Both are scattered_spans.
 template <class Target, class Source>
 [[gnu::noinline]] void copy_spans(Target target, Source source) noexcept {
-  while (!source.empty()) {
+  while (!source.empty() && !target.empty()) {
     const auto piece = source.first(target.front().size()).front();
-    target.prefetch_next();
-    source.prefetch_next();
-    copy_bytes(target.front().data(), piece);
+    if (target.is_uncached()) {
+      source.drop_front(piece.size());
+      copy_uncached(target.front().data(), piece, source.front());
+    } else {
+      target.prefetch_next();
+      source.prefetch_next();
+      source.drop_front(piece.size());
+      copy_bytes(target.front().data(), piece);
+    }
     target.drop_front(piece.size());
-    source.drop_front(piece.size());
+  }
+  if (target.is_uncached()) {
+    end_uncached_copies();
   }
 }
 
@@ -50,8 +61,19 @@ public:
 
   /// At most `count` bytes of the start.
   [[nodiscard]] scattered_span first(std::size_t count) const noexcept {
-    return {front_, next_, std::min(count, size_)};
+    auto start = *this;
+    start.size_ = std::min(count, size_);
+    return start;
   }
+
+  /// The same bytes, as a part of a target of `total_bytes`. A huge one is filled past the cache.
+  [[nodiscard]] scattered_span as_part_of(std::size_t total_bytes) const noexcept {
+    auto part = *this;
+    part.is_uncached_ = total_bytes >= min_uncached_bytes;
+    return part;
+  }
+
+  [[nodiscard]] bool is_uncached() const noexcept { return is_uncached_; }
 
   /// As much of the start as lies in `count` spans.
   [[nodiscard]] scattered_span first_spans(std::size_t count) const noexcept {
@@ -98,9 +120,9 @@ public:
     }
   }
 
-  /// Writes `source`, which is no longer than this, to the start.
+  /// Writes as much of `source` as fits to the start.
   void fill_from(const_bytes source) const noexcept {
-    if (source.size() <= front_.size()) [[likely]] {
+    if (source.size() <= front().size() && !is_uncached_) [[likely]] {
       copy_bytes(front_.data(), source);
     } else {
       copy_spans(*this, scattered_span<const_bytes>{source});
@@ -111,6 +133,7 @@ private:
   Span front_;
   const scattered_part* next_ = nullptr;
   std::size_t size_ = 0;
+  bool is_uncached_ = false;
 };
 
 /// Several spans taken as one run of bytes. With a single span it allocates nothing. Copies share
@@ -175,7 +198,7 @@ public:
 
   void gather_into(std::byte* target) const noexcept { from(0).gather_into(target); }
 
-  /// Writes `source`, which is no longer than this, to the start.
+  /// Writes as much of `source` as fits to the start.
   void fill_from(const_bytes source) const noexcept { from(0).fill_from(source); }
 
 private:

@@ -1,7 +1,7 @@
 # `cpack` in the build folder makes two packages, one for each component of WeftInstall.cmake:
 #
 #   libweft<soversion>_<version>_<architecture>.deb   the shared library
-#   weft_<version>_<architecture>.deb                 everything else
+#   weft-tools_<version>_<architecture>.deb           everything else
 set(CPACK_GENERATOR DEB)
 set(CPACK_PACKAGE_VENDOR "The weft project")
 set(CPACK_PACKAGE_CONTACT "The weft project" CACHE STRING "The Maintainer field of the packages")
@@ -24,13 +24,11 @@ shared library.")
 # So that a package that links weft gets its own dependency on the library's package.
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
-if(WEFT_SOVERSION EQUAL 0)
-  # The first release, 0.1.0 with no revision, was one package that held libweft.so.0 too.
-  set(CPACK_DEBIAN_LIBRARY_PACKAGE_REPLACES "weft (<< 0.1.0-1)")
-  set(CPACK_DEBIAN_LIBRARY_PACKAGE_BREAKS "${CPACK_DEBIAN_LIBRARY_PACKAGE_REPLACES}")
-endif()
 
-set(CPACK_DEBIAN_DEVELOPMENT_PACKAGE_NAME weft)
+# Release 0.1 was one package, `weft`, that held libweft.so.0 too. Upgrading that package would take
+# the library from under its programs. So this one has another name, and takes over the other files.
+set(CPACK_DEBIAN_DEVELOPMENT_PACKAGE_NAME weft-tools)
+set(CPACK_DEBIAN_DEVELOPMENT_PACKAGE_REPLACES weft)
 set(CPACK_DEBIAN_DEVELOPMENT_PACKAGE_SECTION net)
 set(CPACK_DEBIAN_DEVELOPMENT_DESCRIPTION
   "A C++20 runtime whose sessions outlive broken links. This package has the weft

@@ -11,7 +11,7 @@ RUN cmake --preset release -DWEFT_BUILD_TESTS=OFF \
  && cmake --build --preset release --parallel "$(nproc)" \
  && (cd build/release && cpack) \
  && mkdir /packages \
- && mv build/release/libweft[0-9]*.deb build/release/weft_*.deb /packages/
+ && mv build/release/libweft[0-9]*.deb build/release/weft-tools_*.deb /packages/
 
 FROM debian:12-slim
 # libibverbs only recommends the providers, and without them it finds no device.

@@ -57,9 +57,9 @@ struct submission {
           static_cast<std::uint8_t>(flags_of(kind) | (fenced ? frame_flag::fenced : 0)), id};
 }
 
-inline void notify_link(session_state& state) {
+inline void notify_link(session_state& state, bool is_large = false) {
   if (auto* driver = state.driver()) {
-    driver->sent();
+    is_large ? driver->sent_large() : driver->sent();
   }
 }
 
@@ -176,7 +176,7 @@ template <class Write>
     }
   }
   if (books_first) {
-    notify_link(owned);
+    notify_link(owned, wanted.is_large());
   }
   return true;
 }

@@ -93,6 +93,14 @@ void link_driver::start(negotiated_link agreed) {
   });
 }
 
+void link_driver::sent_large() {
+  if (!reading_ || !live_) {
+    sent();
+  } else if (!is_linked()) {
+    self_->loop().run_at_end_of_turn(*this);
+  }
+}
+
 void link_driver::run_postponed() {
   flush();
 }
@@ -146,7 +154,9 @@ void link_driver::wake_up() {
 bool link_driver::poll() {
   auto active = false;
   guarded([&] {
+    reading_ = true;
     active = link_->poll();
+    reading_ = false;
     if (active) {
       after_input();
     }
@@ -168,7 +178,9 @@ void link_driver::on_ready() {
     return;
   }
   guarded([this] {
+    reading_ = true;
     link_->on_ready();
+    reading_ = false;
     after_input();
   });
 }

@@ -38,6 +38,10 @@ public:
     }
   }
 
+  /// As sent(), for a large operation. One that a handler starts leaves when the handler has
+  /// returned, with the status for what the handler got: on TCP that spares a packet.
+  void sent_large();
+
   /// After anything else has changed the session: sends what that caused.
   void flush();
 
@@ -91,6 +95,7 @@ private:
   std::size_t batch_bytes_ = 0;
   bool live_ = false;
   bool asleep_ = false;  ///< It is not being polled.
+  bool reading_ = false; ///< The link is handing its input to the session.
   bool ticking_ = false; ///< The liveness timer is set for a busy link.
   bool watching_ = false;
   std::uint64_t heard_count_ = 0;

@@ -69,7 +69,7 @@ std::optional<logged_at> mapped_gets::write(source& from, const scattered<mutabl
 
 void mapped_gets::read(job& get, const scattered<mutable_bytes>& targets,
                        std::size_t max_bytes) noexcept {
-  const auto piece = targets.from(get.read_bytes).first(max_bytes);
+  const auto piece = targets.from(get.read_bytes).first(max_bytes).as_part_of(targets.size());
   copy_spans(piece, get.from.bytes.from(get.read_bytes).first(max_bytes));
   get.read_bytes += piece.size();
   get.revoked =

@@ -11,6 +11,7 @@
 #include <deque>
 #include <string_view>
 #include <system_error>
+#include <tuple>
 
 #include <fmt/core.h>
 

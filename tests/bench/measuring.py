@@ -166,7 +166,7 @@ def run_program(
     with Process([str(each) for each in command], environment=environment) as run:
         output = run.read()
         run.expect_exit(0)
-    return float(output)
+    return float(output.split()[-1])  # UCX prints its warnings there too.
 
 
 def run_ucx_pages(settings: Settings, row: Row) -> float:

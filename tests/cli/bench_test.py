@@ -91,6 +91,26 @@ class Bench(CommandTest):
         client.expect_exit(0)
         self.check_report(output, "stream", MIB, 3)
 
+    def test_scattered_ranges_arrive_intact(self) -> None:
+        for test, more in (("put", ()), ("get", ("--touch",)), ("get", ("--from-region",))):
+            with self.subTest(test=test, more=more):
+                run = ("--test", test, "--size", "100", "--count", "3", "--verify", "--json")
+                client = self.client(*run, "--ranges", "2000", *more)
+                report = json.loads(client.read())
+                client.expect_exit(0)
+                self.assertEqual((report["ranges"], report["verified"]), (2000, True))
+                self.assertAlmostEqual(report["bytes_per_s"] * report["elapsed_s"], 600_000, 3)
+
+    def test_lent_messages_arrive_intact(self) -> None:
+        for test in ("latency", "stream"):
+            with self.subTest(test=test):
+                run = ("--test", test, "--size", "1MiB", "--count", "5", "--verify", "--json")
+                client = self.client(*run, "--lend", "--touch")
+                output = client.read()
+                client.expect_exit(0)
+                self.check_report(output, test, MIB, 5)
+                self.assertTrue(json.loads(output)["lent"] and json.loads(output)["touched"])
+
     def check_report(self, output: bytes, test: str, size: int, count: int) -> None:
         report = json.loads(output)
         self.assertEqual(

@@ -40,6 +40,7 @@ set(reached
   memreg/memory_traits.cpp
   memreg/region_descriptor.cpp
   memreg/region_table.cpp
+  memreg/shared_region.cpp
   transport/control_channel.cpp
   transport/datagram_link.cpp
   transport/stream_codec.cpp
@@ -58,6 +59,7 @@ set(reached
   transport/shm/bulk_receiver.cpp
   transport/shm/bulk_sender.cpp
   transport/shm/rendezvous.cpp
+  transport/shm/shared_slots.cpp
   transport/shm/shm_link.cpp
   transport/tls/cluster_key.cpp
   transport/tls/credentials.cpp

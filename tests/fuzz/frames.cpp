@@ -24,6 +24,7 @@ public:
     last = damage,
   };
 
+  frames_rig() { tested.has_long_path = true; }
   ~frames_rig() { tested.detach(); }
 
   void play(step next) override {
@@ -96,7 +97,7 @@ private:
       auto part = bytes.first(std::min(bytes.size(), read_bytes));
       if (const auto direct = decoder.direct_target(); !direct.empty() && !codec_->is_encrypted()) {
         part = part.first(std::min(part.size(), direct.size()));
-        copy_bytes(direct.data(), part);
+        direct.fill_from(part);
         note(decoder.fed_directly(part.size()));
       } else {
         // Memory of its own, so that reading past its end or after the call is seen.
@@ -195,7 +196,7 @@ public:
   recorder notes{near_};
 };
 
-/// What only a verbs link sends, and more offers than may be open.
+/// What only a verbs link sends, and many rendezvous requests.
 std::string frames_beyond_the_stories() {
   using verb = frames_rig::verb;
   const auto notice =
@@ -205,7 +206,7 @@ std::string frames_beyond_the_stories() {
   notes.add(verb::feed, control_frame::of(frame_type::start, start_body{1, 0}).whole());
   notes.add(verb::feed, notice);
   notes.add(verb::feed_gap, std::uint16_t{64});
-  notes.add(verb::feed_often, std::uint8_t{max_open_rendezvous + 1},
+  notes.add(verb::feed_often, std::uint8_t{max_open_rendezvous},
             control_frame::of(frame_type::rendezvous_request, rendezvous_body{large_message_bytes})
                 .whole());
   return notes.script();

@@ -35,10 +35,13 @@ segment fenced(const mapping& memory) {
 /// A region in a memfd. The host sends from it, and the peer shares it too.
 struct shared_region {
   shared_region() {
-    auto made = create_sealed(shared_region_bytes).value();
+    auto made = create_sealed(trailer_layout::file_bytes(shared_region_bytes)).value();
     std::memset(made.memory.get(), static_cast<int>(filler), shared_region_bytes);
     memory = std::make_shared<region_memory>(
-        region_memory{{made.memory.get(), shared_region_bytes}, made.memory, std::move(made.file)});
+        region_memory{{made.memory.get(), shared_region_bytes},
+                      made.memory,
+                      std::move(made.file),
+                      std::make_shared<region_trailer>(made.memory, shared_region_bytes)});
     require(table->add(memory, {}, nullptr).has_value(), "a memfd can be a region");
   }
 
@@ -73,9 +76,7 @@ public:
     peer_socket = descriptor{ends[1]};
     ours.token() = 1;
     host.attach(ours.log(), [this] { running->halt(); });
-    const auto no_process_reads = std::make_shared<std::atomic<bool>>(false);
-    running = make_shm_link(ours, theirs, descriptor{ends[0]},
-                            {the_shared_region().table, no_process_reads},
+    running = make_shm_link(ours, theirs, descriptor{ends[0]}, the_shared_region().table,
                             {host.talk(), events_, clock_, {}});
   }
 
@@ -113,10 +114,8 @@ public:
     side_consumed,
     sleep_count,
     token,
-    token_address,
-    reads_process,
-    avoids_bounce_buffer,
-    last = avoids_bounce_buffer,
+    read_before_sleep,
+    last = read_before_sleep,
   };
 
   ring_rig() {
@@ -192,9 +191,8 @@ private:
 
   void write(verb what, step& next) {
     if (what == verb::counter) {
-      const auto words = std::array{theirs_.side_consumed(), theirs_.sleep_count(),
-                                    theirs_.token(),         theirs_.token_address(),
-                                    theirs_.reads_process(), theirs_.avoids_bounce_buffer()};
+      const auto words = std::array{theirs_.side_consumed(), theirs_.sleep_count(), theirs_.token(),
+                                    theirs_.read_before_sleep()};
       const auto name = next.take_choice<counter_name>();
       words.at(static_cast<std::size_t>(name)) = next.take<std::uint64_t>();
       return;
@@ -230,7 +228,8 @@ class ring_stage final : public stage {
 public:
   using verb = ring_rig::verb;
 
-  /// With `by_reference`, the peer's references are to a shared region, and not to its stage.
+  /// With `by_reference`, the peer's references are to a shared region, and not to its bounce
+  /// buffer.
   explicit ring_stage(bool by_reference) noexcept : by_reference_{by_reference} {}
 
   void near(const host_order& order) override { notes.add(verb::host, order); }
@@ -314,7 +313,6 @@ std::string ring_beyond_the_stories() {
   auto notes = recorder{};
   notes.add(verb::relink);
   notes.add(verb::append, false, control_frame::of(frame_type::start, start_body{1, 0}).whole());
-  notes.add(verb::counter, reads_process, std::uint64_t{1});
   notes.add(verb::counter, sleep_count, std::uint64_t{1});
   for (const auto number : {0U, 1U}) {
     notes.add(verb::use_region, number == 0);
@@ -335,8 +333,41 @@ std::string ring_beyond_the_stories() {
   return notes.script();
 }
 
+/// Loans of a region that is shared by name. One is held and then cancelled, and one is not intact.
+std::string loans_in_place() {
+  using verb = ring_rig::verb;
+  const auto& trailer = the_shared_region().memory->trailer;
+  static const auto token = trailer->begin_loan();
+  const auto whole = remote_range{.generation = 1, .length = shared_region_bytes};
+  const auto share = named_share_body{named_slots.first, whole};
+  auto notes = recorder{};
+  notes.add(verb::relink);
+  notes.add(verb::append, false, control_frame::of(frame_type::start, start_body{1, 0}).whole());
+  notes.add(verb::share_region);
+  notes.add(verb::append, false, frame_header{named_share_frame, 0, {}, sizeof share}, share);
+  for (const auto number : {0U, 1U, 2U}) {
+    const auto id = static_cast<message_id>(number == 1 ? reaction::put_off : reaction::accept);
+    const auto loan = loan_body{
+        number, 8, large_message_bytes, token->value + number / 2, token->word, named_slots.first};
+    notes.add(verb::append, true,
+              control_frame::of(frame_type::rendezvous_request,
+                                rendezvous_body{large_message_bytes}, frame_flag::lent, id)
+                  .whole());
+    notes.add(verb::turn);
+    notes.add(verb::append, false, frame_header{loan_frame, 0, {}, sizeof loan}, loan);
+    notes.add(verb::turn);
+  }
+  for (const auto number : {message_number{1}, message_number{2}}) {
+    notes.add(verb::append, true, control_frame::of(frame_type::cancel, number).whole());
+  }
+  notes.add(verb::append, false,
+            control_frame::of(share_frame, share_body{named_slots.first, 0}).whole());
+  notes.add(verb::turn);
+  return notes.script();
+}
+
 corpus ring_seeds() {
-  auto seeds = corpus{ring_beyond_the_stories()};
+  auto seeds = corpus{ring_beyond_the_stories(), loans_in_place()};
   const auto record = [&](std::size_t story, bool by_reference) {
     auto where = ring_stage{by_reference};
     tell_story(story, where);

@@ -146,11 +146,51 @@ void around_the_side_ring(stage& where) {
   both(where, starting(message, 500000));
 }
 
-constexpr auto stories =
-    std::array{small_messages,      small_operations,     large_messages,  large_requests,
-               short_of_memory,     deferred_messages,    failed_puts,     given_up,
-               cut_short,           lost_acknowledgement, landed_too_soon, around_the_log,
-               around_the_side_ring};
+void transfers(stage& where) {
+  for (const auto size : {100U, large_bytes}) {
+    both(where, starting(put, size, reaction::fail, frame_flag::transfer | frame_flag::confirm));
+    both(where, starting(put, size, reaction::accept, frame_flag::transfer | frame_flag::confirm));
+    both(where, starting(get, size, reaction::accept, frame_flag::transfer));
+  }
+  settle(where);
+  both(where, starting(put, 3 * large_bytes, reaction::accept,
+                       frame_flag::transfer | host_order::has_deadline));
+  where.exchange();
+  both(where, {deed::expire});
+}
+
+void loans(stage& where) {
+  for (const auto id : {reaction::accept, reaction::put_off, reaction::fail}) {
+    both(where, starting(message, large_bytes, id, frame_flag::lent));
+  }
+  both(where, starting(message, large_bytes, reaction::put_off,
+                       frame_flag::lent | host_order::has_deadline));
+  settle(where);
+  both(where, {deed::answer});
+  both(where, {deed::expire});
+}
+
+void changing_windows(stage& where) {
+  both(where, {.what = deed::widen, .size = 1});
+  settle(where);
+  where.near({deed::hold});
+  for (int count = 0; count < 4; ++count) {
+    where.far(starting(message, 50000));
+  }
+  where.far(starting(message, large_bytes));
+  settle(where);
+  both(where, {deed::widen});
+  where.near({deed::resume});
+  settle(where);
+  both(where, {deed::trim});
+}
+
+constexpr auto stories = std::array{small_messages,       small_operations, large_messages,
+                                    large_requests,       short_of_memory,  deferred_messages,
+                                    failed_puts,          given_up,         cut_short,
+                                    lost_acknowledgement, landed_too_soon,  around_the_log,
+                                    around_the_side_ring, transfers,        loans,
+                                    changing_windows};
 
 } // namespace
 

@@ -1,6 +1,7 @@
 #include "fuzz/subject.hpp"
 
 #include "base/failure.hpp"
+#include "memreg/shared_region.hpp"
 
 namespace weft::detail::fuzz {
 namespace {
@@ -24,7 +25,7 @@ reaction reaction_to(message_id id) noexcept {
   return static_cast<reaction>(static_cast<std::uint16_t>(id) % 8);
 }
 
-/// Puts and gets have two ranges. No chunk may cross between them, so both ends cut alike.
+/// Puts and gets have two ranges.
 template <class Span>
 scattered<Span> in_two_parts(Span bytes) {
   auto parts = scattered{bytes.first(bytes.size() / 3)};
@@ -45,8 +46,12 @@ result<std::size_t> length_of_ranges(const operation_header& opened) {
   return total;
 }
 
-/// Fills in the id field and the operation header. An order with the id `fail` names an unknown
-/// region.
+/// An order with the id `fail` names an unknown region.
+remote_range range_of(const host_order& order, std::uint64_t length) noexcept {
+  return {.key = order.id == reaction::fail ? 0 : known_key, .length = length};
+}
+
+/// Fills in the id field and the operation header.
 operation_header_bytes operation_header_for(const host_order& order, frame_header& header) {
   const auto kind = header.kind();
   auto written = operation_header_bytes{};
@@ -58,10 +63,11 @@ operation_header_bytes operation_header_for(const host_order& order, frame_heade
   } else if (kind == operation_kind::atomic) {
     written.add(std::array<std::uint64_t, 2>{9, 10});
   }
-  if (kind >= operation_kind::put && kind <= operation_kind::atomic) {
+  if (is_transfer(header)) {
+    header.id = {};
+  } else if (kind >= operation_kind::put && kind <= operation_kind::atomic) {
     header.id = message_id{1};
-    written.add(
-        remote_range{.key = order.id == reaction::fail ? 0 : known_key, .length = order.size});
+    written.add(range_of(order, order.size));
   }
   return written;
 }
@@ -98,7 +104,7 @@ void subject::check() {
   const auto& log = out.log();
   require(in.delivered() <= in.arrived() && in.rejections() <= in.delivered(),
           "only what has come is delivered");
-  require(in.backlog_bytes() <= window_bytes + header_bytes, "credit bounds the backlog");
+  require(in.backlog_bytes() <= widest_so_far_ + header_bytes, "credit bounds the backlog");
   require(out.delivered() <= out.sent(), "only what was sent counts as delivered");
   require(log.head() <= log.published() && log.published() <= log.tail() &&
               log.tail() - log.head() < log.capacity(),
@@ -150,6 +156,12 @@ void subject::carry_out(host_order order) {
       out.trim();
       in.trim();
       break;
+    case deed::widen:
+      if (has_long_path && linked()) {
+        talk_.set_window(order.size != 0 ? widest_window_bytes : window_bytes, widest_window_bytes);
+        widest_so_far_ = order.size != 0 ? widest_window_bytes : widest_so_far_;
+      }
+      break;
     case deed::finish:
       if (!out.finished()) {
         out.finish(order.flags != 0);
@@ -177,8 +189,12 @@ void subject::close_operation(std::uint64_t index) {
 void subject::start(const host_order& order) {
   auto& out = talk_.out();
   const auto kind = static_cast<operation_kind>(static_cast<unsigned>(order.kind) % 7);
+  const bool is_access = kind == operation_kind::put || kind == operation_kind::get;
   const auto allowed = frame_flag::confirm | frame_flag::fenced |
-                       (kind == operation_kind::message ? 0 : frame_flag::has_immediate);
+                       (is_access ? frame_flag::transfer : 0) |
+                       (kind != operation_kind::message     ? frame_flag::has_immediate
+                        : order.size >= large_message_bytes ? frame_flag::lent
+                                                            : 0);
   auto header = frame_header{frame_type::message,
                              static_cast<std::uint8_t>(flags_of(kind) | (order.flags & allowed)),
                              static_cast<message_id>(order.id)};
@@ -187,7 +203,7 @@ void subject::start(const host_order& order) {
       kind == operation_kind::get || kind == operation_kind::atomic ? 0 : order.size;
   const bool large = front.bytes().size() + size >= large_message_bytes;
   const auto memory = allocate(order.size);
-  if (!memory) {
+  if (!memory || (is_transfer(header) && !list_ranges(order))) {
     return;
   }
   const auto payload = (region.size() >= size ? region : const_bytes{memory->bytes}).first(size);
@@ -204,6 +220,12 @@ void subject::start(const host_order& order) {
   waiting.id = header.id;
   waiting.kind = kind;
   waiting.keep = memory->owner; // The only owner, so the memory goes when the operation ends.
+  if (is_transfer(header)) {
+    waiting.is_transfer = true;
+    const auto run = std::make_shared<std::pair<transfer_run, std::shared_ptr<void>>>(
+        transfer_run{std::make_shared<transfer_plan>()}, memory->owner);
+    waiting.keep = {run, &run->first};
+  }
   if (kind == operation_kind::get) {
     waiting.targets = in_two_parts(memory->bytes);
   } else if (kind == operation_kind::call) {
@@ -215,9 +237,21 @@ void subject::start(const host_order& order) {
   out.track(*place, std::move(waiting));
 }
 
+/// Two ranges, in a frame each.
+bool subject::list_ranges(const host_order& order) {
+  const auto write = [&](message_id id, std::uint64_t length) {
+    const auto header = frame_header{frame_type::message, flags_of(operation_kind::control), id};
+    return talk_.out()
+        .write(header, bytes_of(range_of(order, length)), false, 0, [](mutable_bytes /*none*/) {})
+        .has_value();
+  };
+  return write(control_id::first_ranges, order.size / 2) &&
+         write(control_id::more_ranges, order.size - order.size / 2);
+}
+
 void subject::acknowledge_put_error() {
   auto& out = talk_.out();
-  const auto header = frame_header{frame_type::message, flags_of(operation_kind::put_error_ack)};
+  const auto header = frame_header{frame_type::message, flags_of(operation_kind::control)};
   for (; !failed_puts_.empty(); failed_puts_.pop_back()) {
     const auto put = failed_puts_.back();
     const auto place = out.write(header, bytes_of(put), false, 0, [](mutable_bytes /*none*/) {});
@@ -326,6 +360,17 @@ errc subject::deliver(message_id id, const_bytes body, receive_buffer* landed) {
   return errc::none;
 }
 
+loan_outcome subject::deliver_in_place(message_id id, message_number number,
+                                       const borrowed_bytes& lent) {
+  note_turn();
+  read(lent.bytes);
+  if (reaction_to(id) == reaction::put_off) {
+    require(deferred_.emplace(number, 0).second, "a loan is held once");
+    return {errc::none, true};
+  }
+  return {reaction_to(id) == reaction::fail ? errc::handler_failed : errc::none};
+}
+
 void subject::rejected(message_id /*id*/, errc why) {
   require(why != errc::none && why != errc::would_block, "a rejection is final");
 }
@@ -408,7 +453,7 @@ errc subject::serve_landed(const arrival& large, target_buffer& landed) {
   note_turn();
   note_landed(landed.bytes.size());
   require(!landed.guard || !landed.guard->is_recalled(), "nothing lands in revoked memory");
-  read(landed.bytes.from(0));
+  read(landed.bytes.from(0).front());
   return large.header.kind() == operation_kind::call ? serve_call(large, landed.bytes.size())
                                                      : errc::none;
 }
@@ -424,7 +469,7 @@ void subject::match_deferred(bool wants_data) {
   }
   const auto oldest = deferred_.extract(deferred_.begin());
   auto& deferred = talk_.in().deferred();
-  if (const auto memory = allocate(oldest.mapped()); memory && wants_data) {
+  if (const auto memory = allocate(oldest.mapped()); memory && wants_data && oldest.mapped() != 0) {
     deferred.fetch(oldest.key(), {scattered{memory->bytes}, memory->owner, make_reference()});
   } else {
     deferred.resolve(oldest.key(), errc::truncated);
@@ -433,7 +478,7 @@ void subject::match_deferred(bool wants_data) {
 
 void subject::serve_fetched(target_buffer& landed) {
   note_landed(landed.bytes.size());
-  read(landed.bytes.from(0));
+  read(landed.bytes.from(0).front());
 }
 
 errc subject::take_rma_notification(const arrival& done) {

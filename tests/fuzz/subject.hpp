@@ -12,7 +12,8 @@ namespace weft::detail::fuzz {
 enum class deed : std::uint8_t {
   start, ///< An operation, of `kind` and `size`.
   flush,
-  answer, ///< The oldest call that was put off, with `size` bytes, and the oldest deferred message.
+  answer, ///< The oldest call that was put off, with `size` bytes, and the oldest deferred or lent
+          ///< one.
   hold,
   run_short, ///< Until resume, whatever needs memory has to wait.
   resume,
@@ -21,7 +22,8 @@ enum class deed : std::uint8_t {
   probe,
   trim,
   finish,
-  last = finish,
+  widen, ///< The window, as on a long path, or narrow it if `size` is zero.
+  last = widen,
 };
 
 /// A message's id tells the handler what to do.
@@ -29,7 +31,7 @@ enum class reaction : std::uint8_t { accept, no_handler, fail, hold, send, put_o
 
 /// A deed as it is in a script. Any bytes are one.
 struct host_order {
-  static constexpr std::uint8_t has_deadline = 0x80; ///< In `flags`, beside those of a frame.
+  static constexpr std::uint8_t has_deadline = 0x40; ///< In `flags`, beside those of a frame.
 
   deed what = deed::start;
   operation_kind kind = operation_kind::message;
@@ -43,6 +45,7 @@ struct host_order {
 class subject final : session_host, operation_target {
 public:
   static constexpr std::size_t window_bytes = min_window_bytes;
+  static constexpr std::size_t widest_window_bytes = 2 * window_bytes;
   static constexpr std::size_t max_payload_bytes = std::size_t{512} << 10U;
 
   subject() { talk_.speak(negotiate(handshake::hello{}, handshake::hello{})); }
@@ -55,6 +58,9 @@ public:
   void detach();
 
   void carry_out(host_order order);
+
+  /// Whether the link is one whose window can change.
+  bool has_long_path = false;
 
   /// Call it between steps.
   void check();
@@ -74,6 +80,8 @@ public:
 
 private:
   errc deliver(message_id id, const_bytes body, receive_buffer* landed) override;
+  loan_outcome deliver_in_place(message_id id, message_number number,
+                                const borrowed_bytes& lent) override;
   result<receive_buffer> supply(message_id id, std::size_t size) override;
   result<receive_buffer> allocate_reply(std::size_t size) override;
   void rejected(message_id /*id*/, errc why) override;
@@ -97,6 +105,7 @@ private:
   bool owes_replies() override { return !calls_.empty(); }
 
   void start(const host_order& order);
+  [[nodiscard]] bool list_ranges(const host_order& order);
   void acknowledge_put_error();
   [[nodiscard]] operation open_operation(const host_order& order);
   void close_operation(std::uint64_t index);
@@ -115,9 +124,10 @@ private:
   error offence_;
   std::vector<bool> ended_; ///< For each operation that was started.
   std::vector<message_number> calls_;
-  std::map<message_number, std::size_t> deferred_; ///< Their sizes, until they are matched.
+  std::map<message_number, std::size_t> deferred_; ///< Sizes; zero for a loan that is held.
   std::vector<message_number> failed_puts_;
   std::size_t memory_left_ = std::size_t{4} << 20U; ///< It keeps every input quick.
+  std::size_t widest_so_far_ = window_bytes;
   std::uint64_t revocations_ = 0;
   std::uint64_t landed_bytes_ = 0;
   std::uint64_t progress_ = 0;

@@ -1,3 +1,9 @@
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+
+#include <filesystem>
+
 #include <boost/test/unit_test.hpp>
 
 #include "api/config/keys.hpp"
@@ -107,6 +113,8 @@ BOOST_AUTO_TEST_CASE(a_mistake_names_the_key_the_line_and_what_is_allowed_and_ch
       {"domain.nic_limit = 0", "domain.nic_limit must be above 0"},
       {"link_timeout = 30", "link_timeout must be a time such as"},
       {"window_bytes = '100KiB'", "window_bytes must be a power of two"},
+      {"max_window_bytes = '3MiB'", "max_window_bytes must be a power of two"},
+      {"congestion_control = 'a_name_that_is_too_long'", "congestion_control must be the name of"},
       {"transports = ['shm', 'pigeon']", "transports must be a list of shm, verbs, ud or tcp"},
       {"transports = []", "transports must be one or more of"},
       {"devices = [1]", "devices must be a list of strings"},
@@ -121,6 +129,34 @@ BOOST_AUTO_TEST_CASE(a_mistake_names_the_key_the_line_and_what_is_allowed_and_ch
     BOOST_TEST(options.name.empty());
   }
   BOOST_TEST(mentions(error_of(read_config_file(options, *this / "")), "Is a directory"));
+}
+
+BOOST_AUTO_TEST_CASE(a_congestion_control_that_the_kernel_lacks_is_refused_at_the_start) {
+  BOOST_TEST(mentions(error_of(runtime::start({.congestion_control = "pigeon"})),
+                      "net.ipv4.tcp_available_congestion_control"));
+}
+
+BOOST_AUTO_TEST_CASE(both_ends_of_a_tcp_link_use_the_chosen_congestion_control) {
+  // Every kernel has reno, and allows it to all.
+  options = {.transports = {transport::tcp}, .congestion_control = "reno"};
+  const auto server = must(runtime::start(options));
+  const auto client = must(runtime::start(options));
+  server.on_message(message_id{1}, [](message /*ignored*/) {});
+  const auto peer = must(client.connect(to_string(must(server.listen("127.0.0.1:0")))));
+  must(peer.deliver(message_id{1}, {}).wait());
+
+  auto chosen = 0;
+  for (const auto& open : std::filesystem::directory_iterator{"/proc/self/fd"}) {
+    const auto socket = std::stoi(open.path().filename());
+    auto name = std::array<char, 16>{};
+    auto remote = sockaddr_storage{};
+    auto sizes = std::array<socklen_t, 2>{sizeof name, sizeof remote};
+    if (::getsockopt(socket, IPPROTO_TCP, TCP_CONGESTION, name.data(), sizes.data()) == 0 &&
+        ::getpeername(socket, reinterpret_cast<sockaddr*>(&remote), &sizes[1]) == 0) {
+      chosen += std::string_view{name.data()} == "reno" ? 1 : 0;
+    }
+  }
+  BOOST_TEST(chosen == 2);
 }
 
 BOOST_AUTO_TEST_CASE(the_manual_has_every_key) {

@@ -1,10 +1,11 @@
-// One end of a session between two builds. It uses only the API of the first release.
+// One end of a session between two builds. It builds with the API of the first release.
 //
 //   mixed_peer SCRIPT serve      prints its address, and serves until its input ends
 //   mixed_peer SCRIPT ADDRESS    runs the script against that, cutting links, and prints "passed"
 //
 // The script `operations` runs every operation. In `unexpected`, each end in turn sends tagged
-// messages that find no receive and do not fit the receive budget.
+// messages that find no receive and do not fit the receive budget. In `newer`, the client uses
+// what the first release lacks.
 
 #include <algorithm>
 #include <array>
@@ -244,6 +245,36 @@ int drive(const runtime_options& options, const std::string& address) {
   return 0;
 }
 
+#if __has_include(<weft/transfer.hpp>)
+int drive_newer(const runtime_options& options, const std::string& address) {
+  const auto node = must(runtime::start(options));
+  const auto peer = must(node.connect(address));
+  const auto remote =
+      must(region_descriptor::unpack(must(peer.call(region_id, {}).wait()).bytes()));
+  const auto pool = must(node.allocate_region(mib, {.access = rights::remote_read}));
+  const auto halves = std::array<std::span<const std::byte>, 2>{pool.bytes().first(1001),
+                                                                pool.bytes().subspan(1001)};
+
+  const auto parts = std::array{put_part{halves[1], remote, 0}};
+  require(fails_with(errc::unsupported, peer.run(must(transfer::put(parts))).wait()),
+          "a transfer was sent to a peer without transfers");
+  std::ranges::copy(pattern({0, 0}, mib), pool.bytes().begin());
+  must(peer.lend(numbered_id, must(pool.slice(0, mib))).wait());
+  std::ranges::copy(pattern({0, 1}, mib), pool.bytes().begin());
+  must(peer.deliver(numbered_id, must(buffer_list<const std::byte>::of(halves))).wait());
+  require(matches(must(peer.call(count_id, {}).wait()).bytes(), {0, 2}), "a message is missing");
+
+  // Release 0.1 takes no chunk that crosses its ranges.
+  must(peer.put(must(buffer_list<const std::byte>::of(halves)), remote, 0).wait());
+  auto read = byte_vector(mib);
+  must(peer.get(read, remote, 0).wait());
+  require(matches(read, {0, 1}), "a put from a list is damaged");
+  require(peer.info().reconnects == 0, "a link was dropped");
+  std::cout << "passed on " << to_string(peer.info().link) << '\n';
+  return 0;
+}
+#endif
+
 /// Several large messages, since the budget may be passed by one, and then a small one.
 void send_oversized(const endpoint& peer) {
   auto payloads = std::vector<byte_vector>{};
@@ -299,7 +330,7 @@ int drive_unexpected(const runtime_options& options, const std::string& address)
 } // namespace
 
 int main(int argc, char** argv) {
-  require(argc == 3, "usage: mixed_peer operations|unexpected serve|ADDRESS");
+  require(argc == 3, "usage: mixed_peer operations|unexpected|newer serve|ADDRESS");
   auto options = runtime_options{};
   must(read_config_environment(options));
   const auto role = std::string{argv[2]};
@@ -307,5 +338,10 @@ int main(int argc, char** argv) {
     require(options.receive_budget_bytes < oversized_bytes, "the messages would fit the budget");
     return role == "serve" ? serve_unexpected(options) : drive_unexpected(options, role);
   }
+#if __has_include(<weft/transfer.hpp>)
+  if (std::string{argv[1]} == "newer" && role != "serve") {
+    return drive_newer(options, role);
+  }
+#endif
   return role == "serve" ? serve(options) : drive(options, role);
 }

@@ -113,22 +113,38 @@ class FirstRelease(unittest.TestCase):
                 built = self.new.compile(self.source / "examples" / f"{name}.cpp", *caf)
                 run("timeout", "60", built, **self.new.environment())
 
-    def test_under_the_same_soname_no_layout_or_symbol_has_changed(self) -> None:
-        if self.old.soname() != self.new.soname():
-            self.skipTest("the soname has changed")
+    def test_what_is_new_falls_back_or_is_unsupported(self) -> None:
+        server, client = ((self.peers[each], each) for each in (self.old, self.new))
+        for transport in ("shm", "tcp"):
+            with self.subTest(transport):
+                self.converse("newer", server, client, WEFT_CFG_TRANSPORTS=transport)
+
+    def test_the_soname_has_changed_if_and_only_if_a_layout_or_a_symbol_has(self) -> None:
         old, new = (layouts(CXX, each.prefix / "include", self.top) for each in self.peers)
         self.assertIn("weft::runtime_options::window_bytes", old)
         self.assertIn("weft::batch<weft::delivered_message>::contents::seen", old)
-        changed = {name: (was, new.get(name)) for name, was in old.items() if new.get(name) != was}
-        self.assertEqual(changed, {}, "undo these, or raise WEFT_SOVERSION")
-        self.assertEqual(self.old.symbols() - self.new.symbols(), set())
+        broken = {name for name, was in old.items() if new.get(name) != was}
+        broken |= self.old.symbols() - self.new.symbols()
+        self.assertEqual(self.old.soname() != self.new.soname(), bool(broken), sorted(broken))
 
-        upgraded = (self.peers[self.old], self.new)
-        self.converse("operations", upgraded, upgraded, WEFT_CFG_TRANSPORTS="shm")
+    def test_installing_the_packages_leaves_the_releases_library_in_place(self) -> None:
+        root = self.top / "root"
+        (root / "var/lib/dpkg").mkdir(parents=True)
+        for built in (self.top / "build", Path(os.environ["WEFT_BUILD"])):
+            made = self.top / "packages" / built.name
+            run(os.environ["WEFT_CPACK"], "-B", made, cwd=built)
+            # Unpacking runs none of the packages' scripts.
+            forced = "--force-not-root,bad-path,depends"
+            dpkg = ("dpkg", f"--root={root}", f"--log={root}/log", forced)
+            run(*dpkg, "--unpack", *made.glob("*.deb"))
+        for install in (self.old, self.new):
+            [library] = root.rglob(install.soname())
+            self.assertTrue(library.resolve().is_file())
+        self.assertTrue((root / "usr/include/weft/transfer.hpp").is_file())
 
 
 if __name__ == "__main__":
     if not has_history():
         print(f"skipped: this is not a git checkout that has commit {RELEASE}")
         sys.exit(77)
-    main("ninja", "nm", "readelf")
+    main("dpkg", "dpkg-shlibdeps", "file", "ninja", "nm", "readelf")

@@ -38,6 +38,28 @@ BOOST_AUTO_TEST_CASE(any_stretch_of_any_spans_is_the_same_as_of_their_concatenat
   }
 }
 
+BOOST_AUTO_TEST_CASE(filling_writes_what_fits_and_nothing_else_at_any_alignment) {
+  auto random = test::seeded_random();
+  const auto source = test::pattern({}, 20000);
+  for (int round = 0; round < 1000; ++round) {
+    auto memory = test::byte_vector(20000);
+    auto expected = memory;
+    const auto written =
+        const_bytes{source}.subspan(test::pick(random, 0, 63), test::pick(random, 0, 19000));
+    auto spans = scattered<mutable_bytes>{};
+    for (std::size_t left = test::pick(random, 0, 3), next = 0; left != 0; --left) {
+      next += test::pick(random, 0, 100);
+      const auto span = std::span{memory}.subspan(next, test::pick(random, 0, 6000));
+      const auto rest = written.subspan(std::min(spans.size(), written.size()));
+      std::copy_n(rest.begin(), std::min(rest.size(), span.size()), &expected[next]);
+      spans.add(span);
+      next += span.size();
+    }
+    spans.from(0).as_part_of(round % 2 == 0 ? 0 : min_uncached_bytes).fill_from(written);
+    BOOST_TEST_REQUIRE((memory == expected));
+  }
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 } // namespace

@@ -94,7 +94,7 @@ std::optional<chunk_room> bulk_in::room_in(transfer& open, const incoming_chunk&
     return std::nullopt;
   }
   open.arriving = chunk.place.offset + chunk.size;
-  return rest.first(chunk.size);
+  return rest.first(chunk.size).as_part_of(open.target.bytes.size());
 }
 
 chunk_room bulk_in::room_without_buffer(const incoming_chunk& chunk, bool may_get_one) {

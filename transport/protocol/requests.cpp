@@ -77,7 +77,9 @@ bool requests::handle_answer(message_number request, errc status, const_bytes pa
     if (payload.size() != (is_get ? open->op.targets.size() : sizeof(std::uint64_t))) {
       return false;
     }
-    open->op.targets.fill_from(payload);
+    if (is_get) {
+      open->op.targets.fill_from(payload);
+    }
   }
   auto ended = end(*open);
   host_->answered(ended, {peer_verdict(static_cast<std::uint64_t>(status)), payload});
