@@ -109,6 +109,8 @@ bool stream_decoder::dispatch(frame_header header, const std::byte* body) {
 }
 
 void stream_decoder::pass(std::size_t size) noexcept {
+  constexpr std::size_t bytes_between_chunks = 1024;
+  chunks_likely_until_ = fed_bytes_ + bytes_between_chunks;
   chunk_.place.offset += size;
   chunk_.size -= size;
 }

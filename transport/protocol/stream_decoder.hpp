@@ -32,6 +32,9 @@ public:
   [[nodiscard]] bool fed_directly(std::size_t size);
   [[nodiscard]] bool is_in_chunk() const noexcept { return chunk_.size != 0; }
 
+  /// Whether little but chunks has come lately, so that the next frames are likely a large message.
+  [[nodiscard]] bool follows_chunk() const noexcept { return fed_bytes_ < chunks_likely_until_; }
+
   /// Gives memory back if no frame is split.
   void trim();
 
@@ -48,6 +51,7 @@ private:
   incoming_chunk chunk_;          ///< What has yet to come of the one under way.
   std::size_t padding_bytes_ = 0; ///< After that chunk.
   std::size_t fed_bytes_ = 0;
+  std::size_t chunks_likely_until_ = 0; ///< A value of fed_bytes_.
 };
 
 } // namespace weft::detail

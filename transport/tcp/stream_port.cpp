@@ -147,8 +147,9 @@ public:
 
 private:
   bool read() {
+    const auto& decoder = codec_.plain_input();
     if (!codec_.is_encrypted() &&
-        (session_->expects_chunks() || codec_.plain_input().is_in_chunk())) {
+        (session_->expects_chunks() || decoder.is_in_chunk() || decoder.follows_chunk())) {
       return read_in_place();
     }
     const auto shared = shared_buffer(0, stream_input::bytes - 8);
@@ -191,7 +192,7 @@ private:
       session_->break_link(size.error());
       return 0;
     }
-    has_backlog_ = *size > direct_bytes + stream_input::bytes / 8;
+    has_backlog_ = *size > direct_bytes + max_frame_bytes;
     if (tuner_.can_grow() && *size != 0) {
       tuner_.handle_input(*size, watcher_->now());
       apply_window();
