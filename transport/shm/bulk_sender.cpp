@@ -19,6 +19,18 @@ std::uint64_t offset_in(const region_entry& region, const_bytes bytes) noexcept 
 
 } // namespace
 
+// Intel's cores hand each other cache lines quickly, and the fewer lines go round, the more of its
+// target the reader keeps in its own cache. Elsewhere, taking a line from the reader's cache makes
+// the copy several times slower, so the line has to have left that cache first.
+mutable_bytes bulk_sender::part_to_use(mutable_bytes bounce_buffer) noexcept {
+#ifdef __x86_64__
+  if (__builtin_cpu_is("intel")) {
+    return bounce_buffer.first(8 * cell_bytes);
+  }
+#endif
+  return bounce_buffer;
+}
+
 bool bulk_sender::is_full() const noexcept {
   // With fewer references than cells, the next cell is free.
   return unread_bytes_ >= max_unread_bytes || unread_.size() >= bounce_buffer_.size() / cell_bytes;

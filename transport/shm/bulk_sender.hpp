@@ -29,7 +29,7 @@ public:
       : out_{&source},
         regions_{&regions},
         ring_{&ring},
-        bounce_buffer_{bounce_buffer},
+        bounce_buffer_{part_to_use(bounce_buffer)},
         slots_{&slots} {}
 
   /// Before a row of send_next().
@@ -65,6 +65,7 @@ private:
     bool is_lent; ///< It points at the host's memory.
   };
 
+  [[nodiscard]] static mutable_bytes part_to_use(mutable_bytes bounce_buffer) noexcept;
   void offer(const bulk_out::unoffered_loan& loan);
   [[nodiscard]] bool refer_to_region(const outgoing_chunk& chunk);
   void copy_to_bounce_buffer(const outgoing_chunk& whole);

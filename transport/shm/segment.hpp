@@ -19,8 +19,7 @@ struct segment {
       side_offset + frame_log::memory_bytes(side_capacity) + 4088;
   static_assert(log_offset % 4096 == 0);
 
-  /// More than a core's own cache, so that a line has left the reader's before it is written again.
-  /// Taking it from there would make the copy several times slower.
+  /// More than a core's own cache. See bulk_sender::part_to_use.
   static constexpr std::size_t bounce_buffer_bytes = std::size_t{2} << 20U;
 
   [[nodiscard]] static constexpr std::size_t bytes(std::size_t log_capacity) noexcept {

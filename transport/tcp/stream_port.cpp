@@ -3,6 +3,8 @@
 #include <array>
 #include <system_error>
 
+#include <boost/container/static_vector.hpp>
+
 #include "base/failure.hpp"
 #include "transport/protocol/window_tuner.hpp"
 #include "transport/stream_codec.hpp"
@@ -167,15 +169,15 @@ private:
         std::min(whole.size(), stream_encoder::max_chunk_spans * stream_encoder::min_span_bytes);
     target = target.first(is_splintered ? 0 : target.size());
 
-    std::array<mutable_bytes, stream_encoder::max_chunk_spans + 1> parts;
-    std::size_t count = 0;
-    target.for_each([&](mutable_bytes span) { parts[count++] = span; });
+    // Not an array, whose clearing would cost each poll more than its system call.
+    boost::container::static_vector<mutable_bytes, stream_encoder::max_chunk_spans + 1> parts;
+    target.for_each([&](mutable_bytes span) { parts.push_back(span); });
     const bool copies_chunk = decoder.is_in_chunk() && target.empty();
     const auto shared =
         shared_buffer(target.size(), copies_chunk ? stream_input::bytes - 8 : lookahead_bytes);
-    parts[count++] = shared;
+    parts.push_back(shared);
 
-    const auto size = session_->linked() ? receive({parts.data(), count}, target.size()) : 0;
+    const auto size = session_->linked() ? receive({parts.data(), parts.size()}, target.size()) : 0;
     const auto direct = std::min(size, target.size());
     return size != 0 && decoder.fed_directly(direct) && codec_.feed(shared.first(size - direct));
   }
