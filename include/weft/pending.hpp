@@ -41,26 +41,26 @@ using any_callback = std::variant<std::monostate, completion, callback<parcel>, 
                                   callback<std::uint32_t>, callback<std::uint64_t>,
                                   callback<std::int32_t>, callback<std::int64_t>>;
 
-/// Describes any operation. A host's code lays it out, so a change to it takes a new soname.
-struct order {
-  enum class verb : std::uint8_t {
-    message,
-    post,
-    tagged,
-    put,
-    get,
-    atomic,
-    call,
-    flush,
-    receive,
-    receive_tagged,
-    revoke,
-    receive_claimed,
-    transfer,
-    lend,
-  };
+enum class opcode : std::uint8_t {
+  message,
+  post,
+  tagged,
+  put,
+  get,
+  atomic,
+  call,
+  flush,
+  receive,
+  receive_tagged,
+  revoke,
+  receive_claimed,
+  transfer,
+  lend,
+};
 
-  verb what = verb::message;
+/// Describes any operation. A host's code lays it out, so a change to it takes a new soname.
+struct operation_request {
+  opcode what = opcode::message;
   std::uint8_t width = 0; ///< Of an atomic, in bytes.
   message_id id{};
   std::shared_ptr<endpoint_state> peer{};
@@ -77,15 +77,11 @@ struct order {
   std::shared_ptr<domain_state> home{}; ///< If there is no peer.
 };
 
-// The field's words for them. The released names are in the library's symbols.
-using operation_request = order;
-using opcode = order::verb;
-
 /// The one way in. `done` is moved from only if the operation is accepted.
-[[nodiscard]] result<> start(const order& wanted, any_callback& done);
+[[nodiscard]] result<> start(const operation_request& wanted, any_callback& done);
 
 /// The same, but waits for room in place of `would_block`.
-[[nodiscard]] result<> start_patiently(order wanted, any_callback done);
+[[nodiscard]] result<> start_patiently(operation_request wanted, any_callback done);
 
 /// What a blocked thread waits on. A host's code lays it out too.
 struct completion_signal {
@@ -93,14 +89,11 @@ struct completion_signal {
 };
 
 /// As start_patiently(), and blocks until `done` has signalled `ended`.
-[[nodiscard]] result<> start_and_wait(const order& wanted, any_callback& done,
+[[nodiscard]] result<> start_and_wait(const operation_request& wanted, any_callback& done,
                                       completion_signal& ended);
 
 /// `ended` may be gone as soon as this is called.
 void signal_completion(completion_signal& ended) noexcept;
-
-/// Programs built against the first release call this from their own wait().
-[[nodiscard]] result<> check_may_block(const order& wanted);
 
 } // namespace detail
 
@@ -118,11 +111,11 @@ template <class T>
 class [[nodiscard]] pending {
 public:
   // These two are weft's own: a host gets a pending from an endpoint, a domain or a region.
-  explicit pending(detail::order wanted) noexcept : order_{std::move(wanted)} {}
+  explicit pending(detail::operation_request wanted) noexcept : request_{std::move(wanted)} {}
 
-  /// Spares the move of the order that `make` gives.
+  /// Spares the move of the request that `make` gives.
   template <class Make>
-  pending(std::in_place_t /*unused*/, const Make& make) : order_{make()} {}
+  pending(std::in_place_t /*unused*/, const Make& make) : request_{make()} {}
 
   /// For a send or a put: its success then means only that its buffer may be used again. A small
   /// one ends without a round trip, and if the peer turns it down, that is a `send_failed` event. A
@@ -130,21 +123,21 @@ public:
   [[nodiscard]] pending until_buffer_free() &&
         requires std::is_void_v<T>
   {
-    order_.second = order_.what <= detail::opcode::put ? 1 : order_.second;
+    request_.second = request_.what <= detail::opcode::put ? 1 : request_.second;
     return std::move(*this);
   }
 
   /// Says `would_block` if there is no room now. After an error `done` never runs.
   [[nodiscard]] result<> then(callback<T> done) const {
     auto any = done ? erase(std::move(done)) : detail::any_callback{};
-    return detail::start(order_, any);
+    return detail::start(request_, any);
   }
 
   /// Without a callback: its end goes to the bound queue or counter. With nothing bound, a failure
   /// is an endpoint event, and a flush tells when it is over; a receive is refused.
   [[nodiscard]] result<> submit() const {
     auto none = detail::any_callback{};
-    return detail::start(order_, none);
+    return detail::start(request_, none);
   }
 
   /// Blocks for room and then for the result, and meanwhile does the shard's I/O if no other thread
@@ -156,7 +149,7 @@ public:
       outcome.emplace(std::move(value));
       detail::signal_completion(ended);
     });
-    if (auto started = detail::start_and_wait(order_, done, ended); !started) {
+    if (auto started = detail::start_and_wait(request_, done, ended); !started) {
       return tl::unexpected{std::move(started.error())};
     }
     return std::move(*outcome);
@@ -164,14 +157,14 @@ public:
 
   class awaiter {
   public:
-    explicit awaiter(detail::order wanted) noexcept : order_{std::move(wanted)} {}
+    explicit awaiter(detail::operation_request wanted) noexcept : request_{std::move(wanted)} {}
 
     [[nodiscard]] bool await_ready() const noexcept { return false; }
     [[nodiscard]] result<T> await_resume() { return std::move(*outcome_); }
 
     bool await_suspend(std::coroutine_handle<> waiting) {
       const auto started =
-          detail::start_patiently(std::move(order_), erase([this, waiting](result<T> value) {
+          detail::start_patiently(std::move(request_), erase([this, waiting](result<T> value) {
                                     outcome_.emplace(std::move(value));
                                     waiting.resume();
                                   }));
@@ -182,20 +175,20 @@ public:
     }
 
   private:
-    detail::order order_;
+    detail::operation_request request_;
     std::optional<result<T>> outcome_;
   };
 
   /// Waits for room, and resumes on the endpoint's shard. If the operation is refused outright, the
   /// coroutine goes on where it is. Do not destroy it while it waits: cancel the operation.
-  [[nodiscard]] awaiter operator co_await() const { return awaiter{order_}; }
+  [[nodiscard]] awaiter operator co_await() const { return awaiter{request_}; }
 
 private:
   [[nodiscard]] static detail::any_callback erase(callback<T>&& done) {
     return detail::any_callback{std::in_place_type<callback<T>>, std::move(done)};
   }
 
-  detail::order order_;
+  detail::operation_request request_;
 };
 
 } // namespace weft

@@ -291,18 +291,21 @@ result<> start(const operation_request& wanted, any_callback& done) {
   return dispatch(wanted, done, {});
 }
 
-// NOLINTNEXTLINE(performance-unnecessary-value-param): the signature is released.
+// NOLINTNEXTLINE(performance-unnecessary-value-param): it has to outlive a resumed awaiter.
 result<> start_patiently(operation_request wanted, any_callback done) {
   return dispatch(wanted, done, {when_full::wait});
 }
 
 result<> start_and_wait(const operation_request& wanted, any_callback& done,
                         completion_signal& ended) {
-  if (auto allowed = check_may_block(wanted); !allowed) {
+  if (!wanted.peer && !wanted.home) {
+    return fail(errc::closed);
+  }
+  const auto& node = wanted.peer ? wanted.peer->node() : wanted.home->node();
+  if (auto allowed = node.check_may_block(); !allowed) {
     return allowed;
   }
-  const auto& shard =
-      wanted.peer ? wanted.peer->current().shard() : wanted.home->node().callers_shard();
+  const auto& shard = wanted.peer ? wanted.peer->current().shard() : node.callers_shard();
   auto caller = blocked_caller{*shard.driver};
   auto started = dispatch(wanted, done, {when_full::wait, true});
   if (started) {
@@ -322,13 +325,6 @@ void signal_completion(completion_signal& ended) noexcept {
   if (word->exchange(signal_raised) == signal_awaited) {
     futex_wake(word);
   }
-}
-
-result<> check_may_block(const operation_request& wanted) {
-  if (!wanted.peer && !wanted.home) {
-    return fail(errc::closed);
-  }
-  return (wanted.peer ? wanted.peer->node() : wanted.home->node()).check_may_block();
 }
 
 } // namespace weft::detail

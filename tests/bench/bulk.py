@@ -33,7 +33,8 @@ def contrast(
     second: Runner = run_weft,
 ) -> bool:
     """The first row's figure over the second's. A target is a ceiling for times."""
-    pairs = [(run_weft(settings, rows[0]), second(settings, rows[1])) for _ in range(settings.pairs)]
+    pairs = [(run_weft(settings, rows[0]), second(settings, rows[1]))
+             for _ in range(settings.pairs)]
     sizes = 1 if rows[0].is_timed else rows[0].operation_bytes / rows[1].operation_bytes
     ratios = [ours / theirs * sizes for ours, theirs in pairs]
     figures = [row.show(median(side)) for row, side in zip(rows, zip(*pairs))]
