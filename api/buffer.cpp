@@ -34,7 +34,11 @@ std::size_t buffer_list<Byte>::size_bytes() const noexcept {
   return parts_ ? parts_->bytes.size() : 0;
 }
 
-template class buffer_list<std::byte>;
-template class buffer_list<const std::byte>;
+template result<buffer_list<std::byte>> buffer_list<std::byte>::of(
+    std::span<const std::span<std::byte>>, std::shared_ptr<void>);
+template result<buffer_list<const std::byte>> buffer_list<const std::byte>::of(
+    std::span<const std::span<const std::byte>>, std::shared_ptr<void>);
+template std::size_t buffer_list<std::byte>::size_bytes() const noexcept;
+template std::size_t buffer_list<const std::byte>::size_bytes() const noexcept;
 
 } // namespace weft

@@ -50,7 +50,7 @@ void delivery::begin_session() {
   landed_ = landed;
   const auto arrived = message::parts{id, body, &self_, this};
   const bool handled = guarded([&] { entry->handler(message{arrived}); });
-  if (retained_ && over_budget()) [[unlikely]] {
+  if (retained_ && over_budget(true)) [[unlikely]] {
     owner_->protocol().in().hold();
   }
   return handled ? errc::none : errc::handler_failed;
@@ -92,7 +92,7 @@ loan delivery::borrow(const_bytes body) {
   return made;
 }
 
-[[gnu::noinline]] bool delivery::over_budget() {
+[[gnu::noinline]] bool delivery::over_budget(bool is_delivering) {
   // Messages that are charged already have to go on: the first in line may wait for their bytes.
   const auto is_charged = [](const target_buffer& place) {
     return memory_budget::allocated(place.owner);
@@ -100,7 +100,12 @@ loan delivery::borrow(const_bytes body) {
   if (!retained_ || owner_->protocol().in().has_target_buffer(is_charged)) {
     return false;
   }
-  return retained_ = memory_.is_used_up();
+  // An endpoint that waited for a mere byte would leave the line before its message had room.
+  const auto next = owner_->protocol().in().next_to_supply(is_delivering);
+  const auto* entry = next ? handlers().find(next->first) : nullptr;
+  const bool allocates =
+      entry != nullptr && !entry->supplier && memory_.budget().admits(next->second);
+  return retained_ = memory_.lacks_room_for(allocates ? next->second : 1);
 }
 
 payload delivery::retain(const_bytes body) {

@@ -85,7 +85,7 @@ public:
   [[nodiscard]] payload retain(const_bytes body);
   [[nodiscard]] loan borrow(const_bytes body);
   /// Whether retained payloads have used up the budget. If so, their release wakes the endpoint.
-  [[nodiscard]] bool over_budget();
+  [[nodiscard]] bool over_budget(bool is_delivering = false);
 
   /// Whether fill() needs no owner for that many bytes.
   [[nodiscard]] static constexpr bool fits_in_parcel(std::size_t size) noexcept {

@@ -86,13 +86,13 @@ std::shared_ptr<std::byte> receive_memory::copy_request(const_bytes bytes) noexc
   }
 }
 
-bool receive_memory::is_used_up() {
-  // Asking for a byte while in line for a buffer would replace that request, and lose its wake-up.
+bool receive_memory::lacks_room_for(std::size_t size) {
+  // Asking again while in line for a buffer would replace that request, and lose its wake-up.
   if (budget_->used_bytes() != 0 && budget_->is_waiting()) {
     budget_->wake_when_empty(wake_);
     return true;
   }
-  return !has_room_for(1);
+  return !has_room_for(size);
 }
 
 } // namespace weft::detail

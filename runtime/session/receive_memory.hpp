@@ -49,8 +49,8 @@ public:
   /// Null if there is no memory.
   [[nodiscard]] std::shared_ptr<std::byte> copy_request(const_bytes bytes) noexcept;
 
-  /// Whether what the host has kept leaves no room at all.
-  [[nodiscard]] bool is_used_up();
+  /// Whether what the host has kept leaves too little room for that.
+  [[nodiscard]] bool lacks_room_for(std::size_t size);
 
 private:
   [[nodiscard]] result<receive_buffer> allocate(memory_budget& budget, std::size_t size,

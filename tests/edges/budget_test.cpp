@@ -42,6 +42,21 @@ struct hoarding_server {
     });
   }
 
+  /// Waits until every large message that has been given memory has arrived in it.
+  void await_arrivals() const {
+    eventually([&] {
+      const auto arrived = held.with([](auto& all) {
+        std::size_t bytes = 0;
+        for (const auto& each : all) {
+          bytes += each->bytes().size();
+        }
+        return bytes;
+      });
+      return arrived != 0 &&
+             server.metric("weft_receive_budget_used_bytes") < arrived + large_message_bytes;
+    });
+  }
+
   /// Waits until `count` endpoints have something that is not delivered.
   void await_waiting(std::ptrdiff_t count) const {
     eventually([&] {
@@ -221,6 +236,8 @@ BOOST_AUTO_TEST_CASE(at_the_total_budget_senders_are_served_in_turn_whatever_the
   hoard.consume();
   auto served = std::map<std::uint32_t, int>{};
   for (std::uint32_t count = 0; count < 3 * senders; ++count) {
+    // The largest has to be asked for, so later ones, whose data is here already, could pass it.
+    hoard.await_arrivals();
     // Those that were served together may arrive in any order.
     if (++served[hoard.consume()] == 3) {
       BOOST_TEST(served.size() == senders, "one had a third turn before another had a first");

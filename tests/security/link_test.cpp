@@ -68,7 +68,9 @@ BOOST_AUTO_TEST_CASE(puts_gets_and_atomics_travel_as_messages_when_all_is_encryp
         must(pair.to_server.fetch_atomic<std::uint64_t>(atomic_op::add, target.descriptor(), 0, 1)
                  .wait()) == pattern_word({7, round}, 0));
   }
-  BOOST_TEST(pair.client.metric("weft_one_sided_operations_total") == 0U);
+  // Shared memory is never encrypted, so there a get still reads the mapped region.
+  BOOST_TEST((pair.client.metric("weft_one_sided_operations_total") == 0U) ==
+             pair.to_server.info().encrypted);
 }
 
 BOOST_AUTO_TEST_CASE(a_region_of_another_domain_cannot_be_reached) {

@@ -25,6 +25,13 @@ bool must_fail() noexcept {
   return recovery_fails = true;
 }
 
+/// A stream pads a chunk by its data's place in a cache line. For a seed to replay, that place must
+/// not depend on what the heap has been through.
+void* allocate_at_line_start(std::size_t size) noexcept {
+  void* block = nullptr;
+  return must_fail() || ::posix_memalign(&block, 64, size) != 0 ? nullptr : block;
+}
+
 } // namespace
 
 void failing_heap::fail_after(std::size_t count) noexcept {
@@ -46,7 +53,7 @@ std::size_t failing_heap::failures() noexcept {
 
 [[gnu::noinline]] void* operator new(std::size_t size) {
   while (true) {
-    if (auto* block = weft::sim::must_fail() ? nullptr : std::malloc(size)) {
+    if (auto* block = weft::sim::allocate_at_line_start(size)) {
       return block;
     }
     if (std::get_new_handler() == nullptr) {

@@ -97,6 +97,19 @@ public:
     });
   }
 
+  /// The id and size of a large message whose turn is next, if it still needs a buffer.
+  /// `is_delivering` says that the caller is in the middle of the message before it.
+  [[nodiscard]] std::optional<std::pair<message_id, std::size_t>> next_to_supply(
+      bool is_delivering) const {
+    const auto next = std::ranges::find(rendezvous_, stage::announced, &rendezvous_request::state);
+    if (next == rendezvous_.end() || next->header.kind() != operation_kind::message ||
+        (next->header.flags & frame_flag::lent) != 0 ||
+        next->number != delivered_ + (is_delivering ? 1 : 0)) {
+      return std::nullopt;
+    }
+    return std::pair{next->header.id, next->size};
+  }
+
   void speak(const negotiated_protocol& agreed) noexcept { protocol_ = agreed; }
   [[nodiscard]] deferred_in& deferred() noexcept { return deferred_; }
   [[nodiscard]] const deferred_in& deferred() const noexcept { return deferred_; }
