@@ -72,6 +72,9 @@ public:
   /// Gives back memory that an idle link does not need.
   virtual void trim() {}
 
+  /// Lets go of regions that have been closed. Called now and then, also while the link is busy.
+  virtual void forget_closed_regions() {}
+
   /// The host has revoked memory. The link recalls the keys that the peer's NIC has to it, and
   /// returns the chunks that it knows the peer to have read.
   virtual void take_back() {}

@@ -152,7 +152,8 @@ void delivery::finish(operation& ended, const ending& how) {
   }
   --notifications_owed_;
   const auto& run = *ended.run();
-  const auto header = frame_header{frame_type::message, 0, run.notifies.value_or(message_id{})};
+  const auto header =
+      frame_header{frame_type::message, frame_flag::transfer, run.notifies.value_or(message_id{})};
   const auto push = [&] {
     return endpoint_->queue().push_own(queued_form::small, header, run.notification);
   };

@@ -242,6 +242,7 @@ void link_driver::check_liveness() {
     return;
   }
   tick_.set(liveness_->next_check(now, ticking_));
+  link_->forget_closed_regions();
   if (!ticking_) {
     carried.out().trim();
     carried.in().trim();

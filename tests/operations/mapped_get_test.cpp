@@ -3,6 +3,7 @@
 #include <boost/test/unit_test.hpp>
 
 #include "operations/rig.hpp"
+#include "support/usage.hpp"
 
 namespace weft::test {
 namespace {
@@ -30,6 +31,21 @@ BOOST_AUTO_TEST_CASE(they_need_nothing_of_the_owner_and_are_counted_at_both_ends
   to_slow.resume_delivery();
   BOOST_TEST(turn_for(started{peer.flush()}) == errc::none);
   BOOST_TEST(server.metric("weft_messages_received_total", {{"operation", "get"}}) == 3U);
+}
+
+BOOST_AUTO_TEST_CASE(a_closed_region_is_unmapped_while_the_link_stays_busy) {
+  const auto word = std::span{local}.first(8);
+  const auto mappings = [] { return usage::of(::getpid()).shared_mappings; };
+  const auto before = mappings();
+  {
+    const auto brief = must(server->allocate_region(mib, {rights::remote_read}));
+    BOOST_TEST(turn_for(started{peer.get(word, brief.descriptor(), 0)}) == errc::none);
+    turn_until([&] { return mappings() >= before + 2; });
+  }
+  eventually([&] {
+    BOOST_TEST(turn_for(started{peer.put(word, named, 0)}) == errc::none);
+    return mappings() <= before;
+  });
 }
 
 BOOST_AUTO_TEST_CASE(the_owner_still_refuses_a_wrong_one) {

@@ -197,6 +197,23 @@ BOOST_AUTO_TEST_CASE(
   BOOST_TEST(right.count() == rounds);
 }
 
+BOOST_AUTO_TEST_CASE(a_later_put_that_fails_does_not_take_a_notification_along) {
+  const auto told = occurrences{};
+  server->on_message(spare_id, [told](message /*landed*/) { told.add(); });
+  auto local = byte_vector(mib);
+  auto stale = remote;
+  ++stale.generation;
+  const auto transfers =
+      std::array{must(transfer::put(shuffled_parts<const std::byte>(local, remote, 16 * kib))),
+                 must(transfer::get(shuffled_parts<std::byte>(local, remote, 16 * kib)))};
+  for (std::size_t round = 0; round < 10; ++round) {
+    const auto moving = started{to_server.run_and_notify(transfers.at(round % 2), spare_id, {})};
+    BOOST_TEST(code_of(to_server.put(pattern({}), stale, 0).wait()) == errc::invalid_key);
+    must(moving.wait());
+    told.reach(round + 1);
+  }
+}
+
 BOOST_AUTO_TEST_CASE(the_notification_of_a_get_frees_the_peers_memory) {
   const auto told = occurrences{};
   server->on_message(spare_id, [all = memory, told](message /*read*/) {

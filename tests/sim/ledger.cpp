@@ -107,9 +107,7 @@ void ledger::notified(std::size_t index) {
 }
 
 void ledger::notification_rejected(const error& why) {
-  ++rejected_notifications_;
-  model_->require(why.code() == errc::put_failed,
-                  "a notification was rejected for no reason: " + why.message());
+  model_->require(false, "a notification was rejected: " + why.message());
 }
 
 void ledger::fetched(std::size_t index, std::uint64_t value) {
@@ -379,9 +377,8 @@ bool ledger::settled() const {
       static_cast<std::size_t>(std::ranges::count_if(records_, [](const operation_record& record) {
         return record.notifies && record.succeeded() && record.notifications == 0;
       }));
-  return all_ended &&
-         (!lossless() || (count_unread(false) == 0 && unnotified == rejected_notifications_ &&
-                          count_unread(true) == rejections_));
+  return all_ended && (!lossless() || (count_unread(false) == 0 && unnotified == 0 &&
+                                       count_unread(true) == rejections_));
 }
 
 void ledger::finish() {

@@ -170,7 +170,6 @@ private:
   std::deque<operation_record> records_;
   moment clock_ = 0;
   std::size_t rejections_ = 0;
-  std::size_t rejected_notifications_ = 0;
 };
 
 } // namespace weft::sim

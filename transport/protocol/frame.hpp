@@ -98,7 +98,7 @@ namespace frame_flag {
 inline constexpr std::uint8_t confirm = 1; ///< Message lane: report its delivery at once.
 inline constexpr std::uint8_t fenced = 2;  ///< Message lane: it waits for earlier puts and gets.
 inline constexpr std::uint8_t has_immediate = 4; ///< Message lane: see operation_header.
-inline constexpr std::uint8_t transfer = 8;      ///< Put, get, or their rejection: see range_list.
+inline constexpr std::uint8_t transfer = 8;      ///< See is_transfer and is_notification.
 inline constexpr std::uint8_t lent = 128;        ///< rendezvous_request: the message is a loan.
 inline constexpr std::uint8_t probe = 1;         ///< status: answer with one.
 inline constexpr std::uint8_t settled = 2;       ///< status: the sender needs nothing more.
@@ -136,10 +136,15 @@ inline constexpr std::size_t max_reply_windows = 16;
   return header.kind() == operation_kind::put && !is_transfer(header);
 }
 
+/// Whether it is the message that follows a transfer. It is owed whatever becomes of other puts.
+[[nodiscard]] constexpr bool is_notification(frame_header header) noexcept {
+  return (header.flags & frame_flag::transfer) != 0 && header.kind() == operation_kind::message;
+}
+
 /// Whether an operation waits for earlier puts, and fails with them.
 [[nodiscard]] constexpr bool depends_on_puts(frame_header header) noexcept {
-  return is_fenced(header) ||
-         (header.kind() != operation_kind::put && header.kind() != operation_kind::get);
+  return is_fenced(header) || (header.kind() != operation_kind::put &&
+                               header.kind() != operation_kind::get && !is_notification(header));
 }
 
 /// The id that a host is told of. Other kinds use the field for something else.

@@ -122,7 +122,7 @@ public:
     std::atomic_thread_fence(std::memory_order_seq_cst); // Before the host reuses a lent buffer.
   }
 
-  void trim() override {
+  void forget_closed_regions() override {
     if (side_has_room(shared_slots::frame_room)) {
       slots_.unshare_gone();
       if (side_out_.publish()) {
