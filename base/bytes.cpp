@@ -1,9 +1,11 @@
 #include "base/bytes.hpp"
 
 #include <algorithm>
+#include <array>
 
 #if defined(__x86_64__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
 #define WEFT_VECTOR_COPY
+#include <cpuid.h>
 #include <immintrin.h>
 #endif
 
@@ -33,6 +35,25 @@ using copy_vector = __m256i;
   }
   std::memcpy(target + source.size() - step, source.last(step).data(), step);
 }
+
+/// The size below which copy_by_vectors() beats glibc, which uses `rep movsb`.
+///
+/// AMD's is slow to start. On Zen 3 it is also up to eight times slower if the target lies a few
+/// bytes further into its page than the source, as heap memory does from a mapping. From Zen 5, a
+/// long one takes lines from another core twice as fast as vectors do.
+std::size_t find_vector_limit() noexcept {
+  constexpr unsigned zen_5 = 0x1a;
+  __builtin_cpu_init();
+  if (!__builtin_cpu_is("amd") || !__builtin_cpu_supports("avx2")) {
+    return 0;
+  }
+  auto registers = std::array<unsigned, 4>{};
+  __cpuid(1, registers[0], registers[1], registers[2], registers[3]);
+  const auto family = ((registers[0] >> 8U) & 0xfU) + ((registers[0] >> 20U) & 0xffU);
+  return family >= zen_5 ? std::size_t{16} << 10U : ~std::size_t{0};
+}
+
+const std::size_t vector_limit_bytes = find_vector_limit();
 
 /// Loads all of the line first. A load waits for an earlier store at the same offset in a page, and
 /// waiting for a part of an uncached line makes the copy ten times slower.
@@ -80,10 +101,7 @@ void end_uncached_copies() noexcept {
 
 void copy_long(std::byte* target, const_bytes source) noexcept {
 #ifdef WEFT_VECTOR_COPY
-  // glibc uses `rep movsb` from here on. AMD's is slow to start, and on Zen 3 is up to eight times
-  // slower if the target lies a few bytes further into its page than the source, as heap memory
-  // does from a mapping.
-  if (__builtin_cpu_is("amd") && __builtin_cpu_supports("avx2")) {
+  if (source.size() < vector_limit_bytes) {
     return copy_by_vectors(target, source);
   }
 #endif

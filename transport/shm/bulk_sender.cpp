@@ -1,5 +1,6 @@
 #include "transport/shm/bulk_sender.hpp"
 
+#include <algorithm>
 #include <atomic>
 
 #include "memreg/address_space.hpp"
@@ -7,8 +8,12 @@
 namespace weft::detail {
 namespace {
 
-// A smaller cell costs more frames, and a larger one keeps the peer waiting for the first.
-constexpr std::size_t cell_bytes = std::size_t{32} << 10U;
+// A smaller piece costs more frames, and a larger one keeps the peer waiting for the first. So only
+// a message of four cells or more fills each.
+constexpr std::size_t min_piece_bytes = std::size_t{32} << 10U;
+
+// A piece keeps its place in a cache line, which makes both copies quicker.
+constexpr std::size_t line_bytes = 64;
 
 // Frames behind a reference wait for its copy, so only this much may be open.
 constexpr std::size_t max_unread_bytes = 4 * max_reference_bytes;
@@ -22,18 +27,18 @@ std::uint64_t offset_in(const region_entry& region, const_bytes bytes) noexcept 
 // Intel's cores hand each other cache lines quickly, and the fewer lines go round, the more of its
 // target the reader keeps in its own cache. Elsewhere, taking a line from the reader's cache makes
 // the copy several times slower, so the line has to have left that cache first.
-mutable_bytes bulk_sender::part_to_use(mutable_bytes bounce_buffer) noexcept {
+bulk_sender::cell_layout bulk_sender::layout_for(mutable_bytes bounce_buffer) noexcept {
 #ifdef __x86_64__
   if (__builtin_cpu_is("intel")) {
-    return bounce_buffer.first(8 * cell_bytes);
+    return {min_piece_bytes, 8};
   }
 #endif
-  return bounce_buffer;
+  return {2 * min_piece_bytes, bounce_buffer.size() / (2 * min_piece_bytes + line_bytes)};
 }
 
 bool bulk_sender::is_full() const noexcept {
   // With fewer references than cells, the next cell is free.
-  return unread_bytes_ >= max_unread_bytes || unread_.size() >= bounce_buffer_.size() / cell_bytes;
+  return unread_bytes_ >= max_unread_bytes || unread_.size() >= cells_.count;
 }
 
 bool bulk_sender::send_next() {
@@ -80,8 +85,10 @@ bool bulk_sender::refer_to_region(const outgoing_chunk& chunk) {
 }
 
 void bulk_sender::copy_to_bounce_buffer(const outgoing_chunk& whole) {
-  const auto chunk = whole.first(cell_bytes);
-  const auto offset = next_cell_++ * cell_bytes % bounce_buffer_.size();
+  const auto known_bytes = whole.place.offset + whole.data.size();
+  const auto chunk = whole.first(known_bytes >= 4 * cells_.bytes ? cells_.bytes : min_piece_bytes);
+  const auto offset = next_cell_++ % cells_.count * (cells_.bytes + line_bytes) +
+                      address_range::of(chunk.data.front()).begin % line_bytes;
   chunk.data.gather_into(bounce_buffer_.data() + offset);
   refer(chunk, offset, bounce_buffer_slot);
   out_->chunk_returned(chunk.place.message);
@@ -97,7 +104,7 @@ void bulk_sender::refer(const outgoing_chunk& chunk, std::uint64_t source, std::
   unread_bytes_ += body.size;
   lent_ += is_lent ? 1 : 0;
   // One that is no copy counts too, or a reader that keeps up would never let the burst end.
-  burst_bytes_ += cell_bytes;
+  burst_bytes_ += is_lent ? min_piece_bytes : std::max<std::size_t>(body.size, min_piece_bytes);
 }
 
 void bulk_sender::reclaim() {

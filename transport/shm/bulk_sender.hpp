@@ -29,7 +29,8 @@ public:
       : out_{&source},
         regions_{&regions},
         ring_{&ring},
-        bounce_buffer_{part_to_use(bounce_buffer)},
+        bounce_buffer_{bounce_buffer},
+        cells_{layout_for(bounce_buffer)},
         slots_{&slots} {}
 
   /// Before a row of send_next().
@@ -65,7 +66,12 @@ private:
     bool is_lent; ///< It points at the host's memory.
   };
 
-  [[nodiscard]] static mutable_bytes part_to_use(mutable_bytes bounce_buffer) noexcept;
+  struct cell_layout {
+    std::size_t bytes;
+    std::size_t count;
+  };
+
+  [[nodiscard]] static cell_layout layout_for(mutable_bytes bounce_buffer) noexcept;
   void offer(const bulk_out::unoffered_loan& loan);
   [[nodiscard]] bool refer_to_region(const outgoing_chunk& chunk);
   void copy_to_bounce_buffer(const outgoing_chunk& whole);
@@ -75,6 +81,7 @@ private:
   region_table* regions_;
   frame_log* ring_;
   mutable_bytes bounce_buffer_;
+  cell_layout cells_;
   shared_slots* slots_;
   fifo<unread_reference> unread_;
   std::size_t unread_bytes_ = 0;
