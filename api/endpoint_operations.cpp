@@ -243,6 +243,10 @@ std::optional<claimed_message> endpoint::claim(std::optional<tag_pattern> wanted
   return describe_receive(nullptr, state_, wanted, std::move(target), options);
 }
 
+bool domain::cancel_receive(std::uint64_t context) const {
+  return state_->receives().cancel_unmatched(context);
+}
+
 std::optional<receipt> domain::probe(std::optional<tag_pattern> wanted) const {
   return state_->receives().probe(pattern_of(wanted), nullptr);
 }

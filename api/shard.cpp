@@ -31,6 +31,10 @@ bool shard::poll() const {
   return turnable(*context_).poll();
 }
 
+void shard::flush() const {
+  turnable(*context_).flush();
+}
+
 bool shard::wait(duration timeout) const {
   return turnable(*context_).wait(detail::after(context_->loop->events().now(), timeout));
 }
@@ -41,6 +45,10 @@ int shard::descriptor() const {
 
 bool shard::arm() const {
   return turnable(*context_).arm();
+}
+
+void shard::hand_over() const {
+  turnable(*context_).hand_over();
 }
 
 result<> shard::post(std::function<void()> task) const {

@@ -24,8 +24,9 @@ public:
   template <class IsPeer>
   [[nodiscard]] result<permitted_range> resolve(region_table& table, const remote_range& named,
                                                 rights needed, const IsPeer& is_peer) {
-    const auto* found = find(table, named.generation);
-    if (found == nullptr || !(*found)->is_named_by(named)) {
+    const bool by_alias = named.is_by_alias();
+    const auto* found = by_alias ? find_alias(table, named.key) : find(table, named.generation);
+    if (found == nullptr || (by_alias ? (*found)->revoked.load() : !(*found)->is_named_by(named))) {
       return fail(errc::invalid_key);
     }
     if (const auto& only = (*found)->holder; only && !is_peer(*only)) {
@@ -45,6 +46,11 @@ public:
   }
 
 private:
+  [[nodiscard]] const std::shared_ptr<const region_entry>* find_alias(region_table& table,
+                                                                      std::uint64_t alias) {
+    const bool is_last = last_ != nullptr && (*last_)->alias == alias && !(*last_)->revoked;
+    return is_last ? last_ : find(table, table.generation_of(alias));
+  }
   [[nodiscard]] const std::shared_ptr<const region_entry>* find(region_table& table,
                                                                 std::uint64_t generation) {
     if (last_ != nullptr && (*last_)->named.generation == generation) [[likely]] {

@@ -154,6 +154,7 @@ result<region_descriptor> region_table::add(std::shared_ptr<const region_memory>
   const auto bytes = memory->bytes;
   whole.bytes = scattered{bytes};
   whole.memory = std::move(memory);
+  whole.alias = options.alias;
   added->domain_use = std::move(domain_use);
   const auto same_devices = std::shared_lock{devices_mutex_};
   return check_usable(bytes, options)
@@ -176,6 +177,11 @@ result<region_descriptor> region_table::add(std::shared_ptr<const region_memory>
         }
         if (const auto room = check_room(); !room) {
           return failure{room.error()};
+        }
+        if (options.alias &&
+            !generations_.try_emplace(*options.alias, last_generation_ + 1).second) {
+          return fail(errc::key_in_use,
+                      fmt::format("alias {} belongs to an open region", *options.alias));
         }
         const auto generation = whole.region = whole.named.generation = ++last_generation_;
         auto& placed = *(by_generation_[generation] = std::move(added));
@@ -241,6 +247,9 @@ std::vector<std::uint64_t> region_table::remove(std::uint64_t generation) {
   if (const auto& trailer = ended.mapped()->memory->trailer) {
     trailer->mark_revoked();
   }
+  if (const auto alias = ended.mapped()->alias) {
+    generations_.erase(*alias);
+  }
   removed = by_generation_.extract(generation);
   for (const auto grant : removed.mapped()->grants) {
     entries_.extract(grant).mapped()->revoked = true;
@@ -269,6 +278,12 @@ std::shared_ptr<const region_entry> region_table::find(std::uint64_t generation)
   const auto lock = std::shared_lock{mutex_};
   const auto found = entries_.find(generation);
   return found != entries_.end() ? found->second : nullptr;
+}
+
+std::uint64_t region_table::generation_of(std::uint64_t alias) {
+  const auto lock = std::shared_lock{mutex_};
+  const auto found = generations_.find(alias);
+  return found != generations_.end() ? found->second : 0;
 }
 
 result<scattered_span<mutable_bytes>> region_entry::resolve(const remote_range& range,

@@ -46,7 +46,8 @@ struct region_entry {
   time_point expires_at = never;
   std::shared_ptr<const region_memory> memory{};
   std::optional<std::uint64_t> holder{}; ///< Of a grant: its endpoint's serial.
-  std::uint64_t region = 0;              ///< The generation of its region.
+  std::optional<std::uint64_t> alias{};
+  std::uint64_t region = 0; ///< The generation of its region.
   std::atomic<bool> revoked{false};
 };
 
@@ -93,6 +94,9 @@ public:
   /// Null if there is none. Shards ask through a region_cache.
   [[nodiscard]] std::shared_ptr<const region_entry> find(std::uint64_t generation);
 
+  /// The generation of the region that has that alias, or 0.
+  [[nodiscard]] std::uint64_t generation_of(std::uint64_t alias);
+
   /// The pin of a region that holds `bytes`, or null. Only that of writable memory counts, since
   /// the kernel allows no window on any other.
   [[nodiscard]] lease find_pin(const pinner& device, const_bytes bytes, bool to_receive);
@@ -129,6 +133,7 @@ private:
   bool closed_ = false;
   std::unordered_map<std::uint64_t, std::unique_ptr<entry>> by_generation_;
   std::unordered_map<std::uint64_t, std::shared_ptr<region_entry>> entries_; ///< By generation.
+  std::unordered_map<std::uint64_t, std::uint64_t> generations_;             ///< By alias.
   range_index<entry> by_range_;
 };
 

@@ -13,6 +13,9 @@ struct remote_range {
     return {region.incarnation, region.key, region.generation, region.address + offset, length};
   }
 
+  /// Whether `key` is a region's alias. No region has generation 0.
+  [[nodiscard]] bool is_by_alias() const noexcept { return generation == 0 && incarnation == 0; }
+
   std::uint64_t incarnation = 0;
   std::uint64_t key = 0;
   std::uint64_t generation = 0;

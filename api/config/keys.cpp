@@ -149,6 +149,7 @@ constexpr auto keys = std::to_array<config_key>({
     {"encrypt", into<&all::encrypt>},
     {"allow_unauthenticated", into<&all::allow_unauthenticated>},
     {"transports", into<&all::transports>, shape::list},
+    {"interface", into<&all::interface>},
     {"devices", into<&all::devices>, shape::list},
     {"denied_devices", into<&all::denied_devices>, shape::list},
     {"cross_process_copy", into<&all::cross_process_copy>},

@@ -85,6 +85,11 @@ public:
   [[nodiscard]] pending<receipt> receive_tagged(tag_pattern wanted, buffer<std::byte> target,
                                                 const operation_options& options = {}) const;
 
+  /// Ends a receive that has this operation_options::context with `cancelled`, be it the domain's
+  /// or an endpoint's. False if there is none that still waits for a match: unlike a stop token,
+  /// this never interrupts a message, and costs a receive nothing. It searches all posted receives.
+  bool cancel_receive(std::uint64_t context) const; // NOLINT(modernize-use-nodiscard)
+
   /// The message that such a receive would get now, which stays. Empty `wanted` means a plain one.
   [[nodiscard]] std::optional<receipt> probe(std::optional<tag_pattern> wanted) const;
   /// As probe(), and takes the message out of matching, so that no other receive can get it.

@@ -143,6 +143,10 @@ struct runtime_options {
 
   /// The kernel's algorithm for TCP links, such as `bbr` or `cubic`. Empty means the system's.
   std::string congestion_control{};
+
+  /// Where a binding that chooses its own address listens, as the libfabric provider does: a
+  /// network interface (`eth1`), or a subnet (`192.0.2.0/24`). domain::listen does not look at it.
+  std::string interface {};
 };
 
 struct connect_options {
@@ -175,10 +179,12 @@ struct operation_options {
   bool inject = false;
   /// Remote data, for the peer's entry or receipt. Only for post, send_tagged and put.
   std::optional<std::uint64_t> data{};
-  /// The host's value in its completion queue's entry.
+  /// The host's value in its completion queue's entry, and for domain::cancel_receive.
   std::uint64_t context = 0;
   /// Under a selective binding: whether its success has an entry.
   std::optional<bool> report{};
+  /// A receive that is too small succeeds, with receipt::overflow set, in place of `truncated`.
+  bool allow_truncation = false;
 };
 
 } // namespace weft

@@ -27,6 +27,9 @@ struct receipt {
   /// `source` has been reset since the message came. A receive on an endpoint that says so was
   /// itself posted before that reset.
   bool from_earlier_session = false;
+  /// With operation_options::allow_truncation: how many of `size` bytes are not in the buffer. Of a
+  /// large message that does not fit, that may be all.
+  std::size_t overflow = 0;
 };
 
 /// As weft::completion, for an operation that has a value.

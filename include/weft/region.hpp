@@ -54,6 +54,9 @@ struct region_options {
   memory_kind kind = memory_kind::host;
   /// Optional, for register_region. weft holds it for as long as it may touch the memory.
   std::shared_ptr<void> owner{};
+  /// Lets peers name the region by this number alone: see region_descriptor::of_alias. No other
+  /// open region of the domain may have it.
+  std::optional<std::uint64_t> alias{};
 };
 
 /// Names a region to a peer. It has no device's key in it, so it outlives links and NICs. It dies
@@ -68,6 +71,14 @@ struct region_descriptor {
   std::uint64_t address = 0;
   std::uint64_t length = 0;
   rights access = rights::none;
+
+  /// Names whichever region of the peer's has that region_options::alias when an access arrives,
+  /// for interfaces that exchange only a 64-bit key. An offset is then what the owner's key_mode
+  /// has peers call the byte. Unlike the region's own descriptor, it is no guard against a later
+  /// region or process that uses the number again.
+  [[nodiscard]] static constexpr region_descriptor of_alias(std::uint64_t alias) noexcept {
+    return {.key = alias, .length = ~std::uint64_t{0}, .access = rights::all};
+  }
 
   /// The bytes carry a version.
   [[nodiscard]] std::array<std::byte, packed_bytes> pack() const noexcept;

@@ -23,6 +23,10 @@ public:
   /// Takes one turn without blocking. True if there was work.
   bool poll() const; // NOLINT(modernize-use-nodiscard): a busy loop has no use for the answer.
 
+  /// Sends what has been kept back for a batch, which otherwise leaves in the next turn. It does
+  /// much less than a turn, and does nothing while another thread has the shard.
+  void flush() const;
+
   /// Turns, then spins, then sleeps, until there was work (true) or the time is up (false).
   bool wait(duration timeout) const; // NOLINT(modernize-use-nodiscard)
 
@@ -31,6 +35,10 @@ public:
 
   /// Call last before sleeping on descriptor(). False means there is work: poll() and ask again.
   [[nodiscard]] bool arm() const;
+
+  /// With `host_first`: has weft's thread take over now, and not after a millisecond or two. Call
+  /// it before sleeping on something that a callback will signal.
+  void hand_over() const;
 
   /// Runs `task` on the shard, in order and never inside this call. Any thread. Fails with `closed`
   /// once the runtime is gone.

@@ -263,8 +263,8 @@ errc matcher::complete(posted_receive& receive, const message_label& label, cons
     return errc::none;
   }
   const auto whole = critical_section{};
-  completions.add(
-      receive, {label, label.source->handle(), fitting.size(), truncation(label.size, room)}, when);
+  auto why = receive.allows_truncation ? error{} : truncation(label.size, room);
+  completions.add(receive, {label, label.source->handle(), fitting.size(), std::move(why)}, when);
   return errc::truncated;
 }
 

@@ -51,6 +51,9 @@ public:
   [[nodiscard]] result<> add_receive(const receive_request& wanted, endpoint_state* source);
   [[nodiscard]] std::optional<receipt> probe(match_pattern pattern, endpoint_state* source);
 
+  /// See domain::cancel_receive.
+  [[nodiscard]] bool cancel_unmatched(std::uint64_t context);
+
   /// Takes the message that probe() would give out of matching. Null if there is none. It is the
   /// caller's until receive_claimed() has succeeded, or discard().
   [[nodiscard]] unexpected_message* claim(match_pattern pattern, endpoint_state* source,

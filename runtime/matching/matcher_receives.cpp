@@ -74,6 +74,8 @@ posted_receive& matcher::make_receive(const receive_request& wanted, std::size_t
     receive.keep = *wanted.owner;
   }
   receive.shard = receive.table = shard;
+  receive.context = wanted.options->context;
+  receive.allows_truncation = wanted.options->allow_truncation;
   receive.wakes_caller = wanted.wakes_caller;
   receive.is_for_claim = false;
   receive.message = nullptr;
@@ -195,6 +197,24 @@ void matcher::discard(unexpected_message& claimed) {
   auto work = pair(claimed, nullptr);
   held.unlock();
   carry_out(std::move(work), receive_completions::timing::after_this_call);
+}
+
+bool matcher::cancel_unmatched(std::uint64_t context) {
+  const auto whole = critical_section{};
+  const auto is_named = [context](const posted_receive& each) { return each.context == context; };
+  auto held = locks{partitions_};
+  auto* found = any_source_.find_if(is_named);
+  for (auto part = partitions_.begin(); found == nullptr && part != partitions_.end(); ++part) {
+    found = part->posted.find_if(is_named);
+  }
+  if (found == nullptr) {
+    return false;
+  }
+  delist(*found);
+  auto work = fail_receive(*found, error{errc::cancelled});
+  held.unlock();
+  carry_out(std::move(work), receive_completions::timing::after_this_call);
+  return true;
 }
 
 void matcher::cancel(posted_receive& receive, errc why) {

@@ -58,6 +58,8 @@ struct posted_receive {
   std::shared_ptr<void> keep;
   std::shared_ptr<receive_limits> limits;
   std::size_t shard = 0; ///< Where it completes.
+  std::uint64_t context = 0;
+  bool allows_truncation = false;
   bool wakes_caller = false;
   bool is_for_claim = false;
 

@@ -50,6 +50,26 @@ public:
     return search(match_key{message});
   }
 
+  /// Any one for which `test` holds, or null.
+  template <class Test>
+  [[nodiscard]] Receive* find_if(const Test& test) const {
+    // From both ends, since hosts cancel in the order of their posting or in its reverse.
+    for (auto *early = oldest_, *late = newest_; early != nullptr;
+         early = early->links[in_view].newer, late = late->links[in_view].older) {
+      if (test(*early) || test(*late)) {
+        return test(*early) ? early : late;
+      }
+    }
+    for (auto* head : by_source_.line_heads()) {
+      for (auto* each = head; each != nullptr; each = by_source_.next(*each, *head)) {
+        if (test(*each)) {
+          return each;
+        }
+      }
+    }
+    return nullptr;
+  }
+
   /// Removes those for one source, or with an empty one all. Gives them oldest first.
   [[nodiscard]] std::vector<Receive*> remove_all(std::optional<std::uint64_t> source) {
     index_whole_line();

@@ -108,7 +108,8 @@ void receive_completions::report_queued() {
   entry.tag = label.tag;
   entry.source = outcome.source;
   entry.failure = outcome.failure;
-  entry.overflow = outcome.failure ? label.size - std::min(label.size, receive.buffer.size()) : 0;
+  entry.overflow =
+      label.size - (outcome.failure ? std::min(label.size, receive.buffer.size()) : outcome.length);
   receive.report.wants_entry = receive.report.wants_entry || label.put_at;
   std::exchange(receive.report.side, nullptr)
       ->finish(shard_->index, receive.report, std::move(entry));
@@ -123,8 +124,9 @@ void receive_completions::report(posted_receive& receive, receive_outcome& outco
     add_entry(receive, outcome, is_old);
   }
   call_back(receive, [&] {
-    return outcome.failure ? result<receipt>{failure{outcome.failure}}
-                           : receipt_of(label, std::move(outcome.source), is_old);
+    return outcome.failure
+               ? result<receipt>{failure{outcome.failure}}
+               : receipt_of(label, std::move(outcome.source), is_old, label.size - outcome.length);
   });
   recycle(receive);
 }

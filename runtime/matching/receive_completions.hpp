@@ -21,9 +21,10 @@ namespace weft::detail {
   return label.session != label.source->current().session_key();
 }
 
-[[nodiscard]] inline receipt receipt_of(const message_label& label, endpoint&& source,
-                                        bool is_old) noexcept {
-  return {std::move(source), label.size, label.tag, label.data, label.put_at.has_value(), is_old};
+[[nodiscard]] inline receipt receipt_of(const message_label& label, endpoint&& source, bool is_old,
+                                        std::size_t overflow = 0) noexcept {
+  return {std::move(source),        label.size, label.tag, label.data,
+          label.put_at.has_value(), is_old,     overflow};
 }
 
 /// Tells the host of the receives that complete on one shard, in the order of their matching.

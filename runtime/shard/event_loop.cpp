@@ -44,12 +44,21 @@ event_loop::event_loop(std::unique_ptr<reactor> events, duration spin, duration 
   auto busy = run_end_of_turn_work(); // Of sends that were made outside any turn.
   busy = run_tasks() || busy;
   busy = run_work_short_of_time() || busy;
-  busy = poll_sources() || busy;
+  busy = poll_sources(busy) || busy;
   busy = poll_reactor() || busy;
   busy = run_timers() || busy; // After input, so that a stalled shard does not blame its peers.
   busy = park_idle_since(now_ - spin_) || busy;
   end_turn();
   return busy;
+}
+
+bool event_loop::flush() {
+  if (is_closed() || armed_ || !tasks_.empty() || has_posted_.load(std::memory_order_relaxed)) {
+    return false;
+  }
+  const auto whole = critical_section{};
+  end_turn();
+  return true;
 }
 
 bool event_loop::arm(time_point deadline) {
@@ -108,7 +117,7 @@ bool event_loop::begin_borrowing() {
   if (!busy) {
     now_ = events_->now();
   }
-  busy = poll_sources() || busy;
+  busy = poll_sources(false) || busy;
   end_turn();
   return busy;
 }
@@ -228,8 +237,9 @@ void event_loop::stop_polling(const poller& source) noexcept {
 
 // Both of these go by index, because a handler may add to polled_.
 
-bool event_loop::poll_sources() {
-  const auto limit = now_ < shares_core_until_ ? 1 : polls_per_idle_turn;
+/// A turn that has had work looks only once, since the host may have more to do after it.
+bool event_loop::poll_sources(bool has_had_work) {
+  const auto limit = has_had_work || now_ < shares_core_until_ ? 1 : polls_per_idle_turn;
   auto busy = false;
   for (std::size_t polls = 0; !busy && !polled_.empty() && polls < limit;) {
     for (std::size_t index = 0; index < polled_.size(); ++index, ++polls) {

@@ -128,6 +128,10 @@ public:
   /// True if there was work.
   bool turn();
 
+  /// Does only what was put off to the end of the turn. False, with nothing done, if that is not
+  /// all that waits.
+  [[nodiscard]] bool flush();
+
   /// Has the reactor turn ready at the next work, or at `deadline`. False if there is work now.
   [[nodiscard]] bool arm(time_point deadline);
 
@@ -184,7 +188,7 @@ private:
   bool run_end_of_turn_work();
   bool run_work_short_of_time();
   bool run_timers();
-  bool poll_sources();
+  bool poll_sources(bool has_had_work);
   bool park_idle_since(time_point cutoff);
   bool poll_reactor();
   void set_alarm(time_point deadline);

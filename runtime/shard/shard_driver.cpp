@@ -103,6 +103,15 @@ bool shard_driver::poll() {
   return worked;
 }
 
+void shard_driver::flush() {
+  if (loop_->owner().try_take()) {
+    if (!loop_->flush()) {
+      turn();
+    }
+    release();
+  }
+}
+
 bool shard_driver::arm() {
   if (!take_for_host()) {
     return false;

@@ -39,6 +39,9 @@ public:
   void run();
   [[nodiscard]] bool is_own_thread() const noexcept { return own_thread_ == this_thread(); }
 
+  /// See shard::flush.
+  void flush();
+
   /// With `host_first`: has weft's thread take over now.
   void hand_over() noexcept;
 

@@ -125,6 +125,19 @@ BOOST_AUTO_TEST_CASE(host_first_finishes_what_the_host_started_before_it_left) {
   pair.client.await(event_kind::resumed);
 }
 
+BOOST_AUTO_TEST_CASE(a_flush_sends_a_batch_that_would_wait_for_the_next_turn) {
+  const auto pair = threaded_pair{threading::host_turned};
+  const auto shard = pair.client->shard();
+  for (std::uint32_t index = 0; index < 3; ++index) {
+    shard.poll();
+    for (std::uint32_t each = 0; each < 4; ++each) {
+      must(pair.to_server.send(checked_id, pattern({0, 4 * index + each})));
+    }
+    shard.flush();
+    BOOST_TEST(pair.server.await_messages(4 * index + 4).messages == 4 * index + 4);
+  }
+}
+
 BOOST_AUTO_TEST_CASE(host_first_lets_the_shards_thread_block_and_host_turned_does_not) {
   for (const auto mode : {threading::host_first, threading::host_turned}) {
     const auto pair = threaded_pair{mode};

@@ -39,6 +39,36 @@ BOOST_DATA_TEST_CASE(a_message_arrives_whether_its_receive_comes_before_or_after
   BOOST_TEST((matches(std::span{first}.first(size), {1, 1}) && matches(second, {1, 1})));
 }
 
+BOOST_DATA_TEST_CASE(a_receive_that_allows_truncation_says_how_much_is_missing, message_sizes,
+                     size) {
+  auto room = byte_vector(40);
+  const auto waiting = started{to_client.receive_tagged({6}, room, {.allow_truncation = true})};
+  BOOST_TEST(code_of(to_server.send_tagged(6, pattern({}, size)).wait()) ==
+             (size > room.size() ? errc::truncated : errc::none));
+  const auto got = must(waiting.wait());
+  BOOST_TEST((got.tag == 6 && got.size == size));
+  BOOST_TEST(got.overflow ==
+             (size < large_message_bytes ? size - std::min(size, room.size()) : size));
+}
+
+BOOST_AUTO_TEST_CASE(a_receive_is_cancelled_by_its_context_only_while_it_has_no_match) {
+  auto waiting = std::vector<started<receipt>>{};
+  for (std::uint64_t tag = 1; tag <= 6; ++tag) {
+    const auto options = operation_options{.context = 10 * tag};
+    waiting.emplace_back(tag % 2 == 0 ? to_client.receive_tagged({tag}, {}, options)
+                                      : server->receive_tagged({tag}, {}, options));
+  }
+  must(to_server.send_tagged(4, {}).wait()); // It passes some over, which moves them to an index.
+  BOOST_TEST(!server->cancel_receive(40));
+  for (const std::uint64_t tag : {2U, 6U, 5U, 1U}) {
+    BOOST_TEST(server->cancel_receive(10 * tag));
+    BOOST_TEST(waiting[tag - 1].code() == errc::cancelled);
+    BOOST_TEST(!server->cancel_receive(10 * tag));
+  }
+  must(to_server.send_tagged(3, {}).wait());
+  BOOST_TEST((waiting[2].code() == errc::none && waiting[3].code() == errc::none));
+}
+
 BOOST_AUTO_TEST_CASE(the_tables_match_as_two_plain_lists_do) {
   using namespace detail;
   struct item {

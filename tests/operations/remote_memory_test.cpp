@@ -23,6 +23,29 @@ BOOST_DATA_TEST_CASE(a_put_and_a_get_move_exactly_their_bytes,
   BOOST_TEST((back == sent));
 }
 
+BOOST_AUTO_TEST_CASE(an_alias_names_whichever_region_has_it_now) {
+  const auto named = region_descriptor::of_alias(~std::uint64_t{0});
+  const auto options = region_options{.access = rights::remote_read, .alias = named.key};
+  auto local = byte_vector(100 * kib);
+  for (std::uint32_t round = 0; round < 3; ++round) {
+    const auto made = must(server->allocate_region(local.size(), options));
+    const auto address = made.descriptor().address;
+    fill(made.bytes(), {9, round});
+    BOOST_TEST(code_of(server->allocate_region(8, options)) == errc::key_in_use);
+    for (int again = 0; again < 2; ++again) {
+      must(to_server.get(local, named, address).wait());
+      BOOST_TEST(matches(local, {9, round}));
+    }
+    BOOST_TEST(code_of(to_server.get(local, named, address + 1).wait()) == errc::out_of_bounds);
+    BOOST_TEST(code_of(to_server.put(local, named, address).wait()) == errc::access_denied);
+    must(made.revoke().wait());
+    BOOST_TEST(code_of(to_server.get(local, named, address).wait()) == errc::invalid_key);
+  }
+  // A region without an alias is not reached by its key alone.
+  BOOST_TEST(code_of(to_server.get(local, region_descriptor::of_alias(remote.key), remote.address)
+                         .wait()) == errc::invalid_key);
+}
+
 BOOST_AUTO_TEST_CASE(null_pointers_and_empty_batches_complete_once) {
   must(to_server.put({}, remote, mib).wait());
   must(to_server.get({}, remote, mib).wait());

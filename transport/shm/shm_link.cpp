@@ -177,6 +177,8 @@ private:
         return session_->violation("a malformed frame in its log");
       }
       log_in_.position += frame_bytes(header.size);
+      // The next header may be in another cache line, which can come while this frame is handled.
+      __builtin_prefetch(log_in_.place());
       take_loans_back();
       if (!session_->handle_frame(header, frame + header_bytes)) {
         break;
