@@ -20,6 +20,7 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 list(PREPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
 
+include(CMakeDependentOption)
 include(WeftLayers)
 
 find_package(Threads REQUIRED)
@@ -52,6 +53,14 @@ include(WeftLibraries)
 
 if(WEFT_BUILD_COMMAND OR WEFT_BUILD_TESTS)
   add_subdirectory(cli)
+endif()
+
+# The provider links the shared library. The core needs nothing of libfabric's.
+find_package(Libfabric QUIET)
+cmake_dependent_option(WEFT_BUILD_LIBFABRIC "Build the libfabric provider" ON
+  "WEFT_INSTALL;Libfabric_FOUND" OFF)
+if(WEFT_BUILD_LIBFABRIC)
+  add_subdirectory(bindings/libfabric)
 endif()
 
 if(WEFT_INSTALL)

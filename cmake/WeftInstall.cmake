@@ -17,6 +17,10 @@ if(TARGET weft_cli)
   set_target_properties(weft_cli PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS weft_cli)
 endif()
+if(TARGET weft_libfabric)
+  install(TARGETS weft_libfabric
+    LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}/libfabric" COMPONENT provider)
+endif()
 install(DIRECTORY "${PROJECT_SOURCE_DIR}/include/weft" "${PROJECT_BINARY_DIR}/include/weft"
   TYPE INCLUDE FILES_MATCHING PATTERN "*.hpp")
 

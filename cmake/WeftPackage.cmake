@@ -1,6 +1,7 @@
-# `cpack` in the build folder makes two packages, one for each component of WeftInstall.cmake:
+# `cpack` in the build folder makes a package for each component of WeftInstall.cmake:
 #
 #   libweft<soversion>_<version>_<architecture>.deb   the shared library
+#   weft-libfabric_<version>_<architecture>.deb       the libfabric provider, if it is built
 #   weft-tools_<version>_<architecture>.deb           everything else
 set(CPACK_GENERATOR DEB)
 set(CPACK_PACKAGE_VENDOR "The weft project")
@@ -40,5 +41,14 @@ set(CPACK_DEBIAN_DEVELOPMENT_PACKAGE_DEPENDS
 # For the static library, and the first for <weft/actors.hpp> too.
 set(CPACK_DEBIAN_DEVELOPMENT_PACKAGE_SUGGESTS
   "libcaf-dev, libfmt-dev, libibverbs-dev, libssl-dev, libtomlplusplus-dev, prometheus-cpp-dev")
+
+set(CPACK_DEBIAN_PROVIDER_PACKAGE_NAME weft-libfabric)
+set(CPACK_DEBIAN_PROVIDER_PACKAGE_SECTION libs)
+set(CPACK_DEBIAN_PROVIDER_DESCRIPTION
+  "A C++20 runtime whose sessions outlive broken links. This package has its
+libfabric provider, on which MPI programs run unchanged.")
+set(CPACK_DEBIAN_PROVIDER_PACKAGE_DEPENDS
+  "libweft${WEFT_SOVERSION} (= ${PROJECT_VERSION}-${CPACK_DEBIAN_PACKAGE_RELEASE})")
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS_PRIVATE_DIRS "${PROJECT_BINARY_DIR}")
 
 include(CPack)

@@ -12,8 +12,9 @@ set(weft_full_only_tests
   "operations.(calls|completion_matrix|gateways|receives|remote_memory).(verbs|ud)"
   "rdma.(accounting.verbs|datagrams.ud)"
   security.links.ud
+  libfabric.mpi_device
   "stress.(closing|peers|shared_counter).verbs"
   "cli.(admission|bench|killed_peer|transfer).(verbs|ud)")
 
 # These start first, so that no long test is left to run alone at the end.
-set(weft_long_tests "packaging.(deb|release)" "deploy.(live|schema)" docs.snippets "cli.*")
+set(weft_long_tests "packaging.(deb|release)" "deploy.(live|schema)" docs.snippets "libfabric.mpi.*" "cli.*")

@@ -55,6 +55,10 @@ class Process:
         assert self._child.stdout
         return self._child.stdout
 
+    def has_ended(self) -> bool:
+        """Whether its standard error has."""
+        return self._ended
+
     def complaint(self, what: str) -> AssertionError:
         return AssertionError(f"{' '.join(self._command)}: {what}; it said:\n{self.errors}")
 

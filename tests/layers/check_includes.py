@@ -15,7 +15,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 # From the bottom up. The first has the public headers, whose value types every layer may use.
-LAYERS = ("include", "base", "metrics", "memreg", "transport", "runtime", "actors", "api", "cli")
+LAYERS = (
+    "include", "base", "metrics", "memreg", "transport", "runtime", "actors", "api", "bindings",
+    "cli",
+)
 INCLUDE = re.compile(r'\s*#\s*include\s*(["<])([^">]+)[">]')
 
 

@@ -25,7 +25,7 @@ DEBIAN_VERSION = f"{VERSION}-1"
 SOVERSION = os.environ["WEFT_SOVERSION"]
 SONAME = f"libweft.so.{SOVERSION}"
 LIBRARY_PACKAGE = f"libweft{SOVERSION}"
-PACKAGES = (LIBRARY_PACKAGE, "weft-tools")
+PACKAGES = (LIBRARY_PACKAGE, "weft-tools", "weft-libfabric")
 PRIVATE_PACKAGES = ("Boost", "CAF", "fmt", "IBVerbs", "OpenSSL", "prometheus-cpp", "tomlplusplus")
 
 
@@ -124,6 +124,14 @@ class Packages(unittest.TestCase):
         for path in [*self.libraries.rglob("*.cmake"), *self.libraries.rglob("*.pc")]:
             for folder in (str(SOURCE), os.environ["WEFT_BUILD"]):
                 self.assertNotIn(f"{folder}/", path.read_text(), path.name)
+
+    def test_libfabric_loads_the_provider_from_its_own_package(self) -> None:
+        package = self.packages["weft-libfabric"]
+        self.assertEqual(files(package), {"libweft-fi.so"})
+        depends = {each.split()[0] for each in field(package, "Depends")}
+        self.assertLessEqual({LIBRARY_PACKAGE, "libfabric1"}, depends)
+        found = run("fi_info", "-p", "weft", FI_PROVIDER_PATH=str(self.libraries / "libfabric"))
+        self.assertIn("provider: weft\n", found)
 
     def test_the_command_runs(self) -> None:
         self.assertEqual(run(self.prefix / "bin/weft", "--version"), f"weft {VERSION}\n")
