@@ -10,7 +10,7 @@ mpi_packages=(libopenmpi-dev openmpi-bin)
 mpi_test_packages=(libfabric-bin netpipe-openmpi hpcc scalapack-mpi-test)
 vm_packages=(qemu-system-x86 busybox-static cpio kmod iproute2 ibverbs-providers procps)
 fuzz_packages=(clang-16 libclang-rt-16-dev)
-lint_packages=(clang-format-16 clang-tidy-16 shellcheck flake8 git libucx-dev
+lint_packages=(clang-format-16 clang-tidy-16 shellcheck flake8 mypy git libucx-dev
                libiceoryx-posh-dev)
 deploy_packages=(prometheus docker-compose systemd python3-yaml)
 # Debian's npm conflicts with a Node.js from elsewhere.

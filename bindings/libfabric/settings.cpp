@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <charconv>
 #include <memory>
 #include <system_error>
 
@@ -18,27 +17,6 @@
 
 namespace weft::libfabric {
 namespace {
-
-/// `subnet` is an address, with or without a prefix length.
-bool is_in_subnet(const socket_address& address, const std::string& subnet) {
-  const auto slash = std::min(subnet.find('/'), subnet.size());
-  const auto bases = socket_address::resolve(subnet.substr(0, slash).c_str(), nullptr, true);
-  const auto own = address.host_bytes();
-  auto bits = 8 * own.size();
-  const auto* end = subnet.data() + subnet.size();
-  if (slash != subnet.size()) {
-    if (const auto read = std::from_chars(&subnet[slash + 1], end, bits);
-        read.ec != std::errc{} || read.ptr != end) {
-      return false;
-    }
-  }
-  if (bases.empty() || bases.front().format() != address.format() || bits > 8 * own.size()) {
-    return false;
-  }
-  const auto base = bases.front().host_bytes();
-  return std::ranges::equal(own.first(bits / 8), base.first(bits / 8)) &&
-         (bits % 8 == 0 || (own[bits / 8] ^ base[bits / 8]) >> (8 - bits % 8) == 0);
-}
 
 /// A link-local address needs a scope, which differs from one machine to the next.
 bool is_link_local(const socket_address& address) {
@@ -80,7 +58,7 @@ result<std::vector<interface_address>> settings::interfaces() const {
     if (!address || (list->ifa_flags & IFF_LOWER_UP) == 0 || is_link_local(*address)) {
       continue;
     }
-    if (wanted.empty() || wanted == list->ifa_name || is_in_subnet(*address, wanted)) {
+    if (wanted.empty() || wanted == list->ifa_name || address->is_in_subnet(wanted)) {
       found.push_back({list->ifa_name, *address});
     } else if (std::ranges::count(others, list->ifa_name) == 0) {
       others.emplace_back(list->ifa_name);

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <charconv>
 #include <cstring>
 #include <fstream>
 #include <memory>
@@ -127,6 +128,26 @@ bool socket_address::is_loopback() const noexcept {
 
 bool socket_address::is_wildcard() const noexcept {
   return std::ranges::all_of(host_bytes(), [](std::uint8_t each) { return each == 0; });
+}
+
+bool socket_address::is_in_subnet(const std::string& subnet) const {
+  const auto slash = std::min(subnet.find('/'), subnet.size());
+  const auto bases = resolve(subnet.substr(0, slash).c_str(), nullptr, true);
+  const auto own = host_bytes();
+  auto bits = 8 * own.size();
+  const auto* end = subnet.data() + subnet.size();
+  if (slash != subnet.size()) {
+    if (const auto read = std::from_chars(&subnet[slash + 1], end, bits);
+        read.ec != std::errc{} || read.ptr != end) {
+      return false;
+    }
+  }
+  if (bases.empty() || bases.front().format() != format() || bits > 8 * own.size()) {
+    return false;
+  }
+  const auto base = bases.front().host_bytes();
+  return std::ranges::equal(own.first(bits / 8), base.first(bits / 8)) &&
+         (bits % 8 == 0 || (own[bits / 8] ^ base[bits / 8]) >> (8 - bits % 8) == 0);
 }
 
 std::string socket_address::text() const {

@@ -39,6 +39,9 @@ public:
   [[nodiscard]] bool is_loopback() const noexcept;
   [[nodiscard]] bool is_wildcard() const noexcept;
 
+  /// `subnet` is a numeric address, with or without a prefix length. False for any other text.
+  [[nodiscard]] bool is_in_subnet(const std::string& subnet) const;
+
   /// `host:port`, as weft takes it. Two names are the same endpoint if these are equal.
   [[nodiscard]] std::string text() const;
 

@@ -26,9 +26,12 @@ endfunction()
 weft_bench_tool(delay_line)
 
 # Peers to measure against, which nothing else needs.
-find_library(WEFT_LIBFABRIC fabric)
-if(WEFT_LIBFABRIC)
-  weft_bench_tool(libfabric "${WEFT_LIBFABRIC}")
+if(TARGET Libfabric::fabric)
+  weft_bench_tool(libfabric Libfabric::fabric)
+  add_library(bench_local_hints MODULE local_hints.cpp)
+  target_link_libraries(bench_local_hints PRIVATE Libfabric::fabric ${CMAKE_DL_LIBS})
+  weft_warnings(bench_local_hints)
+  add_dependencies(weft_benchmarks bench_local_hints)
 endif()
 
 find_package(ucx QUIET)

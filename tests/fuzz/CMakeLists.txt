@@ -34,6 +34,7 @@ set(reached
   base/fork.cpp
   base/small_file.cpp
   base/text.cpp
+  bindings/libfabric/socket_address.cpp
   memreg/address_space.cpp
   memreg/key_space.cpp
   memreg/mapping.cpp
