@@ -1,5 +1,5 @@
-// To be preloaded. Open MPI 4.1 takes only a provider that reaches other machines, so this drops
-// that from its hints, for libfabric's shm provider to be measured.
+// To be preloaded. Open MPI 4.1 asks for two capabilities that the shm provider of libfabric 1.17
+// does not claim. This drops them from its hints, so that the provider can be measured.
 
 #include <dlfcn.h>
 
@@ -12,6 +12,6 @@ extern "C" int fi_getinfo(std::uint32_t version, const char* node, const char* s
   auto* library = ::dlopen("libfabric.so.1", RTLD_NOW);
   auto* real = reinterpret_cast<decltype(fi_getinfo)*>(::dlsym(library, "fi_getinfo"));
   auto local = hints != nullptr ? *hints : fi_info{};
-  local.caps &= ~FI_REMOTE_COMM;
+  local.caps &= ~(FI_LOCAL_COMM | FI_REMOTE_COMM);
   return real(version, node, service, flags, &local, info);
 }
