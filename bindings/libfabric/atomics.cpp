@@ -1,5 +1,6 @@
 #include "atomics.hpp"
 
+#include <algorithm>
 #include <cstring>
 #include <optional>
 
@@ -136,13 +137,18 @@ ssize_t apply_atomics(fid_ep* self, atomic_family family, const fi_msg_atomic& m
       (family == atomic_family::comparing && count_words(compared) < count)) {
     return -FI_EINVAL;
   }
+  const auto is_null = [](const fi_ioc& each) { return each.addr == nullptr && each.count != 0; };
+  if ((message.op != FI_ATOMIC_READ && std::ranges::any_of(operands, is_null)) ||
+      std::ranges::any_of(compared, is_null) || std::ranges::any_of(results, is_null)) {
+    return -FI_EFAULT;
+  }
   const auto sending = transmission::begin(
       self, fetches ? operation_kind::atomic_read : operation_kind::atomic_write, FI_ATOMIC,
       message.addr, flags, count * word_bytes);
   if (sending.refusal != 0) {
     return sending.refusal;
   }
-  auto words = atomic_vector{sending.peer,
+  auto words = atomic_vector{&sending.session->out,
                              family,
                              message.op,
                              {.fence = owner_of<endpoint>(self).fences_access()},
@@ -156,7 +162,7 @@ ssize_t apply_atomics(fid_ep* self, atomic_family family, const fi_msg_atomic& m
     started = words.add_next_to(group, message.datatype);
   }
   if (started && flags.has(FI_REMOTE_CQ_DATA)) {
-    started = group.add_remote_data(*sending.peer, {message.data, count * word_bytes, 1});
+    started = group.add_remote_data(sending.session->out, {message.data, count * word_bytes, 1});
   }
   return sending.conclude(started);
 }

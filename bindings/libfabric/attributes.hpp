@@ -51,6 +51,7 @@ inline constexpr std::size_t max_iovs = 16;
 inline constexpr std::size_t max_atomic_words = 256;
 inline constexpr std::size_t max_addresses = std::size_t{1} << 22U;
 inline constexpr std::size_t max_error_text_bytes = 512;
+inline constexpr std::size_t buffered_receive_bytes = std::size_t{1} << 30U; ///< From each peer.
 
 /// For queues, endpoints and the like. Only memory and descriptors limit their number.
 inline constexpr std::size_t max_objects = 1024;

@@ -98,7 +98,11 @@ ssize_t completion_queue::take(void* entries, std::size_t count, fi_addr_t* sour
   const auto ready =
       failures_.empty() ? successes_.size() : failures_.front().successes_before - successes_read_;
   if (ready == 0) {
-    return failures_.empty() ? -FI_EAGAIN : -FI_EAVAIL;
+    if (failures_.empty()) {
+      return -FI_EAGAIN;
+    }
+    auto& failed = failures_.front().entry;
+    return std::exchange(failed.fails_a_read, false) ? -failed.code : -FI_EAVAIL;
   }
   count = std::min(count, ready);
   for (std::size_t index = 0; index < count; ++index, successes_.pop_front()) {

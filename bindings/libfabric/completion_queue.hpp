@@ -29,6 +29,9 @@ struct failed_entry : queue_entry {
   int code = 0;
   std::size_t overflow = 0;
   std::string text{};
+  /// The first read that reaches it returns its code, and not -FI_EAVAIL. That is for an entry with
+  /// no context, which MPI libraries would follow as a request.
+  bool fails_a_read = false;
 };
 
 /// fi_cq(3). It grows and never overruns: once it is full, new operations and peers' remote data
@@ -77,7 +80,7 @@ private:
   use<domain> domain_;
   fi_cq_format format_;
   std::size_t limit_;
-  std::atomic<std::size_t> unread_{0}; ///< Written under the mutex.
+  std::atomic<std::size_t> unread_{0};          ///< Written under the mutex.
   std::atomic<bool> has_just_delivered_{false}; ///< Only a hint, so it is relaxed.
 
   // Under the mutex.

@@ -141,7 +141,7 @@ int domain::register_memory(const void* buffer, std::size_t size, std::uint64_t 
   auto made = std::make_unique<memory_region>(*this, context);
   made->handle()->key = key;
   // weft takes any local buffer, so only memory that peers use has to be registered.
-  if (const auto granted = rights_of(access); granted != rights::none) {
+  if (const auto granted = rights_of(access); granted != rights::none && size != 0) {
     const auto bytes = std::span{static_cast<std::byte*>(const_cast<void*>(buffer)), size};
     const auto added =
         made->open_to_peers(bytes, granted, picks_keys_ ? std::nullopt : std::optional{key});

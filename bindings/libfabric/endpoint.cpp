@@ -118,12 +118,16 @@ int endpoint::bind_queue(completion_queue& queue, std::uint64_t flags) {
   return 0;
 }
 
-/// Peers' accesses are counted only with FI_RMA_EVENT, which the provider does not offer.
+/// Peers' accesses are counted only with FI_RMA_EVENT, which the provider does not offer. Programs
+/// that have not asked for it still name them beside FI_RECV.
 int endpoint::bind_counter(counter& tally, std::uint64_t flags) {
   const auto places = {std::pair{FI_SEND, &bound_.sends}, std::pair{FI_RECV, &bound_.receives},
                        std::pair{FI_WRITE, &bound_.writes}, std::pair{FI_READ, &bound_.reads}};
   if ((flags & ~(FI_SEND | FI_RECV | FI_WRITE | FI_READ | remote_directions)) != 0) {
     return -FI_EBADFLAGS;
+  }
+  if (flags != 0 && (flags & ~remote_directions) == 0) {
+    return -FI_ENOSYS;
   }
   if (std::ranges::any_of(places,
                           [&](auto each) { return (flags & each.first) != 0 && *each.second; })) {

@@ -77,7 +77,7 @@ bool accepts(const fi_domain_attr& asked) noexcept {
   const auto most_objects =
       std::max({asked.cq_cnt, asked.ep_cnt, asked.tx_ctx_cnt, asked.rx_ctx_cnt, asked.cntr_cnt});
   return is_within(asked.caps, domain_caps) && asked.av_type <= FI_AV_TABLE &&
-         asked.mr_key_size <= sizeof(std::uint64_t) &&
+         asked.threading <= FI_THREAD_ENDPOINT && asked.mr_key_size <= sizeof(std::uint64_t) &&
          asked.cq_data_size <= sizeof(std::uint64_t) && most_objects <= max_objects &&
          asked.max_ep_tx_ctx <= 1 && asked.max_ep_rx_ctx <= 1 && asked.max_ep_stx_ctx == 0 &&
          asked.max_ep_srx_ctx == 0 && asked.mr_iov_limit <= 1 && asked.auth_key_size == 0 &&
@@ -157,8 +157,10 @@ bool can_satisfy(std::uint32_t version, const fi_info& hints) noexcept {
                            : implied_caps(hints.caps) | FI_MULTI_RECV | FI_SOURCE | domain_caps;
   return is_within(hints.caps, all_caps) && accepts_context(transmit, allowed, transmit_op_flags) &&
          transmit.inject_size <= max_inject_bytes && transmit.rma_iov_limit <= max_iovs &&
-         accepts_context(receive, allowed, receive_op_flags) && accepts(or_zeros(hints.ep_attr)) &&
-         accepts(domain) && accepts_newer(version, hints.domain_attr) &&
+         accepts_context(receive, allowed, receive_op_flags) &&
+         receive.total_buffered_recv <= buffered_receive_bytes &&
+         accepts(or_zeros(hints.ep_attr)) && accepts(domain) &&
+         accepts_newer(version, hints.domain_attr) &&
          accepts_mr_mode(version, domain.mr_mode, caps_for(hints));
 }
 
@@ -175,6 +177,7 @@ void describe_offer(std::uint32_t version, const fi_info& hints, fi_info& info) 
   info.tx_attr->inject_size = max_inject_bytes;
   info.tx_attr->rma_iov_limit = max_iovs;
   describe_context(receive, context_caps(receive.caps, receive_caps), order, *info.rx_attr);
+  info.rx_attr->total_buffered_recv = receive.total_buffered_recv;
   describe_endpoint(or_zeros(hints.ep_attr), *info.ep_attr);
   describe_domain(domain, *info.domain_attr);
   info.domain_attr->mr_mode = mr_mode_for(version, hints.domain_attr, info.caps);

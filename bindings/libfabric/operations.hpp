@@ -65,8 +65,8 @@ struct transmission {
     if (told.writes_entry && told.queue->is_full()) [[unlikely]] {
       return {.refusal = -FI_EAGAIN};
     }
-    const auto* session = running->peers().find(to);
-    return session != nullptr ? transmission{running, &session->out, &told, flags.is_inject}
+    auto* session = running->peers().find(to);
+    return session != nullptr ? transmission{running, session, &told, flags.is_inject}
                               : transmission{.refusal = -FI_EINVAL};
   }
 
@@ -79,7 +79,7 @@ struct transmission {
   }
 
   transceiver* running = nullptr;
-  const weft::endpoint* peer = nullptr;
+  peer* session = nullptr;
   const reporter* told = nullptr;
   bool is_inject = false;
   ssize_t refusal = 0; ///< If not 0, nothing else is set.

@@ -162,7 +162,7 @@ void peer_table::handle_hello_sent(const std::string& name) {
   }
 }
 
-bool peer_table::handle_end(const weft::endpoint& ended, bool is_orderly) {
+peer_table::ending peer_table::handle_end(const weft::endpoint& ended, bool is_orderly) {
   const auto lock = std::scoped_lock{addresses_->mutex};
   const auto channel = ended.info().channel;
   const auto lower = channel.substr(0, channel.find(channel_separator));
@@ -172,18 +172,19 @@ bool peer_table::handle_end(const weft::endpoint& ended, bool is_orderly) {
                         : channel.substr(std::min(channel.size(), lower.size() + 1));
   const auto found = records_.find(name);
   if (found == records_.end()) {
-    return false;
+    return ending::known;
   }
   auto& sessions = found->second.sessions;
   const auto session = std::ranges::find(sessions, ended, &peer::out);
   if (session == sessions.end() || session->has_ended.exchange(true)) {
-    return false;
+    return ending::known;
   }
   session->has_failed = !is_orderly;
+  const auto how = session->has_early_sends ? ending::after_early_sends : ending::plain;
   if (addresses_->index_of(name) == FI_ADDR_NOTAVAIL) {
     handle_remove(name);
   }
-  return true;
+  return how;
 }
 
 void peer_table::handle_insert(const std::string& name) {

@@ -27,6 +27,8 @@ inline constexpr auto remote_data = message_id{0xfab1};
 struct peer {
   weft::endpoint out;
   weft::endpoint in; ///< The same, unless the peer is this endpoint itself.
+  /// Some completed, or had no completion, before they arrived.
+  std::atomic<bool> has_early_sends{false};
   std::atomic<bool> has_ended{false};
   std::atomic<bool> has_failed{false}; ///< It has ended, and not in order.
 };
@@ -65,10 +67,12 @@ public:
     return reinterpret_cast<fi_addr_t>(source.context()) - 1;
   }
 
+  /// `known` is also for a session that was never one of the table's.
+  enum class ending : std::uint8_t { known, plain, after_early_sends };
+
   // On the shard.
   void handle_hello(const weft::endpoint& from, const std::string& name);
-  /// False if that was known already, or the session was never one of the table's.
-  [[nodiscard]] bool handle_end(const weft::endpoint& ended, bool is_orderly);
+  [[nodiscard]] ending handle_end(const weft::endpoint& ended, bool is_orderly);
 
   /// Closes every session in order.
   void close_all();

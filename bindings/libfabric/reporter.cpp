@@ -16,11 +16,7 @@ void reporter::fail(failed_entry entry) const {
 }
 
 void reporter::fail(const queue_entry& entry, const error& why) const {
-  const int code = fabric_errno(why);
-  if (code == FI_ECONNRESET || code == FI_ETIMEDOUT) {
-    shared->has_told_of_loss = true;
-  }
-  fail({entry, code, 0, why.message()});
+  fail({entry, fabric_errno(why), 0, why.message()});
 }
 
 void reporter::fail_truncated(const queue_entry& entry, const receipt& got) const {

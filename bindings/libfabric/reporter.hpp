@@ -12,12 +12,6 @@
 
 namespace weft::libfabric {
 
-/// What the reporters of one endpoint have in common.
-struct reporting_state {
-  std::atomic<bool> is_closing{false};       ///< fi_close discards operations without an entry.
-  std::atomic<bool> has_told_of_loss{false}; ///< An error entry has shown that a session ended.
-};
-
 /// Tells the program of one kind of an endpoint's operations. It and the operation's context are
 /// all that a callback needs, and those fit a std::function without an allocation.
 struct reporter {
@@ -66,15 +60,15 @@ struct reporter {
     };
   }
 
-  reporting_state* shared = nullptr;
-  completion_queue* queue = nullptr; ///< Either of these two may be null.
+  const std::atomic<bool>* is_closing = nullptr; ///< fi_close discards operations without an entry.
+  completion_queue* queue = nullptr;             ///< Either of these two may be null.
   counter* tally = nullptr;
   std::uint64_t flags = 0;   ///< Of its entries.
   bool writes_entry = false; ///< For a success. A failure always has one.
 
 private:
   [[nodiscard]] bool is_muted() const noexcept {
-    return shared->is_closing.load(std::memory_order_relaxed);
+    return is_closing->load(std::memory_order_relaxed);
   }
 
   void fail_truncated(const queue_entry& entry, const receipt& got) const;

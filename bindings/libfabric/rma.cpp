@@ -62,13 +62,13 @@ ssize_t access(fid_ep* self, const fi_msg_rma& message, call_flags flags) {
   const auto options = operation_options{.fence = owner_of<endpoint>(self).fences_access()};
   const auto listed = std::span{parts->data(), parts->size()};
   const auto operation = [&] {
-    if (size == 0) { // It touches nothing, so its key need not be one.
-      return sending.peer->flush();
+    if (size == 0) { // It touches nothing, so its key need not be one. The peer ignores this.
+      return sending.session->out.deliver(message_ids::remote_data, {});
     }
     if constexpr (writes) {
-      return sending.peer->put(listed, options);
+      return sending.session->out.put(listed, options);
     } else {
-      return sending.peer->get(listed, options);
+      return sending.session->out.get(listed, options);
     }
   }();
   if (!flags.has(FI_REMOTE_CQ_DATA)) {
@@ -76,7 +76,7 @@ ssize_t access(fid_ep* self, const fi_msg_rma& message, call_flags flags) {
   }
   auto group = operation_group{*sending.told, message.context};
   return sending.conclude((size != 0 ? group.add(operation) : result<>{}).and_then([&] {
-    return group.add_remote_data(*sending.peer, {message.data, size});
+    return group.add_remote_data(sending.session->out, {message.data, size});
   }));
 }
 

@@ -24,8 +24,12 @@ result<> start_send(const transmission& sending, buffer<const std::byte>&& sourc
                     const fi_msg_tagged& message, bool is_tagged, call_flags flags) {
   const auto options = operation_options{
       .data = flags.has(FI_REMOTE_CQ_DATA) ? std::optional{message.data} : std::nullopt};
-  auto send = is_tagged ? sending.peer->send_tagged(message.tag, std::move(source), options)
-                        : sending.peer->post(std::move(source), options);
+  if (!flags.has(confirmed_levels) && source.bytes.size() < large_message_bytes) {
+    // A large one completes only once it has arrived. Relaxed: the send orders this before the end.
+    sending.session->has_early_sends.store(true, std::memory_order_relaxed);
+  }
+  auto send = is_tagged ? sending.session->out.send_tagged(message.tag, std::move(source), options)
+                        : sending.session->out.post(std::move(source), options);
   if (flags.is_inject && sending.told->tally == nullptr) {
     return send.submit(); // A failure comes as an event.
   }

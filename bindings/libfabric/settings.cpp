@@ -12,6 +12,7 @@
 
 #include <weft/config.hpp>
 
+#include "attributes.hpp"
 #include "errors.hpp"
 #include "provider.hpp"
 
@@ -29,6 +30,9 @@ bool is_link_local(const socket_address& address) {
 result<settings> settings::read() {
   auto made = settings{};
   made.options.log = forward_log;
+  // MPI programs count on small messages being buffered, and at the budget such a program hangs.
+  made.options.receive_budget_bytes = buffered_receive_bytes;
+  made.options.total_receive_budget_bytes = 4 * buffered_receive_bytes;
   char* path = nullptr;
   fi_param_get_str(&provider(), "config", &path);
   return (path != nullptr ? read_config_file(made.options, path) : result<>{})

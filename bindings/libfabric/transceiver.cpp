@@ -87,7 +87,7 @@ transceiver::transceiver(domain& parent, const endpoint_bindings& bound, runtime
 }
 
 transceiver::~transceiver() {
-  reporting_.is_closing = true;
+  is_closing_ = true;
   for_each_waitable([this](waitable& each) { each.remove_shard(this); });
   domain_->regions().detach(*node_);
   claims_.clear();
@@ -99,8 +99,8 @@ void transceiver::make_reporters() {
   const auto set = [this](operation_kind kind, std::uint64_t flags, const use<counter>& tally) {
     auto* queue = ((flags & FI_RECV) != 0 ? bound_->receive : bound_->transmit).queue.get();
     reporters_[static_cast<std::size_t>(kind)] = {
-        {{&reporting_, queue, tally.get(), flags, false},
-         {&reporting_, queue, tally.get(), flags, queue != nullptr}}};
+        {{&is_closing_, queue, tally.get(), flags, false},
+         {&is_closing_, queue, tally.get(), flags, queue != nullptr}}};
   };
   set(operation_kind::send, FI_MSG | FI_SEND, bound_->sends);
   set(operation_kind::tagged_send, FI_TAGGED | FI_SEND, bound_->sends);
@@ -128,7 +128,7 @@ void transceiver::set_handlers() {
 void transceiver::handle_remote_data(const message& arrived) const {
   auto* queue = bound_->receive.queue.get();
   auto sent = remote_data{};
-  if (queue == nullptr || arrived.bytes().size() < sizeof sent || reporting_.is_closing) {
+  if (queue == nullptr || arrived.bytes().size() < sizeof sent || is_closing_) {
     return;
   }
   std::memcpy(&sent, arrived.bytes().data(), sizeof sent);
@@ -142,25 +142,32 @@ void transceiver::handle_remote_data(const message& arrived) const {
 void transceiver::handle_event(const endpoint_event& event) {
   const auto& told = reporter_for(operation_kind::send, 0, true);
   if (event.kind == event_kind::send_failed) {
-    return told.report_transmit(context_, tl::unexpected{event.cause});
+    // A truncation is the peer's error, and the send has been counted already.
+    if (event.cause.code() != errc::truncated) {
+      told.fail(told.entry_for(context_), event.cause);
+    }
+    return;
   }
   if (event.kind != event_kind::reset && event.kind != event_kind::closed) {
     return;
   }
   event.endpoint.close(duration{}); // After a reset it would dial for a new session.
   const bool is_clean = is_orderly(event.cause) && event.unconfirmed == 0;
-  if (!peers_.handle_end(event.endpoint, is_clean) || is_clean || reporting_.is_closing) {
+  const auto ended = peers_.handle_end(event.endpoint, is_clean);
+  const bool has_lost_sends =
+      ended == peer_table::ending::after_early_sends && event.unconfirmed != 0;
+  if (ended == peer_table::ending::known || is_clean || (is_closing_ && !has_lost_sends)) {
     return;
   }
-  tell_user(fmt::format("the session with {} has ended: {}",
-                        to_string(event.endpoint.info().peer_address), event.cause.message()));
-  // Sends that had completed may be lost too. In a task, to come after the receives that fail.
-  std::ignore = shard_.post([this, &told, event] {
-    if (!reporting_.has_told_of_loss.exchange(false) && event.unconfirmed != 0) {
-      told.fail({told.entry_for(context_), FI_ECONNRESET, 0,
-                 "messages may have been lost with their session: " + event.cause.message()});
-    }
-  });
+  const auto text = fmt::format(
+      "the session with {} has ended{}: {}", to_string(event.endpoint.info().peer_address),
+      has_lost_sends ? ", and completed sends may be lost" : "", event.cause.message());
+  tell_user(text);
+  if (has_lost_sends) { // In a task, to come after the receives that fail.
+    std::ignore = shard_.post([this, &told, text] {
+      told.fail({told.entry_for(context_), FI_ECONNRESET, 0, text, context_ == nullptr});
+    });
+  }
 }
 
 ssize_t transceiver::refuse(const error& why) const {

@@ -99,7 +99,7 @@ private:
   domain* domain_;
   const endpoint_bindings* bound_;
   void* context_;
-  reporting_state reporting_;
+  std::atomic<bool> is_closing_{false};
   std::array<std::array<reporter, 2>, 8> reporters_; ///< By kind: without an entry, and with one.
   std::optional<runtime> node_; ///< Stopped first, since its callbacks use all the rest.
   shard shard_;

@@ -92,6 +92,17 @@ BOOST_AUTO_TEST_CASE(writes_and_reads_name_a_region_by_its_key_and_an_offset) {
   BOOST_TEST(fabric_node::is_empty(far.receives));
 }
 
+BOOST_AUTO_TEST_CASE(an_empty_access_does_not_wait_for_a_message_that_has_no_receive) {
+  ok(fi_send(near.ep(), memory.data(), memory.size(), nullptr, to_far, mark(1)));
+  const auto empty = far.expose({}, 3);
+  ok(fi_write(near.ep(), nullptr, 0, nullptr, to_far, 0, 3, mark(2)));
+  BOOST_TEST(near.sent().op_context == mark(2));
+  auto in = byte_vector(memory.size());
+  ok(fi_recv(far.ep(), in.data(), in.size(), nullptr, to_near, nullptr));
+  far.received();
+  BOOST_TEST(near.sent().op_context == mark(1));
+}
+
 BOOST_AUTO_TEST_CASE(local_and_remote_ranges_are_paired_wherever_each_ends) {
   const auto out = pattern({2, 2}, 200 * kib);
   auto in = byte_vector(out.size());
@@ -196,6 +207,8 @@ BOOST_AUTO_TEST_CASE(other_atomics_and_longer_vectors_are_refused) {
     return fi_atomic(near.ep(), ones.data(), words, nullptr, to_far, 0, wide_key, FI_UINT64, op,
                      nullptr);
   };
+  BOOST_TEST(fi_inject_atomic(near.ep(), nullptr, 1, to_far, 0, wide_key, FI_UINT64, FI_SUM) ==
+             -FI_EFAULT);
   BOOST_TEST(apply(1, FI_PROD) == -FI_EOPNOTSUPP);
   BOOST_TEST(apply(257, FI_SUM) == -FI_EMSGSIZE);
   ok(apply(256, FI_SUM));

@@ -34,7 +34,9 @@ BOOST_AUTO_TEST_CASE(messages_arrive_once_and_in_order_through_broken_links) {
     const auto out = pattern({0, index}, index % 2 == 0 ? 2 * mib : 64);
     auto in = byte_vector(out.size());
     ok(fi_tsend(pair.near.ep(), out.data(), out.size(), nullptr, pair.to_far, 0, nullptr));
-    breaks += index % 4 == 2 ? break_links_to(pair.far) : 0;
+    if (index % 4 == 2) { // Both ends dial, and either one's connection may be the one that stays.
+      breaks += break_links_to(pair.far) + break_links_to(pair.near);
+    }
     ok(fi_trecv(pair.far.ep(), in.data(), in.size(), nullptr, pair.to_near, 0, 0, nullptr));
     pair.far.received();
     pair.near.sent();
@@ -98,7 +100,13 @@ BOOST_AUTO_TEST_CASE(a_lost_inject_is_told_with_the_endpoints_context) {
   const auto brief = variable_setting{"WEFT_CFG_SESSION_TIMEOUT", "300ms"};
   auto pair = fabric_pair{};
   pair.far.own.reset();
+  // The entry of another session's end must not stand in for it.
+  auto third = fabric_node{};
+  const auto to_third = pair.near.insert(third);
+  ok(fi_trecv(pair.near.ep(), nullptr, 0, nullptr, to_third, 0, 0, mark(1)));
+  third.own.reset();
   ok(fi_tinject(pair.near.ep(), nullptr, 0, pair.to_far, 0));
+  BOOST_TEST(fabric_node::failure_in(pair.near.receives).op_context == mark(1));
   const auto failed = fabric_node::failure_in(pair.near.transmits);
   BOOST_TEST((failed.op_context == mark(99) && failed.err == FI_ECONNRESET));
 }

@@ -90,6 +90,31 @@ BOOST_AUTO_TEST_CASE(the_two_ends_may_divide_a_message_differently) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(with_the_inject_flag_the_buffer_is_free_at_once_and_there_is_an_entry) {
+  auto bytes = pattern({6, 6}, 16 * kib);
+  const auto iov = iov_over(bytes);
+  const auto message = fi_msg{&iov, nullptr, 1, to_far, mark(1), 0};
+  ok(fi_sendmsg(near.ep(), &message, FI_INJECT | FI_DELIVERY_COMPLETE));
+  fill(bytes, {});
+  BOOST_TEST(near.sent().op_context == mark(1));
+  ok(fi_recv(far.ep(), bytes.data(), bytes.size(), nullptr, to_near, nullptr));
+  far.received();
+  BOOST_TEST(matches(bytes, {6, 6}));
+}
+
+BOOST_AUTO_TEST_CASE(more_unexpected_messages_than_wefts_own_default_budget_hold_nothing_up) {
+  const auto bytes = pattern({}, 60 * kib);
+  for (int count = 0; count < 1200; ++count) {
+    patiently([&] {
+      return fi_tsend(near.ep(), bytes.data(), bytes.size(), nullptr, to_far, 1, nullptr);
+    });
+    near.sent();
+  }
+  ok(fi_trecv(far.ep(), nullptr, 0, nullptr, to_near, 2, 0, nullptr));
+  patiently([&] { return fi_tinject(near.ep(), nullptr, 0, to_far, 2); });
+  BOOST_TEST(far.received().tag == 2U);
+}
+
 BOOST_AUTO_TEST_CASE(a_bad_call_is_refused_and_sends_nothing) {
   const auto bytes = pattern({}, 64);
   const auto parts = backwards(bytes, 17);

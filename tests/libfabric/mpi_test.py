@@ -23,7 +23,7 @@ EXCHANGE = str(BUILD / "examples/mpi_exchange")
 LONGEST_JOB_S = 240
 
 # HPL's input: two lines of comment, and then one value a line. PTRANS has the last five.
-HPL_VALUES = "HPL.out 8 1 600 1 80 0 1 2 2 16.0 1 2 1 4 1 2 1 1 1 1 1 1 2 64 0 0 1 8 - 0 0 0 0"
+HPL_VALUES = "HPL.out 8 1 {order} 1 80 0 1 2 2 16.0 1 2 1 4 1 2 1 1 1 1 1 1 2 64 0 0 1 8 - 0 0 0 0"
 
 across_hosts = unittest.skipIf(TRANSPORT != "tcp", "it needs two hosts")
 
@@ -55,27 +55,34 @@ class Programs(CommandTest):
         job.expect_exit(0, limit_s=LONGEST_JOB_S)
         return (self.folder / "output").read_text() + job.errors
 
-    def test_fi_pingpong_checks_its_data_at_every_size(self):
+    def ping_pong(self, port, mode, prefix, host, *flags):
         variables = {f"WEFT_CFG_{key.upper()}": value for key, value in self.settings.items()}
         environment = {**os.environ, **variables, "FI_PROVIDER_PATH": f"{BUILD}/lib/libfabric"}
+        command = ("fi_pingpong", "-p", "weft", "-e", "rdm", "-m", mode, "-c", "-I", "5", *flags)
+        server = self.enterContext(Process([*command, "-B", str(port)], environment=environment))
+        deadline = time.monotonic() + PATIENCE_S
+        while not subprocess.check_output(["ss", "-Hltn", f"sport = {port}"]):
+            self.assertLess(time.monotonic(), deadline)
+        client = Process([*prefix, *command, "-P", str(port), host], environment=environment)
+        self.enterContext(client)
+        self.assertRegex(client.read().decode(), r"\n1m +5 +=5 ")
+        client.expect_exit(0)
+        server.expect_exit(0)
+
+    def test_fi_pingpong_checks_its_data_at_every_size(self):
+        prefix, host = (self.hosts.far_prefix, NEAR) if self.hosts else ((), "127.0.0.1")
         for port, mode in enumerate(("msg", "tagged"), start=4000):
-            command = ("fi_pingpong", "-p", "weft", "-e", "rdm", "-m", mode, "-c", "-I", "5")
-            server = Process([*command, "-B", str(port)], environment=environment)
-            self.enterContext(server)
-            deadline = time.monotonic() + PATIENCE_S
-            while not subprocess.check_output(["ss", "-Hltn", f"sport = {port}"]):
-                self.assertLess(time.monotonic(), deadline)
-            prefix, host = (self.hosts.far_prefix, NEAR) if self.hosts else ((), "127.0.0.1")
-            client = Process([*prefix, *command, "-P", str(port), host], environment=environment)
-            self.enterContext(client)
-            self.assertRegex(client.read().decode(), r"\n1m +5 +=5 ")
-            client.expect_exit(0)
-            server.expect_exit(0)
+            self.ping_pong(port, mode, prefix, host)
+
+    def test_fi_pingpong_runs_on_ipv6(self):
+        self.settings["interface"] = "::1"
+        self.ping_pong(4100, "tagged", (), "::1", "-6")
 
     def test_netpipe_passes_its_integrity_check(self):
         # As usual; with receives posted first; synchronous; and from any source.
         for flags in ((), ("-a",), ("-S",), ("-z",)):
-            said = self.output_of(self.job(2, "NPopenmpi", "-i", "-n", "3", "-u", "4194304", *flags))
+            job = self.job(2, "NPopenmpi", "-i", "-n", "3", "-u", "4194304", *flags)
+            said = self.output_of(job)
             self.assertGreater(said.count("Integrity check passed"), 30)
             self.assertNotIn("failed", said)
 
@@ -92,19 +99,20 @@ class Programs(CommandTest):
 
     @full_only
     def test_hpcc_passes_its_verification_while_the_links_are_reset_100_times(self):
-        (self.folder / "hpccinf.txt").write_text("\n\n" + HPL_VALUES.replace(" ", "\n") + "\n")
         report = self.folder / "hpccoutf.txt"
-        resets = 0
-        while resets < 100:  # A quick machine needs more than one run for that.
+        resets, order = 0, 600
+        while resets < 100:  # If a job ends before that, the next is larger.
+            values = HPL_VALUES.format(order=order).replace(" ", "\n")
+            (self.folder / "hpccinf.txt").write_text(f"\n\n{values}\n")
             report.unlink(missing_ok=True)
-            job, before = self.job(4, "hpcc"), resets
+            job, resets, order = self.job(4, "hpcc"), 0, order * 3 // 2
             deadline = time.monotonic() + LONGEST_JOB_S
             while resets < 100 and not job.has_ended():
                 self.assertLess(time.monotonic(), deadline)
                 resets += break_links(ranks_of(job.pid, "hpcc")) > 0
-                time.sleep(0.02)  # The pace of the faults.
+                time.sleep(0.01)  # The pace of the faults.
             self.output_of(job)
-            self.assertGreater(resets, before)
+            self.assertGreater(resets, 0)
             results = report.read_text()
             self.assertIn("\nSuccess=1\n", results)
             self.assertIn("\nMPIRandomAccess_Errors=0\n", results)
@@ -148,12 +156,23 @@ class Programs(CommandTest):
                     self.addCleanup(run, "ip", "rule", "delete", "pref", "9")
         self.assertNotEqual(job.wait(), 0)
         self.assertRegex(job.errors, "weft: the session with .* has ended")
+        self.assertNotIn("Segmentation fault", job.errors)
+
+    @across_hosts
+    def test_a_job_whose_ranks_have_different_keys_ends_with_the_reason(self):
+        other = f"WEFT_CFG_KEY_FILE={self.key_file('other')}"
+        script = f'[ "$OMPI_COMM_WORLD_RANK" = 0 ] || export {other}; exec {EXCHANGE}'
+        job = self.job(2, "sh", "-c", script)
+        self.assertNotEqual(job.wait(), 0)
+        self.assertRegex(job.errors, "weft: the session with .* has ended.*key")
+        self.assertNotIn("Segmentation fault", job.errors)
 
     @full_only
     @across_hosts
     def test_the_demonstration_finishes_on_weft_alone(self):
         script = Path(__file__).parents[2] / "examples/mpi/cut_twice.py"
-        demo = self.enterContext(Process([sys.executable, "-B", str(script), str(BUILD), "--limit-s", "2"]))
+        command = [sys.executable, "-B", str(script), str(BUILD), "--limit-s", "2"]
+        demo = self.enterContext(Process(command))
         stock, weft = demo.read().decode().split("On weft")
         demo.expect_exit(0)
         self.assertRegex(stock, r"reset [1-9].*\n.*the job (hung|failed)")

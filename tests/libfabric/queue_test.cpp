@@ -58,6 +58,10 @@ BOOST_AUTO_TEST_CASE(with_selective_completion_the_counters_still_count_all) {
   BOOST_TEST(fi_cntr_wait(far.receive_count.get(), 4, patience_ms()) == -FI_EAVAIL);
   BOOST_TEST(fi_cntr_readerr(far.receive_count.get()) == 1U);
   BOOST_TEST(fabric_node::failure_in(far.receives).op_context == mark(2));
+  ok(fi_trecv(far.ep(), nullptr, 0, nullptr, to_near, 0, 0, mark(2)));
+  ok(fi_tsend(near.ep(), pattern({}).data(), 8, nullptr, to_far, 0, nullptr));
+  pair.deliver_tagged({}, 1);
+  BOOST_TEST(fi_cntr_read(near.transmit_count.get()) == 6U); // A truncated one counts once.
   ok(fi_cntr_set(far.receive_count.get(), 10));
   ok(fi_cntr_add(far.receive_count.get(), 5));
   BOOST_TEST(fi_cntr_read(far.receive_count.get()) == 15U);
