@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from devices_test import add, packets_sent, remove
@@ -14,22 +15,44 @@ BUILD = Path(os.environ["WEFT_BUILD"])
 SLOW_START_S = 240
 
 
+def rank_on(interface, device):
+    """The arguments of mpirun for one rank at one end of the wire."""
+    own = (f"WEFT_CFG_INTERFACE={interface}", f"WEFT_CFG_DEVICES={device}")
+    return ("-np", "1", "env", *own, str(BUILD / "examples/mpi_exchange"))
+
+
+def tcp_segments_sent():
+    """By the whole guest, where little but the job sends any."""
+    lines = Path("/proc/net/snmp").read_text().splitlines()
+    names, values = (line.split() for line in lines if line.startswith("Tcp:"))
+    return int(values[names.index("OutSegs")])
+
+
+def await_growth(job, count, amount, complaint):
+    goal, deadline = count() + amount, time.monotonic() + SLOW_START_S
+    while count() < goal:
+        if job.has_ended() or time.monotonic() > deadline:
+            raise job.complaint(complaint)
+        time.sleep(0.1)
+
+
 class RemovedDevice(CommandTest):
     @full_only
     def test_the_job_goes_on_over_tcp_and_gets_the_right_result(self):
-        weft = on_weft(BUILD, transports="verbs,tcp", devices="rxe0", session_timeout="120s")
-        command = [*MPIRUN, "-np", "2", *weft, str(BUILD / "examples/mpi_exchange")]
-        before = packets_sent("rxe0")
-        job = self.enterContext(Process(command))
-        deadline = time.monotonic() + SLOW_START_S
-        while packets_sent("rxe0") < before + 2000:
-            if job.has_ended() or time.monotonic() > deadline:
-                raise job.complaint("never used the device")
-            time.sleep(0.1)
+        settings = {"key_file": self.key_file("job"), "session_timeout": "120s"}
+        weft = on_weft(BUILD, transports="verbs,tcp", **settings)
+        command = [*MPIRUN, *weft, *rank_on("net0", "rxe0"), ":", *weft, *rank_on("far0", "rxe2")]
         self.addCleanup(add, "rxe0")
-        remove("rxe0")
+        # libfabric's verbs provider opens every device as it loads, so the removal of a Soft-RoCE
+        # device returns only when the job has ended.
+        threads = self.enterContext(ThreadPoolExecutor())
+        job = self.enterContext(Process(command))
+        await_growth(job, lambda: packets_sent("rxe0"), 2000, "never used the device")
+        removal = threads.submit(remove, "rxe0")
+        await_growth(job, tcp_segments_sent, 3000, "never went on over TCP")
         job.stdin.close()  # Twenty more rounds follow.
         job.expect_exit(0, "with 0 wrong blocks", limit_s=SLOW_START_S)
+        removal.result()
 
 
 if __name__ == "__main__":
