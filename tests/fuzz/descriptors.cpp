@@ -53,10 +53,11 @@ public:
     require((found ? errc::none : found.error().code()) == expected,
             "a range resolves if and only if the peer has the right to all of it");
     if (found) {
-      require(found->bytes.data() == meant->bytes.data() + (named.address - meant->named.address) &&
-                  found->bytes.size() == named.length,
+      const auto bytes = found->bytes.front();
+      require(bytes.data() == meant->bytes.data() + (named.address - meant->named.address) &&
+                  bytes.size() == named.length && found->bytes.size() == named.length,
               "a range resolves to the bytes that it names");
-      touch(found->bytes);
+      touch(bytes);
     }
   }
 
@@ -93,7 +94,8 @@ private:
 
   void add_grant(std::size_t region, rights access, std::uint64_t holder, errc refusal) {
     const auto part = entries_[region].bytes.subspan(16, 40);
-    const auto named = table_.add_grant(entries_[region].named.generation, part, access, holder);
+    const auto named =
+        table_.add_grant(entries_[region].named.generation, scattered{part}, access, holder);
     entries_.push_back({named.value(), part, true, refusal});
   }
 

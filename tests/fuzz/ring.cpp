@@ -6,6 +6,7 @@
 #include "fuzz/fakes.hpp"
 #include "fuzz/stories.hpp"
 #include "memreg/region_table.hpp"
+#include "transport/shm/reference.hpp"
 #include "transport/shm/rendezvous.hpp"
 #include "transport/shm/shm_link.hpp"
 
@@ -247,8 +248,8 @@ public:
     }
     if (by_reference_) {
       notes.add(verb::share_region);
-      notes.add(verb::append, false,
-                control_frame::of(share_frame, share_body{0, shared_region_bytes}).whole());
+      const auto share = share_body{0, trailer_layout::file_bytes(shared_region_bytes)};
+      notes.add(verb::append, false, control_frame::of(share_frame, share).whole());
     }
   }
 
