@@ -42,6 +42,21 @@ BOOST_DATA_TEST_CASE(the_nic_moves_exactly_the_bytes_of_a_put_and_a_get,
   BOOST_TEST(client.history() == "connected");
 }
 
+BOOST_AUTO_TEST_CASE(the_ranges_of_a_transfer_are_posted_as_chains) {
+  constexpr std::size_t ranges = 200;
+  constexpr std::size_t size = 1000;
+  const auto local = must(client->allocate_region(ranges * size));
+  const auto plan =
+      must(transfer::get_strided({local.bytes(), remote, 0, size, ranges, size, 2 * size}));
+  const auto nic_before = client.metric(by_the_nic);
+  const auto before = strict_verbs::take_census();
+  must(to_server.run(plan).wait());
+  const auto after = strict_verbs::take_census();
+  BOOST_TEST(client.metric(by_the_nic) > nic_before);
+  BOOST_TEST(after.requests - before.requests >= ranges);
+  BOOST_TEST(4 * (after.posts - before.posts) < ranges);
+}
+
 BOOST_AUTO_TEST_CASE(remote_data_is_reported_once_after_its_put_has_landed) {
   const auto queue = must(server->open_completion_queue());
   must(to_client.bind({.receive = {queue}}));
