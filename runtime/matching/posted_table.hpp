@@ -59,6 +59,9 @@ public:
       if (test(*early) || test(*late)) {
         return test(*early) ? early : late;
       }
+      if (early == late || early->links[in_view].newer == late) {
+        break;
+      }
     }
     for (auto* head : by_source_.line_heads()) {
       for (auto* each = head; each != nullptr; each = by_source_.next(*each, *head)) {
