@@ -48,6 +48,7 @@ add_subdirectory(transport)
 add_subdirectory(runtime)
 add_subdirectory(actors)
 add_subdirectory(api)
+add_subdirectory(services)
 
 include(WeftLibraries)
 
@@ -72,6 +73,7 @@ endif()
 
 if(WEFT_BUILD_TESTS)
   enable_testing()
+  include(examples/protobuf.cmake)
   add_subdirectory(tests)
   add_subdirectory(examples)
 endif()

@@ -8,6 +8,7 @@
 #include "runtime/domain/domain_state.hpp"
 #include "transport/control_channel.hpp"
 #include "transport/protocol/status_pages.hpp"
+#include "transport/tls/credentials.hpp"
 
 namespace weft::detail {
 namespace {
@@ -269,7 +270,15 @@ private:
         arrival.channel.refuse(handshake::reason::full, max_inquiries);
         return drop(arrival, {errc::limit_reached, "eight others are asking for the status"});
       }
-      arrival.status = pack_status(tree_->report(), arrival.target->peers());
+      const auto credentials = arrival.target->credentials().current();
+      arrival.status =
+          pack_status({.actors = tree_->report(),
+                       .peers = arrival.target->peers(),
+                       .methods = node_->metrics->methods().report(),
+                       .key_fingerprints = credentials ? fingerprints_of(credentials->keys())
+                                                       : std::vector<std::string>{},
+                       .refused_dials = node_->metrics->refused_dials().report(),
+                       .refused_peers = node_->metrics->refused_peers().report()});
       inquiries_ += arrival.status.empty() ? 0U : 1U;
     }
     auto page = handshake::page{

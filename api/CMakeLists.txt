@@ -11,6 +11,7 @@ weft_layer(api
   endpoint_operations.cpp
   event.cpp
   message.cpp
+  metadata.cpp
   nic.cpp
   region.cpp
   runtime.cpp

@@ -16,6 +16,7 @@ request& request::operator=(request&& other) noexcept {
     detail::call_table::drop(*this);
     from_ = std::move(other.from_);
     bytes_ = std::move(other.bytes_);
+    metadata_ = std::move(other.metadata_);
     deadline_ = other.deadline_;
     number_ = other.number_;
     id_ = other.id_;
@@ -26,6 +27,10 @@ request& request::operator=(request&& other) noexcept {
 
 std::stop_token request::stop_token() const {
   return detail::call_table::stop_token(*this);
+}
+
+result<weft::endpoint> request::hold_open() const {
+  return detail::set_up([this] { return detail::call_table::hold_open(*this); });
 }
 
 void request::reply(std::span<const std::byte> bytes) {
@@ -41,7 +46,8 @@ void request::fail(const error& why) {
   const auto whole = detail::critical_section{};
   const auto text = why.message().substr(0, max_text_bytes);
   auto body = detail::operation_header_bytes{};
-  body.add(static_cast<std::uint64_t>(why.code()));
+  body.add(static_cast<std::uint32_t>(why.code()));
+  body.add(why.status());
   body.add_bytes(std::as_bytes(std::span{text}));
   detail::call_table::reply(*this, errc::remote_error, body.bytes(), nullptr);
 }

@@ -5,6 +5,7 @@
 #include "base/exhaustion.hpp"
 #include "runtime/connections/connections.hpp"
 #include "runtime/domain/domain_state.hpp"
+#include "runtime/shard/call_host.hpp"
 
 namespace weft {
 namespace {
@@ -45,6 +46,11 @@ void domain::on_message(message_id id, message_handler handler, buffer_supplier 
 void domain::on_call(message_id id, call_handler handler) const {
   state_->change_handlers(
       [&](detail::handler_table& table) { table.set_call(id, std::move(handler)); });
+}
+
+void domain::name_method(message_id id, std::string_view name) const {
+  auto& methods = state_->node().metrics->methods();
+  methods.name(methods.find(id), name);
 }
 
 result<> domain::subscribe_messages(message_id id, subscriber<delivered_message> target) const {
@@ -93,6 +99,44 @@ result<address> domain::listen(std::string_view where) const {
 
 result<endpoint> domain::connect(std::string_view where, const connect_options& options) const {
   return set_up([&] { return detail::connect(*state_, where, options); });
+}
+
+result<> domain::after(duration delay, completion done, const std::stop_token& stop) const {
+  return set_up(
+      [&] { return state_->node().callers_shard().timers->add(delay, std::move(done), stop); });
+}
+
+result<> domain::resolve(std::string_view where, callback<std::vector<address>> done) const {
+  const auto& node = state_->shared_node();
+  const auto& shard = node->callers_shard();
+  const auto look_up = [&](const address& named) {
+    node->environment->net().resolve_later(
+        named, false,
+        [loop = std::weak_ptr{shard.loop}, counters = shard.counters,
+         done = std::move(done)](const detail::resolution& found) {
+          if (const auto alive = loop.lock()) {
+            alive->post([=] { detail::call_host(*counters, [&] { done(found); }); });
+          }
+        });
+  };
+  return set_up([&] {
+    return state_->use()
+        .and_then([&](const auto& /*open*/) { return address::parse(where); })
+        .map(look_up);
+  });
+}
+
+result<> domain::prepare_to_block() const {
+  return state_->node().check_may_block().map([this] {
+    for (const auto& shard : state_->node().shards) {
+      shard.driver->hand_over();
+    }
+  });
+}
+
+std::shared_ptr<void> domain::attachment(std::string_view name,
+                                         const std::function<std::shared_ptr<void>()>& make) const {
+  return state_->attachment(name, make);
 }
 
 std::vector<endpoint_info> domain::peers() const {

@@ -1,3 +1,4 @@
+#include <weft/domain.hpp>
 #include <weft/endpoint.hpp>
 
 #include <exception>
@@ -145,10 +146,23 @@ endpoint endpoint::begin_resync() const {
   }
   auto passing = state_->handle();
   const auto reset = state_->current().queue().last_reset();
-  passing.state_ = persistently([&] {
-    return caller_handle{state_.get(), resync_pass{state_, reset}};
-  });
+  passing.state_ = persistently([&] { return resync_pass::attach(passing.state_, reset); });
   return passing;
+}
+
+result<endpoint> endpoint::hold_open() const {
+  if (!state_ || status() == endpoint_status::draining) {
+    return fail(state_ ? errc::peer_shutdown : errc::closed);
+  }
+  return set_up([this] { return state_->held_handle(false); });
+}
+
+result<> endpoint::set_timeouts(const endpoint_timeouts& timeouts) const {
+  if (!state_) {
+    return fail(errc::closed);
+  }
+  auto& state = state_->current();
+  return state.timeouts.set(timeouts).map([&] { state.actor().send(timeouts_changed{}); });
 }
 
 void endpoint::drop_link() const {
@@ -161,13 +175,25 @@ void endpoint::close(std::optional<duration> timeout) const {
   // Again if it has merged into another meanwhile, which then missed the request.
   for (const endpoint_state* asked = nullptr; state_ && asked != &state_->current();) {
     auto& state = state_->current();
-    state.request_close(timeout.value_or(state.node().options.close_timeout), false);
+    state.request_close(timeout.value_or(state.timeouts.get().close), false);
     asked = &state;
   }
 }
 
 endpoint_info endpoint::info() const {
   return state_ ? state_->current().info() : endpoint_info{.status = endpoint_status::closed};
+}
+
+endpoint_status endpoint::status() const noexcept {
+  return state_ ? state_->current().status() : endpoint_status::closed;
+}
+
+weft::domain endpoint::domain() const {
+  return weft::domain{state_->domain().shared_from_this()};
+}
+
+std::size_t endpoint::hash() const noexcept {
+  return state_ ? state_->hash() : 0;
 }
 
 void* endpoint::context() const noexcept {

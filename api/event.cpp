@@ -11,6 +11,7 @@ std::string_view to_string(event_kind kind) noexcept {
     case event_kind::closed: return "closed";
     case event_kind::send_failed: return "send_failed";
     case event_kind::delivery_failed: return "delivery_failed";
+    case event_kind::draining: return "draining";
   }
   return "unknown";
 }

@@ -51,11 +51,17 @@ result<> runtime_core::make_shards() {
     // An eighth of the time-out leaves a heartbeat several turns in which to go out.
     const auto loop =
         std::make_shared<event_loop>(std::move(*events), options.spin, options.link_timeout / 8);
+    auto& counters = node_->metrics->shard(index);
+    if (options.blocking_threshold != duration{}) {
+      loop->watch_for_blocking({counters.last_host_code, options.blocking_threshold,
+                                std::bind_front(&node_context::note_blocked, node_.get(), index)});
+    }
     node_->shards.push_back(
         {.index = index,
          .loop = loop,
          .driver = std::make_shared<shard_driver>(loop, options.threads, options.spin),
-         .counters = &node_->metrics->shard(index),
+         .counters = &counters,
+         .timers = std::make_unique<host_timers>(*loop, counters),
          .key_exchanges = std::make_unique<key_exchange_pacer>(*loop, options.handshake_timeout),
          .dials = std::make_unique<dial_window>(options.handshake_timeout)});
   }
@@ -181,6 +187,7 @@ void runtime_core::shut_down() {
   }
   domains_.close();
   node_->close_waitables();
+  node_->own_presence.reset();
   node_->actors = nullptr;
   actors_.reset();
   exposer_.reset();
@@ -193,6 +200,9 @@ void runtime_core::wind_down() {
   drain(node_->options.close_timeout, [drained](const result<>& /*how*/) { drained->set_value(); });
   await(empty);
   domains_.end_receives();
+  for (const auto& shard : node_->shards) {
+    shard.timers->close();
+  }
   actors_->stop();
   await(root_gone_.get_future());
 }

@@ -148,6 +148,7 @@ std::string_view to_string(endpoint_status status) noexcept {
     case endpoint_status::connected: return "connected";
     case endpoint_status::degraded: return "degraded";
     case endpoint_status::closed: return "closed";
+    case endpoint_status::draining: return "draining";
   }
   return "unknown";
 }

@@ -59,6 +59,8 @@ constexpr auto descriptions = std::to_array<description>({
     {"error_pending", "an operation has failed; fetch it with read_error, or read the counter"},
     {"would_deadlock", "a shard's own thread cannot block; use a callback or co_await"},
     {"authentication_failed", "authentication failed"},
+    {"application", "the application failed the call"},
+    {"malformed_payload", "the payload does not decode"},
 });
 
 description describe(errc code) noexcept {

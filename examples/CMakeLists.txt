@@ -1,5 +1,9 @@
 # Each example checks its own results, so it is a test too.
-foreach(name IN ITEMS actor_service epoll_service key_value_cache)
+set(names actor_service epoll_service key_value_cache replicated_log)
+if(TARGET greeter_messages)
+  list(APPEND names protobuf_service)
+endif()
+foreach(name IN LISTS names)
   add_executable(example_${name} ${name}.cpp)
   target_link_libraries(example_${name} PRIVATE weft::weft Threads::Threads)
   weft_warnings(example_${name})
@@ -7,6 +11,10 @@ foreach(name IN ITEMS actor_service epoll_service key_value_cache)
 endforeach()
 
 target_link_libraries(example_actor_service PRIVATE weft::caf)
+set_property(TEST examples.replicated_log APPEND PROPERTY LABELS services)
+if(TARGET greeter_messages)
+  target_link_libraries(example_protobuf_service PRIVATE greeter_messages)
+endif()
 
 # An MPI program that knows nothing of weft. examples/mpi/demo runs it on the libfabric provider.
 find_program(WEFT_OPEN_MPI_COMPILER mpicxx.openmpi)

@@ -40,11 +40,12 @@ struct histogram {
                                    3'000'000, 10'000'000, 30'000'000, 100'000'000, 300'000'000,
                                    1'000'000'000, 3'000'000'000, 10'000'000'000, 30'000'000'000});
 
-  void observe(std::chrono::nanoseconds time) noexcept {
+  /// `weight` is the number of observations that this one stands for.
+  void observe(std::chrono::nanoseconds time, std::uint64_t weight = 1) noexcept {
     const auto taken = std::max<std::int64_t>(time.count(), 0);
     const auto bucket = std::ranges::lower_bound(bounds_ns, taken) - bounds_ns.begin();
-    buckets[static_cast<std::size_t>(bucket)].add();
-    sum_ns.add(static_cast<std::uint64_t>(taken));
+    buckets[static_cast<std::size_t>(bucket)].add(weight);
+    sum_ns.add(static_cast<std::uint64_t>(taken) * weight);
   }
 
   std::array<counter, bounds_ns.size() + 1> buckets; ///< Not cumulative. The last has no bound.

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 
+#include <weft/message.hpp>
 #include <weft/transport.hpp>
 
 #include "base/time.hpp"
@@ -50,16 +51,27 @@ enum class refusal_cause : std::uint8_t { authentication, host, limit, incompati
 enum class supervisor_kind : std::uint8_t { runtime, notifiers, shard, nics, queues, endpoints };
 enum class rollback_step : std::uint8_t { link, nic, connection };
 
+/// Which of the host's code has run, for the log line that says that it blocked.
+struct host_code {
+  enum class kind : std::uint16_t { none, callback, message_handler, call_handler };
+
+  kind what = kind::none;
+  message_id id{};
+};
+
 /// All that one shard counts. It outlives the shard's actors, and shares no cache line with
 /// another shard's.
 struct alignas(128) shard_counters {
   std::array<traffic_counters, 5> traffic; ///< Indexed by transport.
   time_point next_latency_sample{};        ///< The shard's alone.
+  host_code last_host_code{};              ///< The same. The loop clears it as it reads the clock.
   by_kind<histogram, 8> latency;           ///< By operation_kind.
   histogram reconnect_pause;
   counter back_pressure;
   counter undelivered_messages;
   counter callback_exceptions;
+  counter blocks;
+  counter blocked_ns;
   counter dropped_events;
   counter protocol_errors;
   counter dropped_connections;
@@ -69,7 +81,7 @@ struct alignas(128) shard_counters {
   by_kind<counter, 6> actor_restarts; ///< By supervisor_kind.
   by_kind<counter, 5> port_events;    ///< By port_event::type.
 
-  by_kind<gauge, 4> endpoints; ///< By endpoint_status.
+  by_kind<gauge, 5> endpoints; ///< By endpoint_status.
   gauge handshakes;
   gauge send_backlog_bytes;
   gauge send_credit_bytes;

@@ -16,9 +16,12 @@ struct peer_figures {
     sent,
     received,
     reconnects,
-    send_backlog,
+    calls_answered,
+    calls_failed,
+    send_backlog, ///< From here on they are levels.
     receive_backlog,
     down,
+    stalled,
     count
   };
   using values = std::array<std::uint64_t, count>;

@@ -14,6 +14,8 @@ using names = std::initializer_list<const char*>;
 constexpr auto operation_names =
     std::array{"message", "post", "tagged", "put", "get", "atomic", "call"};
 
+constexpr auto authentication_memory = std::chrono::minutes{15};
+
 } // namespace
 
 /// Writes the families of one scrape. A name that ends in `_total` is a counter's.
@@ -25,9 +27,11 @@ public:
     begin("weft_build_info", "Always 1, with weft's version.");
     add({{"version", WEFT_VERSION}}, 1);
     write_traffic();
+    write_calls();
     write_links();
     write_endpoints();
     write_failures();
+    write_authentication();
     write_queues();
     write_memory();
     write_peers();
@@ -51,10 +55,71 @@ private:
     begin("weft_operation_latency_seconds",
           "From entering a session to the peer's confirmation or answer, for a sample.");
     for (std::size_t kind = 0; kind < operation_names.size(); ++kind) {
-      add_histogram(
-          {{"operation", operation_names.at(kind)}},
-          [kind](const shard_counters& shard) -> auto& { return shard.latency.each[kind]; });
+      add_histogram({{"operation", operation_names.at(kind)}}, [&](std::size_t shard) -> auto& {
+        return source_->shards_[shard].latency.each[kind];
+      });
     }
+  }
+
+  void write_calls() {
+    using both_ends = method_table::both_ends;
+    const auto methods = source_->methods_.list();
+    const auto total = [](const method_table::method* counted, const auto& read) {
+      std::uint64_t all = 0;
+      for (const auto& shard : counted->by_shard) {
+        all += read(shard);
+      }
+      return all;
+    };
+    const auto outcomes = [&](call_counters both_ends::*end, call_outcome last) {
+      for (const auto& [label, counted] : methods) {
+        for (std::size_t index = 0; index <= static_cast<std::size_t>(last); ++index) {
+          const bool has_refusals = static_cast<call_outcome>(index) == call_outcome::not_sent;
+          add({{"method", label}, {"outcome", call_outcome_names.at(index)}},
+              total(counted, [&](const both_ends& shard) {
+                return (shard.*end).outcomes.at(index).value() +
+                       (has_refusals ? (shard.*end).refused.load() : 0);
+              }));
+        }
+      }
+    };
+    const auto latencies = [&](call_counters both_ends::*end) {
+      for (const auto& [label, counted] : methods) {
+        add_histogram({{"method", label}}, [end, of = counted](std::size_t shard) -> auto& {
+          return (of->by_shard[shard].*end).latency;
+        });
+      }
+    };
+    begin("weft_calls_made_total", "Calls to peers that have ended, or were not accepted.");
+    outcomes(&both_ends::made, call_outcome::not_sent);
+    for (const auto& [label, counted] : methods) {
+      add({{"method", label}, {"outcome", "would_block"}},
+          total(counted, [](const both_ends& shard) { return shard.made.without_room.load(); }));
+    }
+    begin("weft_calls_served_total", "Peers' calls that have ended.");
+    outcomes(&both_ends::served, call_outcome::unknown);
+    begin("weft_call_made_duration_seconds", "From the start of a call to its end.");
+    latencies(&both_ends::made);
+    begin("weft_call_served_duration_seconds", "From the start of a handler to its call's end.");
+    latencies(&both_ends::served);
+  }
+
+  void write_authentication() {
+    const auto dials = source_->refused_dials_.report();
+    single("weft_refused_dials_total", "Dials that failed for a key or a certificate.",
+           dials.failures);
+    std::uint64_t links = 0;
+    for (const auto kind : all_transports) {
+      links += sum_on(kind, [](const auto& traffic) { return traffic.links.value(); });
+    }
+    const auto is_failing = [links](const authentication_report& report) {
+      return report.failures != 0 && (report.last_error_age < authentication_memory || links == 0);
+    };
+    begin("weft_authentication_failing",
+          "1 for 15 minutes after a handshake failed for a key or a certificate, and after that "
+          "while the node has no link.");
+    add({{"role", "dialler"}}, is_failing(dials) ? 1 : 0);
+    add({{"role", "acceptor"}}, is_failing(source_->refused_peers_.report()) ? 1 : 0);
   }
 
   void write_links() {
@@ -72,7 +137,8 @@ private:
     by_transport("weft_failovers_total", "Sessions resumed on a worse transport or on fewer rails.",
                  &traffic_counters::failovers);
     begin("weft_reconnect_pause_seconds", "How long sessions that resumed were without a link.");
-    add_histogram({}, [](const shard_counters& shard) -> auto& { return shard.reconnect_pause; });
+    add_histogram(
+        {}, [&](std::size_t shard) -> auto& { return source_->shards_[shard].reconnect_pause; });
     by_transport("weft_replayed_bytes_total", "Bytes of frames sent again on a new link.",
                  &traffic_counters::replayed_bytes);
     by_transport("weft_duplicate_bytes_total",
@@ -90,6 +156,9 @@ private:
   void write_endpoints() {
     labelled("weft_endpoints", "Open endpoints.", "status", {"connecting", "connected", "degraded"},
              &shard_counters::endpoints);
+    add({{"status", "draining"}}, sum([](const shard_counters& shard) {
+          return shard.endpoints.each[static_cast<std::size_t>(endpoint_status::draining)].value();
+        }));
     plain("weft_handshakes", "Incoming connections that have yet to finish their greeting.",
           &shard_counters::handshakes);
     plain("weft_send_backlog_bytes", "Bytes of frames accepted and not yet acknowledged.",
@@ -112,6 +181,12 @@ private:
           &shard_counters::undelivered_messages);
     plain("weft_callback_exceptions_total", "Exceptions thrown by the host's callbacks.",
           &shard_counters::callback_exceptions);
+    plain("weft_handler_blocks_total",
+          "Times that the host's code kept a shard for blocking_threshold or more.",
+          &shard_counters::blocks);
+    plain("weft_handler_blocked_seconds_total", "How long those lasted.",
+          &shard_counters::blocked_ns);
+    families_.back().series.back().value /= 1e9;
     plain("weft_dropped_events_total",
           "Events dropped because their subscriber was away or behind.",
           &shard_counters::dropped_events);
@@ -198,6 +273,12 @@ private:
     family("weft_peer_messages_sent_total", "Operations sent to the peer.", peer_figures::sent);
     family("weft_peer_messages_received_total", "Operations from it.", peer_figures::received);
     family("weft_peer_reconnects_total", "Its sessions resumed.", peer_figures::reconnects);
+    family("weft_peer_calls_answered_total", "Calls to it that its handlers answered or failed.",
+           peer_figures::calls_answered);
+    family("weft_peer_calls_failed_total", "Calls to it that ended otherwise, unless cancelled.",
+           peer_figures::calls_failed);
+    family("weft_peer_endpoints_stalled", "Endpoints on which it has taken nothing for 1 s.",
+           peer_figures::stalled);
     family("weft_peer_send_backlog_bytes", "Bytes that it has yet to acknowledge.",
            peer_figures::send_backlog);
     family("weft_peer_receive_backlog_bytes", "Its bytes that wait for delivery.",
@@ -218,15 +299,19 @@ private:
         metric_series{std::move(labels), static_cast<double>(value)});
   }
 
+  /// `find` gives each shard's part.
   void add_histogram(metric_labels labels,
-                     const std::function<const histogram&(const shard_counters&)>& find) {
+                     const std::function<const histogram&(std::size_t)>& find) {
     families_.back().kind = metric_family::type::histogram;
-    auto& series =
-        add(std::move(labels), sum([&](const auto& shard) { return find(shard).sum_ns.value(); }));
-    series.value /= 1e9;
+    auto& series = add(std::move(labels), 0);
+    for (std::size_t shard = 0; shard < source_->shards_.size(); ++shard) {
+      series.value += static_cast<double>(find(shard).sum_ns.value()) / 1e9;
+    }
     std::uint64_t count = 0;
     for (std::size_t index = 0; index <= histogram::bounds_ns.size(); ++index) {
-      count += sum([&](const auto& shard) { return find(shard).buckets.at(index).value(); });
+      for (std::size_t shard = 0; shard < source_->shards_.size(); ++shard) {
+        count += find(shard).buckets.at(index).value();
+      }
       series.buckets.emplace_back(index < histogram::bounds_ns.size()
                                       ? static_cast<double>(histogram::bounds_ns.at(index)) / 1e9
                                       : std::numeric_limits<double>::infinity(),

@@ -9,7 +9,9 @@
 
 #include <weft/options.hpp>
 
+#include "metrics/authentication_log.hpp"
 #include "metrics/counters.hpp"
+#include "metrics/method_table.hpp"
 
 namespace weft::detail {
 
@@ -37,14 +39,17 @@ public:
   /// `budget_used` takes no lock.
   metric_registry(const runtime_options& options, std::function<std::size_t()> budget_used)
       : name_{options.name},
-
         budget_bytes_{options.total_receive_budget_bytes},
         budget_used_{std::move(budget_used)},
-        shards_(options.shards) {}
+        shards_(options.shards),
+        methods_{options.max_method_series, options.shards} {}
 
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
   [[nodiscard]] shard_counters& shard(std::size_t index) { return shards_.at(index); }
   [[nodiscard]] memory_counters& memory() noexcept { return memory_; }
+  [[nodiscard]] method_table& methods() noexcept { return methods_; }
+  [[nodiscard]] authentication_log& refused_dials() noexcept { return refused_dials_; }
+  [[nodiscard]] authentication_log& refused_peers() noexcept { return refused_peers_; }
   [[nodiscard]] cell_list<queue_counters>& completion_queues() noexcept { return completions_; }
   [[nodiscard]] cell_list<queue_counters>& notifier_queues() noexcept { return notifiers_; }
   void count_rollback(rollback_step step) noexcept { ++rollbacks_[step]; }
@@ -52,19 +57,21 @@ public:
   void mark_stopped() noexcept { stopped_ = true; }
   [[nodiscard]] bool is_stopped() const noexcept { return stopped_; }
 
-  /// Sums over the shards, and takes no lock. It gives the same families in the same order each
-  /// time.
+  /// Sums over the shards, and takes no lock that a message needs. It gives the same families in
+  /// the same order each time.
   [[nodiscard]] std::vector<metric_family> collect() const;
 
 private:
   friend class metric_page;
 
   std::string name_;
-
   std::size_t budget_bytes_;
   std::function<std::size_t()> budget_used_;
   std::vector<shard_counters> shards_;
   memory_counters memory_;
+  method_table methods_;
+  authentication_log refused_dials_;
+  authentication_log refused_peers_;
   cell_list<queue_counters> completions_;
   cell_list<queue_counters> notifiers_;
   by_kind<std::atomic<std::uint64_t>, 3> rollbacks_;

@@ -40,6 +40,7 @@ weft_layer(runtime
   session/session_state.cpp
   shard/blocked_caller.cpp
   shard/event_loop.cpp
+  shard/host_timers.cpp
   shard/shard_driver.cpp
   subscriptions/event_backlog.cpp
   subscriptions/subscription_set.cpp)

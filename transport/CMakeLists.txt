@@ -29,6 +29,7 @@ weft_layer(transport
   shm/shm_link.cpp
   shm/shm_port.cpp
   system/system_environment.cpp
+  tcp/local_presence.cpp
   tcp/resolver.cpp
   tcp/socket_network.cpp
   tcp/stream_port.cpp

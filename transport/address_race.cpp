@@ -39,7 +39,7 @@ result<std::optional<address_race::winner>> address_race::advance(time_point now
   for (auto next = runners_.begin(); next != runners_.end();) {
     const auto connected = next->dialling.connection->is_connected();
     if (!connected) {
-      last_error_ = connected.error();
+      note_failure(next->dialling.where, connected.error());
       next_dial_at_ = now;
       next = runners_.erase(next);
     } else if (*connected) {
@@ -58,10 +58,21 @@ result<std::optional<address_race::winner>> address_race::advance(time_point now
       runners_.push_back({{where, std::move(*connection)}, std::move(watch)});
       next_dial_at_ = now + connection_attempt_delay;
     } else {
-      last_error_ = connection.error();
+      note_failure(where, connection.error());
     }
   }
   return runners_.empty() ? result<std::optional<winner>>{failure{last_error_}} : std::nullopt;
+}
+
+void address_race::note_failure(const address& where, const error& why) {
+  last_error_ = why;
+  if (why.cause() == errc::refused) {
+    refused_.push_back(where);
+  }
+}
+
+bool address_race::was_refused(const address& where) const {
+  return std::ranges::count(refused_, where) != 0;
 }
 
 bool address_race::is_in_the_running(const address& where) const {

@@ -43,11 +43,16 @@ public:
   /// Whether `where` is a candidate that has not failed.
   [[nodiscard]] bool is_in_the_running(const address& where) const;
 
+  /// Whether nothing listened at `where`.
+  [[nodiscard]] bool was_refused(const address& where) const;
+
 private:
   struct runner {
     winner dialling;
     io_watch watch;
   };
+
+  void note_failure(const address& where, const error& why);
 
   network* net_;
   reactor* events_;
@@ -57,6 +62,7 @@ private:
   time_point next_dial_at_{};
   std::list<runner> runners_;
   error last_error_;
+  std::vector<address> refused_;
 };
 
 } // namespace weft::detail

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -52,6 +53,14 @@ public:
   [[nodiscard]] virtual result<std::unique_ptr<stream>> accept() = 0;
 };
 
+/// Shows the other runtimes of this host that this one is alive, for as long as it exists. Any
+/// thread.
+class presence : public interface {
+public:
+  /// Whether the runtime with that incarnation shows the same. Empty if that cannot be told.
+  [[nodiscard]] virtual std::optional<bool> finds(std::uint64_t incarnation) const noexcept = 0;
+};
+
 /// Numeric addresses, best first. Never empty.
 using resolution = result<std::vector<address>>;
 
@@ -71,7 +80,13 @@ public:
   /// Whether this process may use the kernel's algorithm of that name.
   [[nodiscard]] virtual result<> check_congestion_control(std::string_view /*name*/) { return {}; }
 
-  /// The stream turns writable when the dial has ended.
+  /// Null where the system does not allow it.
+  [[nodiscard]] virtual std::unique_ptr<presence> announce(std::uint64_t /*incarnation*/) {
+    return nullptr;
+  }
+
+  /// The stream turns writable when the dial has ended. A dial that finds nothing listening fails
+  /// with the cause `refused`.
   [[nodiscard]] virtual result<std::unique_ptr<stream>> dial(const address& numeric) = 0;
 };
 

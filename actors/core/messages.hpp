@@ -62,7 +62,7 @@ using endpoint_interface =
     signatures<connection_offered, close_requested, link_failed, operation_cancelled,
                message_matched, receive_cancelled, address_resolved, link_opened, link_revoked,
                work_submitted, delivery_changed, session_changed, dial_allowed, link_drop_requested,
-               port_gained>;
+               port_gained, timeouts_changed>;
 
 /// Of a queue that pushes batches of `Item` to a subscriber.
 template <class Item>

@@ -28,13 +28,13 @@ private:
   }
 
   void take(const accept_handshake::open_link& step) {
-    allow(options().handshake_timeout);
+    allow(timeouts().handshake);
     peer_description_ = step.description;
     request_link(step.kind, role::acceptor);
   }
 
   void take(const accept_handshake::decline& step) {
-    allow(options().handshake_timeout);
+    allow(timeouts().handshake);
     drop_setup();
     send(step.reply);
   }

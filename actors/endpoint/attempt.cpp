@@ -3,7 +3,7 @@
 namespace weft::detail {
 
 attempt::attempt(attempt_context context) : context_{std::move(context)}, id_{++state().attempts} {
-  allow(options().handshake_timeout);
+  allow(timeouts().handshake);
 }
 
 attempt::~attempt() {

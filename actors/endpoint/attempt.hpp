@@ -64,9 +64,7 @@ protected:
   [[nodiscard]] bool over() const noexcept { return outcome_.index() != 0; }
   [[nodiscard]] session_state& state() const noexcept { return context_.state; }
   [[nodiscard]] endpoint_state& endpoint() const noexcept { return context_.state.endpoint(); }
-  [[nodiscard]] const runtime_options& options() const noexcept {
-    return endpoint().node().options;
-  }
+  [[nodiscard]] timeout_values timeouts() const noexcept { return endpoint().timeouts.get(); }
 
   void watch_channel();
   /// A link is encrypted if either side wants it so.

@@ -150,7 +150,7 @@ time_point connector::spared_until() const {
   const auto moved_at =
       target ? endpoint_->shard().dials->line_moved_at(to_string(target->where)) : std::nullopt;
   return std::max(node.storm.spares_until(),
-                  moved_at ? after(*moved_at, node.options.session_timeout) : time_point{});
+                  moved_at ? after(*moved_at, endpoint_->timeouts.get().session) : time_point{});
 }
 
 void connector::try_for_better() {
@@ -214,7 +214,7 @@ void connector::look_up(const dial_target& target) {
 bool connector::can_do_without_look_up(const dial_target& target) const {
   return !target.known.numeric.empty() &&
          (state_->record().established ||
-          now() < after(target.known.found_at, endpoint_->node().options.handshake_timeout));
+          now() < after(target.known.found_at, endpoint_->timeouts.get().handshake));
 }
 
 void connector::enter_window() {
@@ -264,7 +264,10 @@ void connector::retry(const handshake_failure& failure) {
   const bool refused = failure.why.code() == errc::authentication_failed ||
                        failure.why.code() == errc::limit_reached;
   refusals_ = refused ? refusals_ + 1 : 0;
-  if (refusals_ == max_refusals && endpoint_->info().link == transport::none) {
+  const auto target = endpoint_->target();
+  if (refusals_ == max_refusals && endpoint_->info().link == transport::none &&
+      !(target && target->options.keep_dialling)) {
+    state_->reporter().note_failed_dial(failure.why);
     return owner_->on_session_lost({failure.why, handshake_failure::action::close});
   }
   const bool was_upgrading = std::exchange(upgrading_, false);
@@ -273,6 +276,7 @@ void connector::retry(const handshake_failure& failure) {
   if (current_ == transport::none) {
     state_->reporter().note_failed_dial(failure.why);
     seek_link();
+    owner_->on_still_unlinked();
   } else {
     schedule_upgrade();
   }

@@ -24,6 +24,9 @@ public:
     /// The peer has opened this session already, and `survivor` is its endpoint.
     virtual void on_session_joined(endpoint_state& survivor) = 0;
 
+    /// The session has no link, and a try for one has failed.
+    virtual void on_still_unlinked() = 0;
+
     /// Only for a failure that ends the session: `reset` or `close`.
     virtual void on_session_lost(const handshake_failure& failure) = 0;
   };

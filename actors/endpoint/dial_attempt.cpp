@@ -42,7 +42,7 @@ public:
       const bool unanswered = channel_->units_taken() == 0;
       attempt::on_ready();
       if (unanswered && !over() && channel_ && channel_->units_taken() != 0) {
-        allow(options().handshake_timeout); // It has had to wait for its turn there.
+        allow(timeouts().handshake); // It has had to wait for its turn there.
       }
     }
   }
@@ -99,7 +99,11 @@ private:
   void advance_race() {
     auto won = race_->advance(endpoint().loop().now());
     if (!won) {
-      return cannot_reach(won.error());
+      return is_peer_taken_for_gone()
+                 ? give_up({{errc::peer_restarted,
+                             "the peer is taken to be gone: its address refused a redial"},
+                            action::reset})
+                 : cannot_reach(won.error());
     }
     if (!*won) {
       return context_.watcher.wake_by(race_->next_dial_at());
@@ -122,8 +126,16 @@ private:
     }
   }
 
+  /// After a race that all have lost.
+  [[nodiscard]] bool is_peer_taken_for_gone() const {
+    const auto& last = target_.known.last_used;
+    return target_.options.trust_refused_redial.value_or(
+               endpoint().node().options.trust_refused_redial) &&
+           record().established && !plan_.upgrade && last && race_->was_refused(*last);
+  }
+
   void send_hello() {
-    allow(options().handshake_timeout);
+    allow(timeouts().handshake);
     if (const auto sent = channel_->send(endpoint().domain().hello()); !sent) {
       return cannot_reach(sent.error());
     }
@@ -157,7 +169,7 @@ private:
       met_another_ = true;
       channel_watch_ = {};
       channel_.reset();
-      allow(options().handshake_timeout);
+      allow(timeouts().handshake);
       begin_race({*target_.known.last_used});
       advance_race();
     } else {
@@ -182,7 +194,7 @@ private:
   void take(const dial_handshake::send_request& step) {
     note_encryption(handshake_.peer());
     if (step.is_new_session) {
-      state().reporter().note_peer(handshake_.peer());
+      state().note_peer(handshake_.peer());
     }
     if (!send(step.request) && step.is_new_session && handshake_.undo_request()) {
       endpoint().node().metrics->count_rollback(rollback_step::connection);
@@ -193,7 +205,7 @@ private:
 
   void take(const dial_handshake::open_link& step) {
     stage_ = stage::talking;
-    allow(options().handshake_timeout);
+    allow(timeouts().handshake);
     request_link(step.kind, role::dialler);
   }
 
@@ -203,7 +215,7 @@ private:
     }
     stage_ = stage::probing;
     // Well within the time that the acceptor gives, so that the next proposal still finds it.
-    allow(std::min(options().link_timeout, options().handshake_timeout / 2));
+    allow(std::min(timeouts().link, timeouts().handshake / 2));
     await_setup();
   }
 
@@ -234,7 +246,7 @@ private:
   }
 
   void handle_partly_ready() override {
-    const auto wait = options().link_timeout / rail_wait_divisor;
+    const auto wait = timeouts().link / rail_wait_divisor;
     context_.deadline.set(std::min(context_.deadline.at(), after(endpoint().loop().now(), wait)));
   }
 

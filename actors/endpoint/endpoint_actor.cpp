@@ -13,6 +13,10 @@
 
 namespace weft::detail {
 
+// A dying process closes its sockets one by one, so a link can end a moment before its presence.
+constexpr auto first_presence_check = std::chrono::milliseconds{2};
+constexpr auto longest_presence_check = std::chrono::milliseconds{250};
+
 class endpoint_actor final : public behaviour<endpoint_interface>, connector::client {
 public:
   endpoint_actor(actor_ref<endpoint_interface> self, std::shared_ptr<endpoint_state> endpoint)
@@ -102,6 +106,15 @@ public:
       state_->note_link_lost(lost.why, lost.worked());
       connector_.handle(lost);
       await_link();
+      serve();
+    }
+  }
+
+  void handle(timeouts_changed& /*doorbell*/) override {
+    lifecycle_.set_link_timeout(endpoint_->timeouts.get().link);
+    driver_.apply_timeouts();
+    if (!state_->record().linked) {
+      await_link();
     }
   }
 
@@ -161,6 +174,7 @@ private:
       return fail_to_start(facts.kind, current_exception_error(errc::link_lost));
     }
     session_deadline_.cancel();
+    presence_check_.cancel();
     state_->note_link(facts);
     serve();
   }
@@ -183,16 +197,33 @@ private:
     failure.next == handshake_failure::action::close ? close(failure.why) : give_up(failure.why);
   }
 
+  void on_still_unlinked() override { self_->send(work_submitted{}); } // Some may not wait.
+
   void await_link() {
-    session_deadline_.set(state_->record().expires_at);
+    const auto& record = state_->record();
+    session_deadline_.set(after(record.outage_began_at, endpoint_->timeouts.get().session));
+    presence_check_.set(record.established && record.peer_is_local ? now() : never);
     connector_.seek_link();
+  }
+
+  void check_presence() {
+    const auto& in = state_->protocol().in();
+    const bool is_gone = state_->is_peer_gone();
+    // What the peer sent before it died is worth delivering, for as long as the host takes it.
+    if (is_gone &&
+        (in.idle() || std::exchange(delivered_at_check_, in.delivered()) == in.delivered())) {
+      return give_up({errc::peer_restarted, "the peer's process is gone"});
+    }
+    const auto waited = is_gone ? duration::max() : now() - state_->record().unlinked_at;
+    presence_check_.set(now() +
+                        std::clamp<duration>(waited, first_presence_check, longest_presence_check));
   }
 
   void on_session_timeout() {
     if (const auto until = connector_.spared_until(); until > now()) {
       return session_deadline_.set(until);
     }
-    const auto limit = std::chrono::duration<double>{endpoint_->node().options.session_timeout};
+    const auto limit = std::chrono::duration<double>{endpoint_->timeouts.get().session};
     const auto last = endpoint_->info().last_error;
     give_up({errc::timed_out, fmt::format("no link to the peer for {:g} s{}", limit.count(),
                                           last ? ": " + last.message() : "")});
@@ -216,13 +247,22 @@ private:
     lifecycle_.handle_close(request);
     lifecycle_deadline_.set(lifecycle_.next_deadline());
     driver_.watch_closely();
+    if (lifecycle_.is_leaving()) {
+      state_->protocol().announce_drain();
+    }
   }
 
   /// Takes an orderly close as far as it can go now. A distrusted session is left to the next life.
   void review() {
-    for (auto goes_on = true; goes_on && !state_->record().distrust;) {
-      const auto facts = session_lifecycle::facts{state_->record().established,
-                                                  state_->is_drained(), driver_.drained()};
+    const auto& record = state_->record();
+    if (state_->protocol().peer_leaving() && !state_->protocol().peer_aborted()) {
+      state_->note_peer_draining();
+    }
+    for (auto goes_on = true; goes_on && !record.distrust;) {
+      const bool awaits_redial = !record.linked && !endpoint_->target();
+      const auto facts =
+          session_lifecycle::facts{record.established, state_->is_drained(), driver_.drained(),
+                                   awaits_redial ? record.unlinked_at : never};
       const auto next = lifecycle_.poll(state_->protocol(), facts, now());
       goes_on = next.what == action::refuse_work || next.what == action::send_finish;
       take(next);
@@ -236,7 +276,9 @@ private:
       case action::wait: return lifecycle_deadline_.set(lifecycle_.next_deadline());
       case action::refuse_work: return refuse_work(next.cause);
       case action::send_finish:
-        state_->protocol().out().finish(lifecycle_.is_leaving());
+        if (endpoint_->queue().seal()) {
+          state_->protocol().out().finish(lifecycle_.is_leaving());
+        }
         return driver_.flush();
       case action::close: return close(next.cause);
       case action::abort:
@@ -283,7 +325,9 @@ private:
   session_state* state_ = &endpoint_->owned();
   link_driver driver_{*state_, *self_};
   connector connector_{*state_, self_, *this};
-  session_lifecycle lifecycle_{endpoint_->node().options.link_timeout};
+  session_lifecycle lifecycle_{endpoint_->timeouts.get().link};
+  message_number delivered_at_check_ = no_message;
+  timer presence_check_ = self_->make_timer([this] { check_presence(); });
   timer operation_deadline_ = self_->make_timer([this] { expire_operations(); });
   timer session_deadline_ = self_->make_timer([this] { on_session_timeout(); });
   timer lifecycle_deadline_ =

@@ -9,6 +9,7 @@
 #include <optional>
 #include <span>
 #include <stop_token>
+#include <string>
 
 #include <weft/endpoint.hpp>
 
@@ -49,7 +50,11 @@ public:
   [[nodiscard]] std::span<const std::byte> bytes() const noexcept { return bytes_.bytes(); }
   [[nodiscard]] const weft::endpoint& endpoint() const noexcept { return from_; }
 
-  /// The caller's time-out, counted from when the handler got the request.
+  /// Valid until this request is moved or destroyed.
+  [[nodiscard]] metadata_view metadata() const noexcept { return metadata_view{metadata_}; }
+
+  /// When the caller's time-out ends, by this machine's clock. It errs on the late side, by about
+  /// the time that a message takes. From release 0.1, it counts from when the handler got the call.
   [[nodiscard]] std::optional<std::chrono::steady_clock::time_point> deadline() const noexcept {
     return deadline_;
   }
@@ -58,13 +63,18 @@ public:
   /// the session ends. A reply after that is dropped. A frozen caller says nothing: see deadline().
   [[nodiscard]] std::stop_token stop_token() const;
 
+  /// As endpoint::hold_open, for a call that may last. It works until this side has sent its last
+  /// message. The call then no longer counts against the requests that the host may hold.
+  [[nodiscard]] result<weft::endpoint> hold_open() const;
+
   /// Copies the bytes. It never blocks and needs no credit.
   void reply(std::span<const std::byte> bytes);
 
   /// A large reply is not copied: weft holds `owner` for as long as it needs the bytes.
   void reply(std::span<const std::byte> bytes, std::shared_ptr<void> owner);
 
-  /// The caller gets `remote_error`, with this code as its cause and up to 4 KiB of this message.
+  /// The caller gets `remote_error`, with this code as its cause, this error::status, and up to
+  /// 4 KiB of this message.
   void fail(const error& why);
 
 private:
@@ -74,6 +84,7 @@ private:
 
   weft::endpoint from_;
   parcel bytes_;
+  std::string metadata_;
   std::optional<std::chrono::steady_clock::time_point> deadline_;
   std::uint64_t number_ = 0;
   message_id id_{};

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
+#include <stop_token>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -64,6 +66,21 @@ public:
   /// The same for calls, which have ids apart from messages.
   void on_call(message_id id, call_handler handler) const;
 
+  // The same two with a handler that cannot be copied.
+  template <detail::move_only Handler>
+  void on_message(message_id id, Handler handler, buffer_supplier supplier = {}) const {
+    on_message(id, message_handler{detail::shared_function(std::move(handler))},
+               std::move(supplier));
+  }
+  template <detail::move_only Handler>
+  void on_call(message_id id, Handler handler) const {
+    on_call(id, call_handler{detail::shared_function(std::move(handler))});
+  }
+
+  /// What the runtime's metrics and status call that call id, in place of its number. The first
+  /// name stays, and is cut to 64 bytes.
+  void name_method(message_id id, std::string_view name) const;
+
   /// In place of a handler: has them pushed in batches, from shard 0. While there is no subscriber
   /// they wait for the next. A message counts against the receive budget until its batch is gone.
   /// Past 65,536 waiting ones, calls fail with `request_dropped`. Events are dropped as
@@ -105,6 +122,11 @@ public:
   void on_accept(accept_handler handler) const;
   void on_event(event_handler handler) const;
 
+  template <detail::move_only Handler>
+  void on_event(Handler handler) const {
+    on_event(event_handler{detail::shared_function(std::move(handler))});
+  }
+
   /// Accepts peers at `host:port`; set the handlers first. Port 0 picks a free one. A name is
   /// resolved in the calling thread. Gives the address that was bound.
   [[nodiscard]] result<address> listen(std::string_view where) const;
@@ -112,6 +134,33 @@ public:
   /// Gives an endpoint that is usable at once, and dials behind the scenes until the peer answers.
   [[nodiscard]] result<endpoint> connect(std::string_view where,
                                          const connect_options& options = {}) const;
+
+  // These two complete on the shard that started them, or else on shard 0.
+
+  /// A timer. `done` gets success after `delay`, or sooner `cancelled`, or `closed` as the runtime
+  /// ends.
+  [[nodiscard]] result<> after(duration delay, completion done,
+                               const std::stop_token& stop = {}) const;
+
+  template <detail::move_only Done>
+  [[nodiscard]] result<> after(duration delay, Done done, const std::stop_token& stop = {}) const {
+    return after(delay, completion{detail::shared_function(std::move(done))}, stop);
+  }
+
+  /// Looks up the numeric addresses of `host:port`, best first, without blocking. If the runtime
+  /// ends first, `done` is dropped.
+  [[nodiscard]] result<> resolve(std::string_view where, callback<std::vector<address>> done) const;
+
+  // These two are for libraries that are built on weft.
+
+  /// Call it before sleeping on something that a callback will signal. Says `would_deadlock` where
+  /// pending::wait does, and otherwise does as shard::hand_over.
+  [[nodiscard]] result<> prepare_to_block() const;
+
+  /// The object that the domain keeps under `name` until it closes. If there is none, `make` gives
+  /// it; of several threads that do so at once, all get the first. Null once it has closed.
+  [[nodiscard]] std::shared_ptr<void> attachment(
+      std::string_view name, const std::function<std::shared_ptr<void>()>& make) const;
 
   /// The open endpoints, oldest first.
   [[nodiscard]] std::vector<endpoint_info> peers() const;
@@ -141,6 +190,7 @@ protected:
   explicit domain(std::shared_ptr<detail::domain_state> state) noexcept;
 
 private:
+  friend class endpoint;
   friend class runtime;
 
   std::shared_ptr<detail::domain_state> state_;

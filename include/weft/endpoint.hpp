@@ -14,6 +14,7 @@
 #include <weft/buffer.hpp>
 #include <weft/error.hpp>
 #include <weft/message.hpp>
+#include <weft/move_only.hpp>
 #include <weft/options.hpp>
 #include <weft/region.hpp>
 #include <weft/transport.hpp>
@@ -26,6 +27,7 @@ class endpoint_state;
 } // namespace detail
 
 class claimed_message; // In weft/claimed_message.hpp.
+class domain;          // In weft/domain.hpp.
 class parcel;          // In weft/call.hpp.
 class transfer;        // In weft/transfer.hpp.
 struct receipt;        // In weft/pending.hpp.
@@ -50,6 +52,7 @@ enum class endpoint_status : std::uint8_t {
   connected = 1,
   degraded = 2, ///< The session has no link. Sends are queued.
   closed = 3,
+  draining = 4, ///< It has a link, and the peer's runtime is leaving.
 };
 
 [[nodiscard]] std::string_view to_string(endpoint_status status) noexcept;
@@ -73,10 +76,17 @@ struct endpoint_info {
   /// The link is worse than one that this endpoint has had, or is TCP because RDMA did not work.
   bool fallback = false;
   std::uint64_t reconnects = 0;
-  // These three are up to a quarter of a second old.
+  // These and the last two are up to a quarter of a second old.
   std::uint64_t send_backlog_bytes = 0;    ///< Accepted, and not yet acknowledged.
   std::uint64_t receive_backlog_bytes = 0; ///< Arrived, and not yet delivered.
   bool stalled = false; ///< For a second or more, this side's host has taken nothing of what waits.
+  /// Whether this side dialled. Empty in the status of a node of release 0.1.
+  std::optional<bool> dialled{};
+  std::optional<duration> last_error_age{};
+  /// For a second or more, the peer has taken nothing of what this side has sent.
+  bool peer_stalled = false;
+  /// Since the last answer from the peer's handlers. Cancelled calls do not count.
+  std::uint64_t calls_failed_in_a_row = 0;
 };
 
 /// One end of a session with a peer. Messages arrive once and in order, whatever happens to the
@@ -135,6 +145,14 @@ public:
     return sent;
   }
 
+  /// The same three with a completion that cannot be copied.
+  template <class Source = std::span<const std::byte>, detail::move_only Done>
+  [[nodiscard]] result<> send(message_id id, Source&& source, Done done,
+                              const operation_options& options = {}) const {
+    return send(id, std::forward<Source>(source),
+                completion{detail::shared_function(std::move(done))}, options);
+  }
+
   /// Copies the parts into one message.
   [[nodiscard]] result<> send_parts(message_id id,
                                     std::span<const std::span<const std::byte>> parts,
@@ -151,6 +169,11 @@ public:
   /// sends now get.
   [[nodiscard]] result<> when_writable(completion done,
                                        const operation_options& options = {}) const;
+
+  template <detail::move_only Done>
+  [[nodiscard]] result<> when_writable(Done done, const operation_options& options = {}) const {
+    return when_writable(completion{detail::shared_function(std::move(done))}, options);
+  }
 
   // These describe an operation, which weft::pending then starts.
 
@@ -237,7 +260,8 @@ public:
                                               std::type_identity_t<T> desired,
                                               const operation_options& options = {}) const;
 
-  /// Completes when all earlier operations have, each with its own result.
+  /// Completes when all earlier operations have, each with its own result. It does not wait for a
+  /// stream's end.
   [[nodiscard]] pending<void> flush(const operation_options& options = {}) const;
 
   /// Has later operations reported there, beside any callback. Bind once: each call keeps a little
@@ -261,6 +285,18 @@ public:
   /// nothing. In all else it and its copies are ordinary handles.
   [[nodiscard]] endpoint begin_resync() const;
 
+  /// For an exchange of several steps, such as a stream. Gives a handle whose operations are still
+  /// accepted while either side closes or drains. That waits, up to its time-out, until the last
+  /// copy of the handle is gone. It fails if the endpoint refuses new work, or the peer is
+  /// draining.
+  ///
+  /// It is for the present session. In all else it and its copies are ordinary handles.
+  [[nodiscard]] result<endpoint> hold_open() const;
+
+  /// Changes those that are set, also for the link or the outage that is under way. For an endpoint
+  /// that a peer opens, call it in domain::on_accept.
+  [[nodiscard]] result<> set_timeouts(const endpoint_timeouts& timeouts) const;
+
   /// Gives up the current link as if it had broken. The session resumes on a new one.
   void drop_link() const;
 
@@ -269,6 +305,11 @@ public:
   void close(std::optional<duration> timeout = {}) const;
 
   [[nodiscard]] endpoint_info info() const;
+  /// As that of info(), without taking a lock.
+  [[nodiscard]] endpoint_status status() const noexcept;
+
+  /// The handle is not empty.
+  [[nodiscard]] weft::domain domain() const;
 
   /// A value of the host's, null at first. weft never looks at it.
   [[nodiscard]] void* context() const noexcept;
@@ -280,8 +321,20 @@ public:
 private:
   friend class detail::call_table;
   friend class detail::endpoint_state;
+  friend struct std::hash<endpoint>;
+
+  [[nodiscard]] std::size_t hash() const noexcept;
 
   std::shared_ptr<detail::endpoint_state> state_;
 };
 
 } // namespace weft
+
+/// It never changes. Endpoints on one named channel all hash alike, since two of those may turn out
+/// to be the same.
+template <>
+struct std::hash<weft::endpoint> {
+  [[nodiscard]] std::size_t operator()(const weft::endpoint& peer) const noexcept {
+    return peer.hash();
+  }
+};

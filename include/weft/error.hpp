@@ -1,9 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <exception>
 #include <memory>
 #include <string>
 #include <string_view>
+#include <type_traits>
+#include <utility>
 
 #include <tl/expected.hpp>
 
@@ -32,7 +35,7 @@ enum class errc : std::uint16_t {
   closed = 18,               ///< This side closed the endpoint or the runtime.
   peer_closed = 19,          ///< The peer closed the endpoint.
   peer_shutdown = 20,        ///< The peer's runtime is leaving.
-  peer_restarted = 21,       ///< Another process now answers at the peer's address.
+  peer_restarted = 21,       ///< The peer's process is gone. Another may answer at its address.
   link_lost = 22,            ///< The link broke or fell silent.
   actor_failed = 23,         ///< One of weft's actors failed or was killed.
   system_error = 24,         ///< A system call failed.
@@ -57,6 +60,8 @@ enum class errc : std::uint16_t {
   error_pending = 43,   ///< A completion queue or counter has a failure to show.
   would_deadlock = 44,  ///< The caller is the thread that would have to end the wait.
   authentication_failed = 45, ///< One side has not proved itself to the other.
+  application = 46,           ///< The host's own failure. See error::status.
+  malformed_payload = 47,     ///< The bytes are not a value of the type that was declared.
 };
 
 /// The enumerator's name, such as "would_block".
@@ -69,7 +74,28 @@ public:
   explicit error(errc code) noexcept : code_{code} {}
   error(errc code, std::string message, errc cause = errc::none);
 
+  /// A failure in the host's own terms, with the code `application`. `status` is an integer or an
+  /// enumerator of up to 32 bits, and reaches the caller of a call that is failed with this.
+  template <class Status>
+    requires std::is_enum_v<Status> || std::is_integral_v<Status>
+  [[nodiscard]] static error of_status(Status status, std::string message) {
+    return error{errc::application, std::move(message)}.with_status(
+        static_cast<std::int32_t>(status));
+  }
+
+  [[nodiscard]] error with_status(std::int32_t status) const noexcept {
+    auto changed = *this;
+    changed.status_ = status;
+    return changed;
+  }
+
   [[nodiscard]] errc code() const noexcept { return code_; }
+
+  /// What of_status() was given, here or at the peer. Otherwise 0.
+  template <class Status = std::int32_t>
+  [[nodiscard]] Status status() const noexcept {
+    return static_cast<Status>(status_);
+  }
 
   /// What led to it, as for `not_sent` or `remote_error`; `none` if that is not known.
   [[nodiscard]] errc cause() const noexcept { return cause_; }
@@ -82,6 +108,7 @@ public:
 private:
   errc code_ = errc::none;
   errc cause_ = errc::none;
+  std::int32_t status_ = 0;
   std::shared_ptr<const std::string> message_;
 };
 
@@ -89,3 +116,21 @@ template <class T = void>
 using result = tl::expected<T, error>;
 
 } // namespace weft
+
+/// What result::value() throws after a failure. what() is the error's message.
+template <>
+class tl::bad_expected_access<weft::error> : public std::exception {
+public:
+  explicit bad_expected_access(weft::error why)
+      : error_{std::move(why)}, text_{std::make_shared<std::string>(error_.message())} {}
+
+  [[nodiscard]] const char* what() const noexcept override { return text_->c_str(); }
+
+  [[nodiscard]] const weft::error& error() const& noexcept { return error_; }
+  [[nodiscard]] weft::error& error() & noexcept { return error_; }
+  [[nodiscard]] weft::error&& error() && noexcept { return std::move(error_); }
+
+private:
+  weft::error error_;
+  std::shared_ptr<const std::string> text_;
+};

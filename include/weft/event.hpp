@@ -19,6 +19,7 @@ enum class event_kind : std::uint8_t {
   send_failed = 5,     ///< The peer turned down a message that had no completion.
   delivery_failed = 6, ///< The peer's message or call had no handler or buffer, or its handler
                        ///< threw or dropped it.
+  draining = 7, ///< The peer's runtime has begun to leave. Only connect_options::on_event gets it.
 };
 
 [[nodiscard]] std::string_view to_string(event_kind kind) noexcept;

@@ -3,11 +3,13 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include <weft/log.hpp>
+#include <weft/metadata.hpp>
 #include <weft/nic.hpp>
 #include <weft/security.hpp>
 #include <weft/stop_option.hpp>
@@ -16,6 +18,8 @@
 // Fill these structs with designated initialisers. They only ever grow at the end.
 
 namespace weft {
+
+struct endpoint_event; // In weft/event.hpp.
 
 using duration = std::chrono::nanoseconds;
 
@@ -147,6 +151,22 @@ struct runtime_options {
   /// Where a binding that chooses its own address listens, as the libfabric provider does: a
   /// network interface (`eth1`), or a subnet (`192.0.2.0/24`). domain::listen does not look at it.
   std::string interface {};
+
+  /// A session ends at once if its redial is refused, since its peer is then taken to be gone.
+  /// Behind a proxy or a firewall that rejects, that would turn a pause into a reset.
+  bool trust_refused_redial = false;
+  /// The host's code is logged and counted when it keeps a shard for this long. 0 turns that off.
+  duration blocking_threshold = std::chrono::milliseconds{100};
+  /// Call ids that have metric series of their own. At most 1024.
+  std::size_t max_method_series = 64;
+};
+
+/// For one endpoint, in place of the runtime's options whose names end in `_timeout`.
+struct endpoint_timeouts {
+  std::optional<duration> link{};
+  std::optional<duration> session{};
+  std::optional<duration> handshake{};
+  std::optional<duration> close{};
 };
 
 struct connect_options {
@@ -162,6 +182,14 @@ struct connect_options {
   weft::nic nic{};
   /// If set, only a peer of this name will do. A certificate proves a name, and a key does not.
   std::string peer_name{};
+  endpoint_timeouts timeouts{};
+  /// In place of runtime_options::trust_refused_redial.
+  std::optional<bool> trust_refused_redial{};
+  /// Without this, an endpoint that has never had a link closes once the peer has refused its key,
+  /// or has been full, three times in a row.
+  bool keep_dialling = false;
+  /// Gets this endpoint's events, in place of the domain's handler or subscriber.
+  std::function<void(const endpoint_event&)> on_event{};
 };
 
 struct operation_options {
@@ -185,6 +213,16 @@ struct operation_options {
   std::optional<bool> report{};
   /// A receive that is too small succeeds, with receipt::overflow set, in place of `truncated`.
   bool allow_truncation = false;
+  /// It does not wait for a link: it is `not_sent` if the endpoint has none, or the peer is
+  /// draining. Only a new endpoint's first dial is waited for. Once a link may have carried the
+  /// operation, it waits for its result like any other.
+  bool fail_fast = false;
+  /// For a call that may last, as a stream's does: a flush does not wait for its answer.
+  bool long_lived = false;
+  /// For a call. It is copied when the call is started. A peer of release 0.1 does not get it.
+  metadata_view metadata{};
+  /// For a call: what metrics and status call its id, as domain::name_method does.
+  const char* method_name = nullptr;
 };
 
 } // namespace weft

@@ -39,6 +39,7 @@ using callback = std::conditional_t<std::is_void_v<T>, completion, std::function
 namespace detail {
 
 class domain_state;
+class encoded;
 
 using any_callback = std::variant<std::monostate, completion, callback<parcel>, callback<receipt>,
                                   callback<std::uint32_t>, callback<std::uint64_t>,
@@ -100,7 +101,7 @@ void signal_completion(completion_signal& ended) noexcept;
 
 } // namespace detail
 
-/// An operation that is described and not yet started. Start it in one of four ways:
+/// An operation that is described and not yet started. The usual ways to start it are:
 ///
 ///     peer.call(id, key).then([](weft::result<weft::parcel> reply) { ... });
 ///     peer.call(id, key, {.context = 7}).submit();
@@ -113,6 +114,8 @@ void signal_completion(completion_signal& ended) noexcept;
 template <class T>
 class [[nodiscard]] pending {
 public:
+  using value_type = T;
+
   // These two are weft's own: a host gets a pending from an endpoint, a domain or a region.
   explicit pending(detail::operation_request wanted) noexcept : request_{std::move(wanted)} {}
 
@@ -135,6 +138,21 @@ public:
     auto any = done ? erase(std::move(done)) : detail::any_callback{};
     return detail::start(request_, any);
   }
+
+  template <detail::move_only Done>
+  [[nodiscard]] result<> then(Done done) const {
+    return then(callback<T>{detail::shared_function(std::move(done))});
+  }
+
+  /// As then(), but waits for room as `co_await` does, and so may read even a small buffer until it
+  /// completes. Nothing bounds the number of operations that wait: that is left to the caller.
+  [[nodiscard]] result<> enqueue(callback<T> done) const {
+    return detail::start_patiently(request_,
+                                   done ? erase(std::move(done)) : detail::any_callback{});
+  }
+
+  /// For an adapter that adds a stop token or a time-out.
+  [[nodiscard]] operation_options& options() noexcept { return request_.options; }
 
   /// Without a callback: its end goes to the bound queue or counter. With nothing bound, a failure
   /// is an endpoint event, and a flush tells when it is over; a receive is refused.
@@ -187,6 +205,8 @@ public:
   [[nodiscard]] awaiter operator co_await() const { return awaiter{request_}; }
 
 private:
+  friend class detail::encoded;
+
   [[nodiscard]] static detail::any_callback erase(callback<T>&& done) {
     return detail::any_callback{std::in_place_type<callback<T>>, std::move(done)};
   }

@@ -65,6 +65,11 @@ public:
   /// with `timed_out` if one had to be ended without its peer.
   void drain(duration timeout, completion done = {}) const;
 
+  template <detail::move_only Done>
+  void drain(duration timeout, Done done) const {
+    drain(timeout, completion{detail::shared_function(std::move(done))});
+  }
+
   /// `handler` runs on shard 0 if the top supervisor gives up. Every endpoint then closes.
   void on_failure(std::function<void(const error&)> handler) const;
 

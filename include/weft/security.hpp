@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include <weft/error.hpp>
 
@@ -26,5 +27,9 @@ struct certificate_files {
 
 /// A new cluster key: one line for a key file, without its newline.
 [[nodiscard]] result<std::string> generate_key();
+
+/// Eight hexadecimal digits for each key of a key file, by which errors and status name the key.
+/// They do not help to guess it.
+[[nodiscard]] result<std::vector<std::string>> key_fingerprints(const std::string& key_file);
 
 } // namespace weft

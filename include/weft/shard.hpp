@@ -4,6 +4,7 @@
 #include <memory>
 
 #include <weft/error.hpp>
+#include <weft/move_only.hpp>
 #include <weft/options.hpp>
 
 namespace weft {
@@ -43,6 +44,11 @@ public:
   /// Runs `task` on the shard, in order and never inside this call. Any thread. Fails with `closed`
   /// once the runtime is gone.
   [[nodiscard]] result<> post(std::function<void()> task) const;
+
+  template <detail::move_only Task>
+  [[nodiscard]] result<> post(Task task) const {
+    return post(std::function<void()>{detail::shared_function(std::move(task))});
+  }
 
 private:
   friend class runtime;

@@ -29,6 +29,26 @@ struct actor_report {
   error last_error{};
 };
 
+/// How the calls of one method have ended, at one of its two ends.
+struct call_totals {
+  std::uint64_t answered = 0;        ///< With a reply, or with the handler's own failure.
+  std::uint64_t failed = 0;          ///< Without either. Cancelled calls are in neither count.
+  std::uint64_t failed_in_a_row = 0; ///< Since the last one that was answered.
+};
+
+struct method_report {
+  std::string name{}; ///< As the label `method` of the metrics.
+  call_totals made{};
+  call_totals served{};
+};
+
+/// The handshakes that have failed for a key or a certificate, in one direction.
+struct authentication_report {
+  std::uint64_t failures = 0;
+  error last_error{}; ///< It names the other side.
+  duration last_error_age{};
+};
+
 /// What another node says of itself. Its names and paths are its own words: escape them before
 /// printing.
 struct node_status {
@@ -36,6 +56,11 @@ struct node_status {
   std::string domain{};               ///< The one that listens at the address.
   std::vector<actor_report> actors{}; ///< As runtime::actors.
   std::vector<endpoint_info> peers{}; ///< As domain::peers.
+  // A node of release 0.1 leaves the rest empty.
+  std::vector<method_report> methods{};
+  std::vector<std::string> key_fingerprints{}; ///< The first is of the key that it dials with.
+  authentication_report refused_dials{};       ///< Its own.
+  authentication_report refused_peers{};
 };
 
 /// Asks the node that listens at `host:port`, with the credentials in `options`. It needs no

@@ -1,6 +1,7 @@
 #pragma once
 
-// The whole API, except for the CAF integration in <weft/actors.hpp>.
+// The whole core API. Typed calls, streams and pools are in <weft/services.hpp>, and the CAF
+// integration is in <weft/actors.hpp>.
 // Every enum is open: its values are fixed, and a later release, or a newer peer, may have more.
 
 #include <weft/address.hpp>
@@ -17,6 +18,7 @@
 #include <weft/event.hpp>
 #include <weft/log.hpp>
 #include <weft/message.hpp>
+#include <weft/metadata.hpp>
 #include <weft/nic.hpp>
 #include <weft/options.hpp>
 #include <weft/pending.hpp>

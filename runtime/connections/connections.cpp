@@ -124,6 +124,9 @@ result<endpoint> connect(domain_state& domain, std::string_view where,
   const auto state =
       make_endpoint(domain, {.peer_address = *parsed, .channel = options.channel, .shard = *shard},
                     std::move(target));
+  if (const auto set = state->timeouts.set(options.timeouts); !set) {
+    return failure{set.error()};
+  }
   auto& owned = state->owned();
   owned.approved = true;
   owned.nics.adopt(options.nic);
@@ -149,7 +152,7 @@ result<> admit(domain_state& domain, incoming_connection& incoming) {
         record.slot = slot;
         record.protocol = negotiate(domain.hello(), incoming.peer);
         record.peer_secret = incoming.request.session_secret;
-        state->owned().reporter().note_peer(incoming.peer);
+        state->owned().note_peer(incoming.peer);
         started = start_endpoint(state);
         return started ? state : nullptr;
       });

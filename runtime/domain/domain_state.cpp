@@ -2,6 +2,7 @@
 
 #include "memreg/registration_cache.hpp"
 #include "runtime/endpoint/endpoint_state.hpp"
+#include "transport/protocol/peer_clock.hpp"
 
 namespace weft::detail {
 
@@ -34,7 +35,8 @@ handshake::hello domain_state::hello() const {
   return {.incarnation = node_->incarnation,
           .name = node_->options.name,
           .domain = options_.name,
-          .encrypted = over_tcp | over_rdma};
+          .encrypted = over_tcp | over_rdma,
+          .clock_ns = clock_reading(node_->shards.front().loop->events().now())};
 }
 
 result<> domain_state::reload_credentials(const std::optional<std::string>& auth_key) const {
@@ -74,6 +76,18 @@ void domain_state::change_handlers(const std::function<void(handler_table&)>& ch
     node_->shards[index].loop->post(
         [self = shared_from_this(), index] { self->refresh(self->shards_[index]); });
   }
+}
+
+std::shared_ptr<void> domain_state::attachment(std::string_view name,
+                                               const std::function<std::shared_ptr<void>()>& make) {
+  auto lock = std::unique_lock{mutex_};
+  if (const auto found = attachments_.find(name); found != attachments_.end() || !use_) {
+    return use_ ? found->second : nullptr;
+  }
+  lock.unlock();
+  const auto made = make(); // It is the host's code, and may call weft.
+  const auto relock = std::scoped_lock{mutex_};
+  return use_ ? attachments_.try_emplace(std::string{name}, made).first->second : nullptr;
 }
 
 [[gnu::noinline]] void domain_state::refresh(shard_view& local) {
@@ -130,7 +144,9 @@ void domain_state::release_resources() {
       cache->forget(*device);
     }
   }
+  auto attached = decltype(attachments_){}; // Destroyed outside the lock.
   const auto lock = std::scoped_lock{mutex_};
+  attached.swap(attachments_);
   cache_.reset();
 }
 

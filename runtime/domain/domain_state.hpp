@@ -57,6 +57,10 @@ public:
 
   void change_handlers(const std::function<void(handler_table&)>& change);
 
+  /// As domain::attachment.
+  [[nodiscard]] std::shared_ptr<void> attachment(
+      std::string_view name, const std::function<std::shared_ptr<void>()>& make);
+
   /// On that shard only. The table is valid until the next call there.
   [[nodiscard]] const handler_table& handlers(std::size_t shard) {
     auto& local = shards_[shard];
@@ -130,6 +134,7 @@ private:
   std::mutex mutex_;
   std::shared_ptr<const handler_table> handlers_ = std::make_shared<handler_table>();
   std::shared_ptr<registration_cache> cache_; ///< Set once it has a device that pins.
+  std::map<std::string, std::shared_ptr<void>, std::less<>> attachments_;
   std::atomic<std::uint64_t> version_{1};
   std::shared_ptr<void> use_ = std::make_shared<char>(); ///< Null once it is closed.
 };

@@ -75,16 +75,17 @@ struct receive_cancelled {
 struct work_submitted {};
 /// The host has paused or resumed delivery, or has made room.
 struct delivery_changed {};
-/// The peer has said something about the session's end.
+/// The peer has said something about the session's end, or the last hold on it has gone.
 struct session_changed {};
 /// An earlier connect on the channel has its number, or another endpoint has merged into this.
 struct dial_allowed {};
 struct link_drop_requested {};
 struct port_gained {};
+struct timeouts_changed {};
 
 using endpoint_mailbox =
     mailbox<connection_offered, close_requested, link_failed, operation_cancelled, message_matched,
             receive_cancelled, work_submitted, delivery_changed, session_changed, dial_allowed,
-            link_drop_requested, port_gained>;
+            link_drop_requested, port_gained, timeouts_changed>;
 
 } // namespace weft::detail

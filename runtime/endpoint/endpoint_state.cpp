@@ -42,14 +42,21 @@ namespace detail {
 endpoint_state::endpoint_state(std::shared_ptr<domain_state> domain, node_context& node,
                                std::size_t shard, endpoint_info info,
                                std::optional<dial_target> target)
-    : domain_{std::move(domain)},
+    : timeouts{node.options},
+      domain_{std::move(domain)},
       node_{&node},
       shard_{&node.shards[shard]},
       loop_{shard_->loop.get()},
       serial_{node.endpoints_made++},
+      hash_{info.channel.empty() ? serial_ : std::hash<std::string>{}(info.channel)},
       session_key_{node.session_keys_made++},
       info_{std::move(info)},
-      target_{std::move(target)} {}
+      target_{std::move(target)} {
+  if (target_ && target_->options.on_event) {
+    own_event_handler_ =
+        std::make_shared<event_handler>(std::exchange(target_->options.on_event, nullptr));
+  }
+}
 
 endpoint endpoint_state::uncounted_handle() {
   auto made = endpoint{};
@@ -63,20 +70,75 @@ endpoint endpoint_state::handle() {
   return made;
 }
 
+result<endpoint> endpoint_state::held_handle(bool is_for_peer) {
+  const auto fresh =
+      session_hold{this, [weak = weak_from_this()](void* /*not its own*/) {
+                     if (const auto alive = weak.lock(); alive && !alive->is_inherited()) {
+                       alive->current().actor().send(session_changed{});
+                     }
+                   }};
+  auto hold = result<session_hold>{};
+  while (hold && !*hold) {
+    hold = current().queue().hold(fresh, is_for_peer);
+  }
+  return hold.map([this](const session_hold& taken) {
+    auto passing = handle();
+    passing.state_ = hold_pass::attach(passing.state_, taken);
+    return passing;
+  });
+}
+
+std::shared_ptr<const event_handler> endpoint_state::own_event_handler() const {
+  const auto lock = std::scoped_lock{mutex_};
+  return own_event_handler_;
+}
+
+void endpoint_state::drop_own_event_handler() {
+  auto lock = std::unique_lock{mutex_};
+  const auto dropped = std::exchange(own_event_handler_, nullptr);
+  lock.unlock();
+}
+
 void endpoint_state::remove_holder() {
   if (--holders_ == 0 && survivor_ == nullptr && !is_inherited()) {
     auto lock = std::unique_lock{mutex_};
     const bool dialled = target_.has_value();
     lock.unlock();
     if (dialled) {
-      request_close(node_->options.close_timeout, false);
+      request_close(timeouts.get().close, false);
     }
   }
 }
 
 endpoint_info endpoint_state::info() const {
   const auto lock = std::scoped_lock{mutex_};
-  return info_;
+  auto snapshot = info_;
+  snapshot.dialled = target_.has_value();
+  if (info_.last_error) {
+    snapshot.last_error_age = loop_->events().now() - last_error_at_;
+  }
+  return snapshot;
+}
+
+void endpoint_state::set_last_error(const error& why) noexcept {
+  info_.last_error = why;
+  last_error_at_ = loop_->events().now();
+  status_ = info_.status;
+}
+
+void endpoint_state::note_error(const error& why) {
+  const auto lock = std::scoped_lock{mutex_};
+  set_last_error(why);
+}
+
+[[gnu::noinline]] error endpoint_state::find_unavailability() const {
+  const auto lock = std::scoped_lock{mutex_};
+  switch (info_.status) {
+    case endpoint_status::draining: return error{errc::peer_shutdown};
+    case endpoint_status::connecting: // With no error, this is its first dial.
+    case endpoint_status::degraded: return info_.last_error;
+    default: return {};
+  }
 }
 
 std::optional<dial_target> endpoint_state::target() const {
@@ -109,7 +171,7 @@ std::optional<close_request> endpoint_state::closing() const {
 void endpoint_state::mark_closed(const error& cause) {
   const auto lock = std::scoped_lock{mutex_};
   info_.status = endpoint_status::closed;
-  info_.last_error = cause;
+  set_last_error(cause);
   closed_ = true;
 }
 
@@ -117,7 +179,7 @@ std::optional<dial_target> endpoint_state::mark_reset(const error& cause) {
   const auto lock = std::scoped_lock{mutex_}; // So that nothing merges into one that is to close.
   closed_ = !target_ || closing_;
   info_.status = closed_ ? endpoint_status::closed : endpoint_status::connecting;
-  info_.last_error = cause;
+  set_last_error(cause);
   if (closed_) {
     return std::nullopt;
   }
@@ -161,6 +223,8 @@ bool endpoint_state::merge_into(endpoint_state& survivor,
   const auto publish = [&] {
     survivor_handle_ = survivor.handle();
     survivor.target_ = target_;
+    survivor.own_event_handler_ = std::move(own_event_handler_);
+    std::ignore = survivor.timeouts.set(target_->options.timeouts); // They have been checked.
     survivor.merged_serials_.push_back(serial_);
     survivor.merged_serials_.insert(survivor.merged_serials_.end(), merged_serials_.begin(),
                                     merged_serials_.end());

@@ -11,12 +11,13 @@
 #include <utility>
 #include <vector>
 
-#include <weft/endpoint.hpp>
+#include <weft/event.hpp>
 
 #include "base/fork.hpp"
 #include "runtime/endpoint/dial_order.hpp"
 #include "runtime/endpoint/endpoint_messages.hpp"
 #include "runtime/endpoint/submission_queue.hpp"
+#include "runtime/endpoint/timeout_settings.hpp"
 #include "runtime/node/node_context.hpp"
 
 namespace weft::detail {
@@ -70,6 +71,9 @@ public:
   [[nodiscard]] endpoint uncounted_handle();
   static void drop_uncounted(endpoint& handle) noexcept { handle.state_.reset(); }
 
+  /// As endpoint::hold_open and request::hold_open.
+  [[nodiscard]] result<endpoint> held_handle(bool is_for_peer);
+
   /// `handle` is not empty.
   [[nodiscard]] static endpoint_state& of(const endpoint& handle) noexcept {
     return *handle.state_;
@@ -81,6 +85,15 @@ public:
   /// Whether the caller is a forked child of the process that has the endpoint.
   [[nodiscard]] bool is_inherited() const noexcept { return made_.is_inherited(); }
 
+  /// Equal to that of any endpoint that it may merge with.
+  [[nodiscard]] std::size_t hash() const noexcept { return hash_; }
+
+  /// Null unless it was dialled with one.
+  [[nodiscard]] std::shared_ptr<const event_handler> own_event_handler() const;
+  /// Lets go of what that has captured, which may be a handle to this endpoint.
+  void drop_own_event_handler();
+
+  timeout_settings timeouts;
   std::atomic<void*> context{nullptr};
   std::atomic<bool> paused{false};
   std::atomic<std::uint64_t> events_told{0}; ///< With the one that the host is being told of.
@@ -93,6 +106,15 @@ public:
   void change_info(const Change& change) {
     const auto lock = std::scoped_lock{mutex_};
     change(info_);
+    status_ = info_.status;
+  }
+
+  void note_error(const error& why);
+  [[nodiscard]] endpoint_status status() const noexcept { return status_; }
+
+  /// Why an operation_options::fail_fast operation is not to wait, if it is not.
+  [[nodiscard]] error unavailability() const {
+    return status_ == endpoint_status::connected ? error{} : find_unavailability();
   }
 
   [[nodiscard]] std::optional<dial_target> target() const;
@@ -141,11 +163,16 @@ public:
                                 const std::function<operation_list()>& take_backlog);
 
 private:
+  [[nodiscard]] error find_unavailability() const;
+  void set_last_error(const error& why) noexcept;
+
   std::shared_ptr<domain_state> domain_;
   node_context* node_;
   const shard_context* shard_;
   event_loop* loop_;
   std::uint64_t serial_;
+  std::size_t hash_;
+  std::atomic<endpoint_status> status_{endpoint_status::connecting}; ///< That of info_.
   std::atomic<endpoint_state*> survivor_{nullptr};
   std::atomic<std::uint64_t> session_key_;
   std::atomic<bool> closed_{false}; ///< Set under the mutex, with the status.
@@ -158,6 +185,8 @@ private:
 
   mutable std::mutex mutex_;
   endpoint_info info_;
+  time_point last_error_at_;
+  std::shared_ptr<const event_handler> own_event_handler_;
   std::optional<dial_target> target_;
   std::optional<close_request> closing_;
   std::vector<std::uint64_t> merged_serials_;

@@ -3,6 +3,7 @@
 #include "base/assert.hpp"
 #include "base/exhaustion.hpp"
 
+#include <algorithm>
 #include <limits>
 
 namespace weft::detail {
@@ -28,10 +29,12 @@ result<submission_queue::admission> submission_queue::judge(const request& asked
   }
   const bool is_wait = asked.form == queued_form::writable_wait;
   if (gate_ && asked.caller != nullptr) {
-    const bool passes =
-        gate_.code() == errc::session_reset
-            ? resync_pass::in(*asked.caller) == last_reset_
-            : gate_.code() == errc::would_block && (is_wait || asked.style == when_full::wait);
+    const auto* resync = resync_pass::in(*asked.caller);
+    const bool passes = gate_.code() == errc::session_reset
+                            ? resync != nullptr && *resync == last_reset_
+                            : (!is_wait && has_hold(*asked.caller)) ||
+                                  (gate_.code() == errc::would_block &&
+                                   (is_wait || asked.style == when_full::wait));
     if (!passes) {
       return failure{gate_};
     }
@@ -40,6 +43,39 @@ result<submission_queue::admission> submission_queue::judge(const request& asked
                             ? load_.writable_waits < max_waits
                             : asked.style == when_full::wait || load_.weight_bytes < asked.limit;
   return has_room ? result<admission>{admission::followed} : fail(errc::would_block);
+}
+
+bool submission_queue::has_hold(const caller_handle& caller) const noexcept {
+  const auto* held = hold_pass::in(caller);
+  return held != nullptr && std::ranges::any_of(holds_, [held](const std::weak_ptr<void>& each) {
+           return !each.owner_before(*held) && !held->owner_before(each);
+         });
+}
+
+result<session_hold> submission_queue::hold(const session_hold& fresh, bool is_for_peer) {
+  const auto lock = std::scoped_lock{mutex_};
+  if (moved_) {
+    return nullptr;
+  }
+  if (sealed_ || (gate_ && (!is_for_peer || gate_.code() == errc::session_reset))) {
+    return failure{gate_.code() == errc::would_block ? error{errc::peer_shutdown} : gate_};
+  }
+  std::erase_if(holds_, [](const std::weak_ptr<void>& each) { return each.expired(); });
+  if (auto shared = holds_.empty() ? nullptr : holds_.back().lock()) {
+    return shared;
+  }
+  holds_.push_back(fresh);
+  return fresh;
+}
+
+bool submission_queue::is_held() {
+  const auto lock = std::scoped_lock{mutex_};
+  return !std::ranges::all_of(holds_, &std::weak_ptr<void>::expired);
+}
+
+bool submission_queue::seal() {
+  const auto lock = std::scoped_lock{mutex_};
+  return sealed_ = incoming_.empty() && std::ranges::all_of(holds_, &std::weak_ptr<void>::expired);
 }
 
 result<submission_queue::admission> submission_queue::check(const request& asked) {
@@ -64,8 +100,14 @@ bool submission_queue::take_credit(const request& asked, operation& op) const {
   return load_.without_credit == 0 && binding_side::take(*asked.credit, op.report, asked.report);
 }
 
-queued_operation& submission_queue::entry_for(queued_form form) {
-  if (form == queued_form::batch && !incoming_.empty() && incoming_.back().form == form) {
+bool submission_queue::is_for_next_session(const request& asked) const noexcept {
+  return asked.caller != nullptr && gate_.code() == errc::would_block && !has_hold(*asked.caller);
+}
+
+queued_operation& submission_queue::entry_for(const request& asked) {
+  if (asked.form == queued_form::batch && !incoming_.empty() &&
+      incoming_.back().form == asked.form &&
+      incoming_.back().for_next_session == is_for_next_session(asked)) {
     return incoming_.back();
   }
   if (spare_.empty()) {
@@ -84,7 +126,7 @@ void submission_queue::add(queued_operation& entry, const request& asked, operat
     entry.form = asked.form;
     entry.op = std::move(op);
     entry.report = asked.report;
-    entry.for_next_session = asked.caller != nullptr && gate_.code() == errc::would_block;
+    entry.for_next_session = is_for_next_session(asked);
     entry.follows_failed_put = false;
     entry.load = {};
   }
@@ -115,8 +157,8 @@ void submission_queue::shut(const error& why) {
 
 void submission_queue::acknowledge_reset(const caller_handle& caller) {
   const auto lock = std::scoped_lock{mutex_};
-  if (gate_.code() == errc::session_reset &&
-      resync_pass::in(caller).value_or(last_reset_) == last_reset_) {
+  const auto* resync = resync_pass::in(caller);
+  if (gate_.code() == errc::session_reset && (resync == nullptr || *resync == last_reset_)) {
     gate_ = {};
     update_clear();
   }
@@ -149,6 +191,8 @@ operation_list submission_queue::end_session(const error& why) {
   }
   last_reset_ = reset_number{static_cast<std::uint64_t>(last_reset_) + 1};
   has_session_ = false;
+  holds_.clear();
+  sealed_ = gate_.code() == errc::closed;
   update_clear();
   return take_locked();
 }
@@ -183,6 +227,7 @@ bool submission_queue::move_to(submission_queue& survivor,
   if (survivor.gate_ && survivor.gate_.code() != errc::session_reset) {
     return false;
   }
+  survivor.holds_.insert(survivor.holds_.end(), holds_.begin(), holds_.end());
   survivor.incoming_.splice(survivor.incoming_.end(), backlog());
   survivor.incoming_.splice(survivor.incoming_.end(), incoming_);
   survivor.load_ += std::exchange(load_, {});

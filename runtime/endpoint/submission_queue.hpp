@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "base/failure.hpp"
+#include "runtime/endpoint/gate_pass.hpp"
 #include "runtime/endpoint/queued_operation.hpp"
-#include "runtime/endpoint/resync_pass.hpp"
 
 namespace weft::detail {
 
@@ -61,7 +61,7 @@ public:
     if (!has_credit && asked.style == when_full::refuse) {
       return fail(errc::would_block);
     }
-    auto& entry = entry_for(asked.form);
+    auto& entry = entry_for(asked);
     describe(entry, load_.weight_bytes < asked.limit);
     add(entry, asked, op, has_credit);
     return announce();
@@ -81,6 +81,14 @@ public:
   void acknowledge_reset(const caller_handle& caller);
 
   [[nodiscard]] reset_number last_reset();
+
+  /// Gives the present session's hold, which is `fresh` if it has none. Null after move_to(). Work
+  /// that the peer has begun may take one while the gate is shut, until seal().
+  [[nodiscard]] result<session_hold> hold(const session_hold& fresh, bool is_for_peer);
+  [[nodiscard]] bool is_held();
+
+  /// Before the session's last message. False if a hold or an operation has come meanwhile.
+  [[nodiscard]] bool seal();
 
   // For the backlog.
 
@@ -108,8 +116,10 @@ public:
 
 private:
   [[nodiscard]] result<admission> judge(const request& asked) const;
+  [[nodiscard]] bool has_hold(const caller_handle& caller) const noexcept;
   [[nodiscard]] bool take_credit(const request& asked, operation& op) const;
-  [[nodiscard]] queued_operation& entry_for(queued_form form);
+  [[nodiscard]] bool is_for_next_session(const request& asked) const noexcept;
+  [[nodiscard]] queued_operation& entry_for(const request& asked);
   void add(queued_operation& entry, const request& asked, operation& op, bool has_credit) noexcept;
   [[nodiscard]] admission announce() noexcept;
   [[nodiscard]] operation_list take_locked() noexcept;
@@ -124,6 +134,8 @@ private:
   queue_load load_; ///< With the backlog's.
   error gate_;
   reset_number last_reset_{};
+  std::vector<std::weak_ptr<void>> holds_; ///< More than one only after a merge.
+  bool sealed_ = false;
   bool announced_ = false;
   bool has_session_ = false;
   bool moved_ = false;

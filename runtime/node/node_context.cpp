@@ -46,10 +46,31 @@ void node_context::note_dropped(shard_counters& counters, const stream& connecti
   if (cause) {
     counters.refused_peers[*cause].add();
   }
-  log.write(cause ? log_level::warning : log_level::debug, [&] {
+  const auto describe = [&] {
     const auto from = connection.remote(); // A socket that was reset no longer tells.
     return fmt::format("{} a connection{}: {}", cause ? "refused" : "dropped",
                        from.port != 0 ? " from " + to_string(from) : "", why.message());
+  };
+  if (cause == refusal_cause::authentication) {
+    metrics->refused_peers().note({why.code(), describe()});
+  }
+  log.write(cause ? log_level::warning : log_level::debug, describe);
+}
+
+void node_context::note_blocked(std::size_t shard, host_code last, duration length) {
+  auto& counters = metrics->shard(shard);
+  counters.blocks.add();
+  counters.blocked_ns.add(static_cast<std::uint64_t>(length.count()));
+  log.write(log_level::warning, [&] {
+    const auto culprit =
+        last.what == host_code::kind::callback
+            ? std::string{"a callback"}
+            : fmt::format("the handler of {} {}",
+                          last.what == host_code::kind::call_handler ? "call" : "message",
+                          static_cast<unsigned>(last.id));
+    return fmt::format(
+        "the host's code blocked shard {} for {} ms, ending with {}; run such work on an executor",
+        shard, length / std::chrono::milliseconds{1}, culprit);
   });
 }
 

@@ -46,6 +46,9 @@ struct node_context {
   /// Counts and logs an incoming connection that gets no link. On the shard of `counters`.
   void note_dropped(shard_counters& counters, const stream& connection, const error& why);
 
+  /// Counts and logs the host's code that has kept a shard for that long. On that shard.
+  void note_blocked(std::size_t shard, host_code last, duration length);
+
   /// So that no thread goes on waiting for a runtime that has gone.
   void close_at_the_end(const std::shared_ptr<closable>& added);
   void close_waitables();
@@ -53,6 +56,8 @@ struct node_context {
   const runtime_options options;
   const std::shared_ptr<detail::environment> environment;
   const std::uint64_t incarnation = environment->random();
+  /// May be null. It goes once the shards have stopped.
+  std::unique_ptr<presence> own_presence = environment->net().announce(incarnation);
   const std::shared_ptr<shared_budget> receive_budget =
       std::make_shared<shared_budget>(options.total_receive_budget_bytes);
   const std::shared_ptr<metric_registry> metrics = std::make_shared<metric_registry>(

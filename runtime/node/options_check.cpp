@@ -76,6 +76,8 @@ auto rules_for(const runtime_options& o) {
       {"max_endpoints", o.max_endpoints != 0, "above 0"},
       {"max_handshakes", o.max_handshakes != 0, "above 0"},
       {"max_peer_series", o.max_peer_series <= 65536, "at most 65536"},
+      {"max_method_series", o.max_method_series <= 1024, "at most 1024"},
+      {"blocking_threshold", o.blocking_threshold >= 0s, "0 or more"},
       {"log_rate", o.log_rate != 0, "above 0"},
   });
 }

@@ -7,6 +7,7 @@
 #include "metrics/counters.hpp"
 #include "runtime/admission/dial_window.hpp"
 #include "runtime/admission/key_exchange_pacer.hpp"
+#include "runtime/shard/host_timers.hpp"
 #include "runtime/shard/shard_driver.hpp"
 
 namespace weft::detail {
@@ -19,6 +20,7 @@ struct shard_context {
   std::shared_ptr<event_loop> loop;
   std::shared_ptr<shard_driver> driver;
   shard_counters* counters = nullptr;
+  std::unique_ptr<host_timers> timers{};
 
   // For the shard's owner.
   std::unique_ptr<key_exchange_pacer> key_exchanges{};

@@ -85,25 +85,18 @@ result<> describe_access(const operation_request& wanted, frame_header& header,
   return fail(errc::invalid_argument, "a get or a call cannot be an inject");
 }
 
-/// Describes an operation that has one buffer and names no region, and submits it. With `Kind`
-/// fixed, the compiler drops from submit() all that only other kinds need.
+/// Describes a message of any kind, and submits it. With `Kind` fixed, the compiler drops from
+/// submit() all that only other kinds need.
 template <operation_kind Kind>
 [[WEFT_FLATTEN, gnu::noinline]] result<> start_message(const operation_request& wanted,
                                                        any_callback& done, start_style style) {
-  constexpr bool is_call = Kind == operation_kind::call;
   const auto& options = wanted.options;
-  if (is_call && options.inject) {
-    return cannot_inject();
-  }
   auto header = header_for(Kind, wanted.id, &options);
   auto words = std::array<std::uint64_t, 2>{};
   std::size_t count = 0;
-  if (is_call ? options.timeout && !options.data
-              : Kind != operation_kind::message && options.data) {
+  if (Kind != operation_kind::message && options.data) {
     header.flags |= frame_flag::has_immediate;
-    words[count++] =
-        is_call ? static_cast<std::uint64_t>(std::max(*options.timeout, duration{}).count())
-                : *options.data;
+    words[count++] = *options.data;
   }
   if (Kind == operation_kind::tagged) {
     words[count++] = wanted.first;
@@ -115,8 +108,54 @@ template <operation_kind Kind>
   }
   return submit({&wanted.peer, header, std::as_bytes(std::span{words.data(), count}),
                  payload.size(), payload.size(), style.if_full, &options, &done, &payload, nullptr,
-                 &wanted.local.owner, false, style.wakes_caller, !is_call && wanted.second != 0},
+                 &wanted.local.owner, false, style.wakes_caller, wanted.second != 0},
                 [&payload](mutable_bytes body) { payload.gather_into(body.data()); });
+}
+
+result<> submit_call(const operation_request& wanted, any_callback& done, start_style style,
+                     call_counters& counters) {
+  // The peer tells a deadline from a past time by the sign of a difference.
+  constexpr auto longest_timeout = duration{duration::rep{1} << 61U};
+  const auto& options = wanted.options;
+  const auto metadata = std::as_bytes(std::span{options.metadata.packed()});
+  if (options.inject) {
+    return cannot_inject();
+  }
+  if (metadata.size() > max_metadata_bytes) [[unlikely]] {
+    return fail(errc::limit_reached, "a call's metadata is at most 8 KiB long");
+  }
+  auto header = header_for(operation_kind::call, wanted.id, &options);
+  auto operation_header = operation_header_bytes{};
+  if (options.timeout && !options.data) {
+    header.flags |= frame_flag::has_immediate;
+    operation_header.add(clock_reading(
+        after(wanted.peer->loop().events().now(), std::min(*options.timeout, longest_timeout))));
+  }
+  if (!metadata.empty()) [[unlikely]] {
+    header.flags |= frame_flag::has_metadata;
+    operation_header.add_metadata(metadata);
+  }
+  const auto payload = scattered<const_bytes>{spans_of(wanted.local)};
+  return submit({&wanted.peer, header, operation_header.bytes(), payload.size(), payload.size(),
+                 style.if_full, &options, &done, &payload, nullptr, &wanted.local.owner, false,
+                 style.wakes_caller, false, &counters},
+                [&payload](mutable_bytes body) { payload.gather_into(body.data()); });
+}
+
+[[WEFT_FLATTEN, gnu::noinline]] result<> start_call(const operation_request& wanted,
+                                                    any_callback& done, start_style style) {
+  auto& state = wanted.peer->current();
+  auto& methods = state.node().metrics->methods();
+  auto& method = methods.find(wanted.id);
+  if (wanted.options.method_name != nullptr && !method.is_named) [[unlikely]] {
+    methods.name(method, wanted.options.method_name);
+  }
+  auto& counters = method.by_shard[state.shard().index].made;
+  auto started = submit_call(wanted, done, style, counters);
+  if (!started) [[unlikely]] {
+    ++(started.error().code() == errc::would_block ? counters.without_room : counters.refused);
+  }
+  return started;
 }
 
 /// The same for a put, a get or an atomic.
@@ -267,7 +306,7 @@ void report_revocation(const std::shared_ptr<node_context>& node,
       case opcode::lend: return start_message<operation_kind::message>(wanted, done, style);
       case opcode::post: return start_message<operation_kind::posted>(wanted, done, style);
       case opcode::tagged: return start_message<operation_kind::tagged>(wanted, done, style);
-      case opcode::call: return start_message<operation_kind::call>(wanted, done, style);
+      case opcode::call: return start_call(wanted, done, style);
       case opcode::receive:
       case opcode::receive_tagged:
       case opcode::receive_claimed: return start_receive(wanted, done, style);

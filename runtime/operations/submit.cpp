@@ -42,6 +42,9 @@ result<> push(const submission& wanted, submission_queue::request asked, bool ta
   if (wanted.has_limits()) {
     op.limits = make_limits(state, *wanted.options);
   }
+  if (wanted.calls != nullptr) {
+    op.timing = {wanted.calls, state.loop().events().now(), 1};
+  }
   asked.caller = wanted.caller;
   asked.style = wanted.style;
   asked.report = report_request::of(wanted.options);
@@ -190,7 +193,11 @@ result<> enqueue_small(const submission& wanted, const packer& fill, std::size_t
   if (wanted.options->data && (wanted.header.flags & frame_flag::has_immediate) == 0) {
     return fail(errc::invalid_argument, "only post, send_tagged and put carry remote data");
   }
-  return {};
+  if (wanted.options->fail_fast && wanted.options->reset_on_gap) {
+    return fail(errc::invalid_argument, "fail_fast leaves a gap, which reset_on_gap forbids");
+  }
+  const auto why = wanted.fails_fast() ? (*wanted.caller)->current().unavailability() : error{};
+  return why ? failure{because(errc::not_sent, why)} : result<>{};
 }
 
 [[gnu::noinline]] result<bool> request_rendezvous_now(endpoint_state& state,

@@ -34,6 +34,10 @@ struct submission {
     return options != nullptr && (options->timeout || options->stop.token().stop_possible());
   }
 
+  [[nodiscard]] bool fails_fast() const noexcept {
+    return options != nullptr && options->fail_fast;
+  }
+
   const caller_handle* caller = nullptr; ///< Never null, nor empty.
   frame_header header{frame_type::message};
   const_bytes operation_header{};
@@ -48,6 +52,7 @@ struct submission {
   bool host_fills = false;   ///< The host's code writes the payload, so no lock may be held then.
   bool wakes_caller = false; ///< These two are as in `operation`.
   bool until_buffer_free = false;
+  call_counters* calls = nullptr; ///< For a call.
 };
 
 [[nodiscard]] inline frame_header header_for(operation_kind kind, message_id id,
@@ -70,7 +75,7 @@ inline void notify_link(session_state& state, bool is_large = false) {
 [[nodiscard]] std::unique_ptr<operation_limits> make_limits(endpoint_state& state,
                                                             const operation_options& options);
 
-/// Why the options do not suit the operation.
+/// Why the options do not suit the operation, or do not let it wait for the endpoint as that is.
 [[nodiscard]] result<> check_options(const submission& wanted);
 
 /// For an operation that submit() could not write at once, and for a transfer, which is several
@@ -108,6 +113,8 @@ inline void describe(operation& op, const submission& wanted) noexcept {
   op.wakes_caller = wanted.wakes_caller;
   op.ends_when_logged = wanted.ends_when_logged();
   op.is_transfer = is_transfer(wanted.header);
+  op.fails_fast = wanted.fails_fast();
+  op.is_long_lived = wanted.calls != nullptr && wanted.options->long_lived;
   if (wanted.done != nullptr) {
     take_callback(op, *wanted.done);
   }
@@ -123,14 +130,24 @@ inline void describe(operation& op, const submission& wanted) noexcept {
 /// Whether anything has to be kept of it, even without a credit.
 [[nodiscard]] inline bool needs_tracking(const submission& wanted) noexcept {
   return is_request(wanted.header.kind()) || is_transfer(wanted.header) || wanted.has_limits() ||
-         (wanted.done != nullptr && wanted.done->index() != 0) ||
+         wanted.fails_fast() || (wanted.done != nullptr && wanted.done->index() != 0) ||
          (wanted.owner != nullptr && *wanted.owner && wanted.is_large());
+}
+
+/// Whether it is a call that the send backlog has to rewrite for an older peer.
+[[nodiscard]] inline bool is_too_new(endpoint_state& state, frame_header header) noexcept {
+  return header.kind() == operation_kind::call &&
+         (((header.flags & frame_flag::has_immediate) != 0 &&
+           !state.owned().protocol().has(feature::deadlines)) ||
+          ((header.flags & frame_flag::has_metadata) != 0 &&
+           !state.owned().protocol().has(feature::call_metadata)));
 }
 
 /// One that is overdue from the start goes through the queue, where it ends as `not_sent`. So does
 /// a NIC's atomic or a fenced operation that may have to wait here for earlier operations.
 [[nodiscard]] inline bool may_write_now(endpoint_state& state, const submission& wanted) {
   return state.queue().is_clear() && !is_nic_atomic(wanted.header) &&
+         !is_too_new(state, wanted.header) &&
          (!is_fenced(wanted.header) || !state.owned().direct_gets().is_reading()) &&
          (!wanted.has_limits() || (wanted.options->timeout.value_or(duration::max()) > duration{} &&
                                    !wanted.options->stop.token().stop_requested()));
@@ -154,6 +171,10 @@ template <class Write>
     owned.host().prepare_to_release();
   }
   auto limits = wanted.has_limits() && !ends_now ? make_limits(state, *wanted.options) : nullptr;
+  const auto timing =
+      wanted.calls != nullptr
+          ? wanted.calls->begin(state.loop().now(), [&] { return state.loop().events().now(); })
+          : call_timing{};
   const auto place = !ends_now || out.can_track() ? write(out, tracked && !ends_now) : std::nullopt;
   if (!place) {
     return false;
@@ -169,6 +190,7 @@ template <class Write>
   if (tracked) {
     auto& op = ends_now ? owned.host().release() : out.track(*place, kind);
     op.report = std::move(ticket);
+    op.timing = timing;
     describe(op, wanted);
     if (limits) {
       op.limits = std::move(limits);
@@ -193,7 +215,8 @@ template <class Fill>
 [[nodiscard]] result<> submit(const submission& wanted, const Fill& fill) {
   // Functions that are not inlined get copies, so that the originals can stay in registers.
   if (wanted.payload_bytes > max_message_bytes ||
-      (wanted.options != nullptr && (wanted.options->inject || wanted.options->data))) {
+      (wanted.options != nullptr &&
+       (wanted.options->inject || wanted.options->data || wanted.options->fail_fast))) {
     if (auto checked = check_options(submission{wanted}); !checked) {
       return checked;
     }

@@ -10,22 +10,37 @@ namespace {
 // A host that answers nothing for this long is taken to be waiting for more requests.
 constexpr auto window_patience = std::chrono::milliseconds{20};
 
+call_outcome outcome_of_answer(errc status, const_bytes bytes) noexcept {
+  return status == errc::none           ? call_outcome::ok
+         : status == errc::remote_error ? outcome_of_remote_error(load<errc>(bytes.data()))
+                                        : call_outcome::rejected;
+}
+
+void stop(const std::stop_source& source) {
+  const auto outside = host_section{};
+  source.request_stop();
+}
+
 } // namespace
 
 call_table::call_table(endpoint_state& endpoint, session_state& owner) noexcept
     : endpoint_{&endpoint},
       owner_{&owner},
+      methods_{&endpoint.node().metrics->methods()},
       window_{max_reply_windows * endpoint.node().options.window_bytes} {}
 
-std::size_t call_table::open_count() {
+std::size_t call_table::held_count() {
   const auto lock = std::scoped_lock{mutex_};
-  return open_.size();
+  return open_.size() - lasting_;
 }
 
 [[gnu::noinline]] errc call_table::check_window() {
-  const auto held = open_count();
-  if (held >= outbound::max_operations *
-                  (owner_->protocol().has(feature::streamed_chunks) ? max_growth : 1)) {
+  auto lock = std::unique_lock{mutex_};
+  const auto all = open_.size();
+  const auto held = all - lasting_;
+  lock.unlock();
+  if (all >= outbound::max_operations *
+                 (owner_->protocol().has(feature::streamed_chunks) ? max_growth : 1)) {
     return errc::refused; // More than any honest peer has in flight.
   }
   if (window_.admits(held)) {
@@ -33,7 +48,7 @@ std::size_t call_table::open_count() {
   }
   if (!window_shut_) {
     const auto widen = [this] {
-      window_.widen(open_count());
+      window_.widen(held_count());
       reopen_window();
     };
     window_shut_.emplace(endpoint_->loop(), widen).set(endpoint_->loop().now() + window_patience);
@@ -48,8 +63,36 @@ void call_table::reopen_window() {
   }
 }
 
+time_point call_table::deadline_of(std::uint64_t immediate, time_point now) const noexcept {
+  const auto timeout = std::min<std::uint64_t>(immediate, duration::max().count());
+  return after(now, owner_->protocol().has(feature::deadlines)
+                        ? owner_->record().clock.time_left(immediate, now)
+                        : duration{static_cast<duration::rep>(timeout)});
+}
+
+/// An answer that comes after the deadline is of no use to the caller, and counts as that does.
+void call_table::count(const served_call& call, call_outcome outcome) noexcept {
+  const auto read_clock = [this] { return endpoint_->loop().events().now(); };
+  const bool is_late =
+      is_answered(outcome) && call.deadline != never && read_clock() > call.deadline;
+  call.timing.counters->end(call.timing, is_late ? call_outcome::timed_out : outcome, read_clock);
+}
+
+[[gnu::noinline]] void call_table::count_unserved(message_id id, call_outcome outcome) {
+  // A peer's choice of ids must not use up the series.
+  auto& method =
+      owner_->host().handlers().find_call(id) != nullptr ? methods_->find(id) : methods_->other();
+  method.by_shard[endpoint_->shard().index].served.count(outcome);
+}
+
+[[gnu::noinline]] errc call_table::refuse_late(const arrival& arrived) {
+  count_unserved(arrived.header.id, call_outcome::timed_out);
+  owner_->protocol().out().refuse_request(arrived.number, errc::timed_out);
+  return errc::none;
+}
+
 [[WEFT_FLATTEN, gnu::noinline]] errc call_table::serve(const arrival& arrived,
-                                                       std::optional<std::uint64_t> timeout_ns,
+                                                       const operation_header& opened,
                                                        const_bytes bytes,
                                                        const std::shared_ptr<void>& keeper) {
   if (!owner_->host().gate().admits()) [[unlikely]] {
@@ -57,13 +100,23 @@ void call_table::reopen_window() {
   }
   const auto* handler = owner_->host().handlers().find_call(arrived.header.id);
   if (handler == nullptr) [[unlikely]] {
+    count_unserved(arrived.header.id, call_outcome::rejected);
     return errc::no_handler;
+  }
+  auto& loop = endpoint_->loop();
+  auto deadline = never;
+  if (opened.immediate) {
+    const auto now = loop.events().now(); // Not the turn's: this process may have been stopped.
+    deadline = deadline_of(*opened.immediate, now);
+    if (deadline == now && owner_->protocol().has(feature::deadlines)) [[unlikely]] {
+      return refuse_late(arrived);
+    }
   }
   if (const auto verdict = any_open_ ? check_window() : errc::none; verdict != errc::none) {
     return verdict;
   }
   if (!keeper && !delivery::fits_in_parcel(bytes.size())) {
-    return serve_copy(arrived, timeout_ns, bytes);
+    return serve_copy(arrived, opened, bytes);
   }
   const auto id = session_base_ + arrived.number;
   next_base_ = id + 1;
@@ -74,19 +127,28 @@ void call_table::reopen_window() {
     delivery::fill(asked.bytes_, bytes, keeper);
     asked.number_ = id;
     asked.id_ = arrived.header.id;
-    if (timeout_ns) {
-      const auto limit = std::min<std::uint64_t>(*timeout_ns, duration::max().count());
-      asked.deadline_ = after(endpoint_->loop().now(), duration{static_cast<duration::rep>(limit)});
+    if (opened.immediate) {
+      asked.deadline_ = deadline;
+    }
+    if (!opened.metadata.empty()) [[unlikely]] {
+      asked.metadata_.assign(reinterpret_cast<const char*>(opened.metadata.data()),
+                             opened.metadata.size());
     }
     return asked;
   };
 
   WEFT_ASSERT(!endpoint_->loop().is_borrowed() && in_handler_ == no_call);
+  auto& counters = methods_->find(arrived.header.id).by_shard[endpoint_->shard().index].served;
+  in_handler_call_ = {counters.begin(loop.now(), [&] { return loop.events().now(); }), deadline};
   in_handler_status_ = errc::would_block;
   in_handler_.store(id, std::memory_order_relaxed); // Whoever gets the request sees this too.
-  const bool handled = owner_->host().guarded([&] { (*handler)(make_request()); });
+  const bool handled = owner_->host().guarded({host_code::kind::call_handler, arrived.header.id},
+                                              [&] { (*handler)(make_request()); });
   const auto outcome =
       !handled && in_handler_status_ != errc::none ? errc::handler_failed : in_handler_status_;
+  if (outcome != errc::none && outcome != errc::would_block) [[unlikely]] {
+    count(in_handler_call_, call_outcome::rejected);
+  }
   if (outcome == errc::would_block || any_open_) {
     note_handler_end(id, outcome == errc::would_block);
   }
@@ -95,24 +157,30 @@ void call_table::reopen_window() {
 }
 
 [[gnu::noinline]] errc call_table::serve_copy(const arrival& arrived,
-                                              std::optional<std::uint64_t> timeout_ns,
-                                              const_bytes bytes) {
+                                              const operation_header& opened, const_bytes bytes) {
   if (!owner_->host().memory().has_room_for(bytes.size())) {
     return errc::would_block;
   }
   const auto copy = owner_->host().memory().copy_request(bytes);
-  return copy ? serve(arrived, timeout_ns, {copy.get(), bytes.size()}, copy)
-              : out_of_memory().code();
+  return copy ? serve(arrived, opened, {copy.get(), bytes.size()}, copy) : out_of_memory().code();
 }
 
 [[gnu::noinline]] void call_table::note_handler_end(call_id id, bool is_open) {
-  const auto lock = std::scoped_lock{mutex_};
-  if (is_open) {
-    open_.try_emplace(id);
-  } else {
-    open_.erase(id);
+  if (!is_open) {
+    std::ignore = take_open(id);
+    return;
   }
+  const auto lock = std::scoped_lock{mutex_};
+  open_[id].served = in_handler_call_;
+  any_open_ = true;
+}
+
+call_table::open_calls::node_type call_table::take_open(call_id id) {
+  const auto lock = std::scoped_lock{mutex_};
+  auto taken = open_.extract(id);
+  lasting_ -= taken && taken.mapped().lasts ? 1U : 0U;
   any_open_ = !open_.empty();
+  return taken;
 }
 
 [[WEFT_FLATTEN, gnu::noinline]] void call_table::reply(request& asked, errc status,
@@ -171,28 +239,29 @@ void call_table::drop(request& asked) noexcept {
   }
 }
 
-[[gnu::noinline]] bool call_table::close_open_call(call_id id, std::size_t reply_bytes) {
-  auto lock = std::unique_lock{mutex_};
-  if (open_.erase(id) == 0) {
-    return false;
+[[gnu::noinline]] std::optional<call_table::served_call> call_table::close_open_call(
+    call_id id, std::size_t reply_bytes) {
+  const auto ended = take_open(id);
+  if (!ended) {
+    return std::nullopt;
   }
-  any_open_ = !open_.empty();
-  lock.unlock();
   window_.note_reply(reply_bytes);
   reopen_window();
-  return true;
+  return ended.mapped().served;
 }
 
 void call_table::answer(call_id id, errc status, const_bytes bytes, std::shared_ptr<void> owner) {
+  auto call = std::optional{in_handler_call_};
   if (id == in_handler_.load(std::memory_order_relaxed)) {
     // A drop waits for the handler's end, which tells whether an exception caused it.
     in_handler_status_ = status == errc::request_dropped ? status : errc::none;
     if (status == errc::request_dropped) {
       return;
     }
-  } else if (!close_open_call(id, bytes.size())) {
+  } else if (call = close_open_call(id, bytes.size()); !call) {
     return;
   }
+  const auto outcome = outcome_of_answer(status, bytes);
   owner_->host().count_answer(operation_kind::call, status == errc::none ? bytes.size() : 0);
   owner_->in_session([&] {
     auto& out = owner_->protocol().out();
@@ -206,16 +275,39 @@ void call_table::answer(call_id id, errc status, const_bytes bytes, std::shared_
   if (auto* driver = owner_->driver()) {
     driver->sent();
   }
+  count(*call, outcome);
+}
+
+call_table::open_call* call_table::find_open(const request& asked) {
+  if (asked.answered_ || (in_handler_ != asked.number_ && !open_.contains(asked.number_))) {
+    return nullptr;
+  }
+  any_open_ = true;
+  return &open_[asked.number_];
+}
+
+result<endpoint> call_table::hold_open(const request& asked) {
+  if (!asked.from_) {
+    return fail(errc::closed);
+  }
+  auto& state = endpoint_state::of(asked.from_);
+  auto held = state.held_handle(true); // First, so that it cannot be a later session's.
+  auto& table = state.owned().calls();
+  const auto lock = std::scoped_lock{table.mutex_};
+  auto* open = table.find_open(asked);
+  if (open == nullptr) {
+    return fail(errc::cancelled, "the call has ended");
+  }
+  table.lasting_ += held && !std::exchange(open->lasts, true) ? 1U : 0U;
+  return held;
 }
 
 std::stop_token call_table::stop_token(const request& asked) {
   if (asked.from_) {
     auto& table = endpoint_state::of(asked.from_).owned().calls();
     const auto lock = std::scoped_lock{table.mutex_};
-    if (!asked.answered_ &&
-        (table.in_handler_ == asked.number_ || table.open_.contains(asked.number_))) {
-      table.any_open_ = true;
-      return table.open_[asked.number_].get_token();
+    if (const auto* open = table.find_open(asked)) {
+      return open->stop.get_token();
     }
   }
   const auto over = std::stop_source{};
@@ -223,17 +315,18 @@ std::stop_token call_table::stop_token(const request& asked) {
   return over.get_token();
 }
 
-void call_table::abandon(message_number number) {
-  auto lock = std::unique_lock{mutex_};
-  auto ended = std::map<call_id, std::stop_source>{};
-  ended.insert(open_.extract(session_base_ + number));
-  any_open_ = !open_.empty();
-  lock.unlock();
+void call_table::abandon(message_number number, call_outcome outcome) {
+  const auto ended = take_open(session_base_ + number);
   reopen_window();
+  if (!ended) {
+    return;
+  }
+  count(ended.mapped().served, outcome);
   // The token's callbacks are the host's code.
   const auto whole = critical_section{};
   auto& gate = owner_->host().gate();
-  ended.empty() || gate.admits_urgent() ? stop(ended) : gate.hold([ended] { stop(ended); });
+  const auto& source = ended.mapped().stop;
+  gate.admits_urgent() ? stop(source) : gate.hold([source] { stop(source); });
 }
 
 void call_table::end_session() {
@@ -243,15 +336,14 @@ void call_table::end_session() {
   auto lock = std::unique_lock{mutex_};
   session_base_ = next_base_;
   any_open_ = false;
-  auto ended = std::exchange(open_, {});
+  lasting_ = 0;
+  const auto ended = std::exchange(open_, {});
   lock.unlock();
-  stop(ended);
-}
-
-void call_table::stop(const std::map<call_id, std::stop_source>& ended) {
-  const auto outside = host_section{};
-  for (const auto& [id, source] : ended) {
-    source.request_stop();
+  for (const auto& [id, call] : ended) {
+    if (call.served.timing.counters != nullptr) { // Otherwise an exception cut its handler short.
+      count(call.served, call_outcome::unknown);
+    }
+    stop(call.stop);
   }
 }
 

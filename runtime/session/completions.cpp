@@ -12,7 +12,7 @@
 #include "base/inlining.hpp"
 #include "base/text.hpp"
 #include "runtime/session/delivery.hpp"
-#include "runtime/session/session_record.hpp"
+#include "runtime/session/session_state.hpp"
 
 namespace weft::detail {
 
@@ -29,13 +29,35 @@ std::uint32_t entry_flags_of(const operation& ended) noexcept {
   }
 }
 
+call_outcome outcome_of(const error& failure) noexcept {
+  const bool has_no_answer =
+      failure.code() == errc::not_sent || failure.code() == errc::outcome_unknown;
+  switch (has_no_answer ? failure.cause() : errc::none) {
+    case errc::timed_out: return call_outcome::timed_out;
+    case errc::cancelled: return call_outcome::cancelled;
+    default: break;
+  }
+  switch (failure.code()) {
+    case errc::none: return call_outcome::ok;
+    case errc::remote_error: return outcome_of_remote_error(failure.cause());
+    case errc::not_sent: return call_outcome::not_sent;
+    case errc::outcome_unknown: return call_outcome::unknown;
+    default: return call_outcome::rejected;
+  }
+}
+
 error error_of(const answer& given) {
+  if (given.status == errc::timed_out) {
+    return {errc::not_sent, "the call was not run: its time ran out before its turn at the peer",
+            errc::timed_out};
+  }
   if (given.status != errc::remote_error || given.bytes.size() < sizeof(std::uint64_t)) {
     return peer_error(given.status);
   }
   const auto text = given.bytes.subspan(sizeof(std::uint64_t));
-  return {given.status, escaped({reinterpret_cast<const char*>(text.data()), text.size()}),
-          static_cast<errc>(load<std::uint64_t>(given.bytes.data()))};
+  return error{given.status, escaped({reinterpret_cast<const char*>(text.data()), text.size()}),
+               load<errc>(given.bytes.data())}
+      .with_status(load<std::int32_t>(given.bytes.data() + 4));
 }
 
 template <atomic_word T>
@@ -59,6 +81,10 @@ void delivery::complete(operation ended, const result<>& outcome) {
 [[gnu::noinline]] void delivery::answered(operation& ended, const answer& given) {
   const auto whole = critical_section{};
   if (given.status != errc::none) [[unlikely]] {
+    if (given.status == errc::timed_out && ended.deadline() > endpoint_->loop().events().now()) {
+      // The peer has this side's clock wrong.
+      owner_->protocol().send_clock(clock_reading(endpoint_->loop().events().now()), true);
+    }
     return finish(ended, {error_of(given)});
   }
   const bool is_call = ended.kind == operation_kind::call;
@@ -74,19 +100,28 @@ void delivery::complete(operation ended, const result<>& outcome) {
 }
 
 [[WEFT_FLATTEN]] void delivery::replied(callback<parcel>& done, bool wakes_caller,
-                                        const_bytes reply) {
+                                        call_timing timing, const_bytes reply) {
   if (wakes_caller ? !gate_.is_empty() : !gate_.admits()) [[unlikely]] {
     auto ended = operation{.done = std::move(done),
                            .id = message_id{},
                            .kind = operation_kind::call,
-                           .wakes_caller = wakes_caller};
+                           .wakes_caller = wakes_caller,
+                           .timing = timing};
     return answered(ended, {errc::none, reply});
   }
   traffic_->operations[operation_kind::call].received_bytes.add(reply.size());
+  count_call(timing, call_outcome::ok);
   if (wakes_caller) {
     endpoint_->shard().driver->consider_stepping_aside();
   }
   call_host(*counters_, [&] { done(as_reply(reply, nullptr)); });
+}
+
+void delivery::count_call(const call_timing& timing, call_outcome outcome) noexcept {
+  if (timing.counters != nullptr) {
+    timing.counters->end(timing, outcome, [this] { return endpoint_->loop().events().now(); });
+    owner_->reporter().note_call(outcome);
+  }
 }
 
 result<parcel> delivery::as_reply(const_bytes bytes, const std::shared_ptr<void>& owner) noexcept {
@@ -135,6 +170,9 @@ void delivery::catch_up() {
 void delivery::finish(operation& ended, const ending& how) {
   if (ended.owes_notification) [[unlikely]] {
     notify(ended, !how.failure);
+  }
+  if (ended.kind == operation_kind::call) {
+    count_call(ended.timing, outcome_of(how.failure));
   }
   const bool calls_host = ended.done.index() != 0 && !ended.wakes_caller;
   if (how.failure  ? gate_.admits_urgent()
@@ -224,9 +262,14 @@ void delivery::put_failed(message_number put) {
   if (endpoint_->loop().is_borrowed()) {
     return gate_.hold([this, event] { emit(event); });
   }
-  ++endpoint_->events_told;
   log(event);
-  if (const auto handler = handlers().on_event) {
+  auto handler = endpoint_->own_event_handler();
+  // Programs of release 0.1 may take an event that they do not know for a failure.
+  if (!handler && event.kind != event_kind::draining) {
+    ++endpoint_->events_told;
+    handler = handlers().on_event;
+  }
+  if (handler) {
     event.endpoint = endpoint_->handle();
     call_host(*counters_, [&] { (*handler)(event); });
   }

@@ -49,7 +49,8 @@ void delivery::begin_session() {
   WEFT_ASSERT(endpoint_->loop().is_current() && !endpoint_->loop().is_borrowed());
   landed_ = landed;
   const auto arrived = message::parts{id, body, &self_, this};
-  const bool handled = guarded([&] { entry->handler(message{arrived}); });
+  const bool handled =
+      guarded({host_code::kind::message_handler, id}, [&] { entry->handler(message{arrived}); });
   if (retained_ && over_budget(true)) [[unlikely]] {
     owner_->protocol().in().hold();
   }
@@ -137,7 +138,8 @@ result<receive_buffer> delivery::supply(message_id id, std::size_t size) {
     return memory_.allocate_message(size);
   }
   auto buffer = result<receive_buffer>{};
-  if (!guarded([&] { buffer = entry->supplier(self_, size); })) {
+  if (!guarded({host_code::kind::message_handler, id},
+               [&] { buffer = entry->supplier(self_, size); })) {
     return fail(errc::handler_failed);
   }
   return buffer || buffer.error().code() == errc::would_block ? buffer : fail(errc::refused);

@@ -35,7 +35,8 @@ public:
   void rejected(message_id id, errc why) override;
   void complete(operation ended, const result<>& outcome) override;
   void answered(operation& ended, const answer& given) override;
-  void replied(callback<parcel>& done, bool wakes_caller, const_bytes reply) override;
+  void replied(callback<parcel>& done, bool wakes_caller, call_timing timing,
+               const_bytes reply) override;
   void put_failed(message_number put) override;
   void drop_link(const error& why) override;
 
@@ -67,8 +68,8 @@ public:
 
   /// Runs a handler. False if it threw, which a rejected() then names.
   template <class Handler>
-  [[nodiscard]] bool guarded(const Handler& handler) noexcept {
-    return call_host(*counters_, handler, &thrown_);
+  [[nodiscard]] bool guarded(host_code code, const Handler& handler) noexcept {
+    return call_host(*counters_, handler, &thrown_, code);
   }
 
   [[nodiscard]] host_gate& gate() noexcept { return gate_; }
@@ -121,6 +122,7 @@ private:
   /// The reply is the caller's own memory from here on, and is charged to no budget.
   [[nodiscard]] static result<parcel> as_reply(const_bytes bytes,
                                                const std::shared_ptr<void>& owner) noexcept;
+  void count_call(const call_timing& timing, call_outcome outcome) noexcept;
   /// Reports now, or else when the gate allows.
   void finish(operation& ended, const ending& how);
   void hold(operation& ended, const ending& how);

@@ -48,12 +48,20 @@ void endpoint_reporter::note_peer(const handshake::hello& peer) {
 
 void endpoint_reporter::note_failed_dial(const error& why) {
   counters_->failed_dials.add();
-  const bool is_grave =
-      is_exhaustion(why) || (record_->established && why.code() == errc::authentication_failed);
-  endpoint_->node().log.write(is_grave ? log_level::warning : log_level::debug, [&] {
+  const auto describe = [&] {
     return "no link to " + to_string(endpoint_->info().peer_address) + ": " + why.message();
-  });
-  endpoint_->change_info([&](endpoint_info& info) { info.last_error = why; });
+  };
+  const auto target = endpoint_->target();
+  const bool is_unproven = why.code() == errc::authentication_failed;
+  if (is_unproven) {
+    endpoint_->node().metrics->refused_dials().note({why.code(), describe()});
+  }
+  // Any other endpoint is about to close, and that is logged.
+  const bool goes_on = record_->established || (target && target->options.keep_dialling);
+  endpoint_->node().log.write(
+      is_exhaustion(why) || (is_unproven && goes_on) ? log_level::warning : log_level::debug,
+      describe);
+  endpoint_->note_error(why);
 }
 
 std::ptrdiff_t endpoint_reporter::rank_of(transport kind) const {
@@ -93,9 +101,9 @@ endpoint_event endpoint_reporter::note_link(const link_facts& added) {
 }
 
 void endpoint_reporter::note_link_lost(const error& why) {
+  endpoint_->note_error(why);
   endpoint_->change_info([&](endpoint_info& info) {
     info.status = endpoint_status::degraded;
-    info.last_error = why;
     counters_->on(info.link).links_lost.add();
   });
   counters_->protocol_errors.add(why.code() == errc::protocol_error ? 1 : 0);
@@ -106,7 +114,7 @@ void endpoint_reporter::note_session_end(const session& ended, const error& caus
   sent_before_ += ended.out().sent();
   received_before_ += ended.in().delivered();
   consumed_ = 0;
-  consuming_at_ = never;
+  consuming_at_ = peer_taking_at_ = never;
 }
 
 bool endpoint_reporter::measure(session* current, std::size_t queued_bytes) {
@@ -114,6 +122,8 @@ bool endpoint_reporter::measure(session* current, std::size_t queued_bytes) {
   auto& figures = reading.figures;
   figures[peer_figures::sent] = sent_before_;
   figures[peer_figures::received] = received_before_;
+  figures[peer_figures::calls_answered] = calls_answered_;
+  figures[peer_figures::calls_failed] = calls_failed_;
   if (current != nullptr) {
     const auto now = endpoint_->loop().now();
     const auto consumed = current->consumed();
@@ -121,6 +131,11 @@ bool endpoint_reporter::measure(session* current, std::size_t queued_bytes) {
         current->in().idle() || !record_->linked || std::exchange(consumed_, consumed) != consumed;
     consuming_at_ = keeps_up ? never : std::min(consuming_at_, now);
     reading.stalled = now >= after(consuming_at_, stall_time);
+    const auto& out = current->out();
+    const bool peer_keeps_up = out.delivered() == out.sent() || !record_->linked ||
+                               std::exchange(peer_taken_, out.taken()) != out.taken();
+    peer_taking_at_ = peer_keeps_up ? never : std::min(peer_taking_at_, now);
+    figures[peer_figures::stalled] = now >= after(peer_taking_at_, stall_time) ? 1 : 0;
     reading.credit_bytes = record_->linked ? current->out().credit_bytes() : 0;
     figures[peer_figures::sent] += current->out().sent();
     figures[peer_figures::received] += current->in().delivered();
@@ -132,13 +147,20 @@ bool endpoint_reporter::measure(session* current, std::size_t queued_bytes) {
     info.send_backlog_bytes = figures[peer_figures::send_backlog];
     info.receive_backlog_bytes = figures[peer_figures::receive_backlog];
     info.stalled = reading.stalled;
+    info.peer_stalled = figures[peer_figures::stalled] != 0;
+    info.calls_failed_in_a_row = calls_failed_in_a_row_;
     figures[peer_figures::reconnects] = info.reconnects;
     reading.status = current != nullptr ? info.status : endpoint_status::closed;
-    reading.link = info.status == endpoint_status::connected ? info.link : transport::none;
+    const bool has_link =
+        info.status == endpoint_status::connected || info.status == endpoint_status::draining;
+    reading.link = has_link ? info.link : transport::none;
     reading.fallback = info.fallback;
   });
   meter_.publish(reading);
-  return figures[peer_figures::receive_backlog] != 0 && record_->linked && !reading.stalled;
+  const bool peer_may_stall = current != nullptr && figures[peer_figures::stalled] == 0 &&
+                              current->out().delivered() != current->out().sent();
+  return record_->linked &&
+         (peer_may_stall || (figures[peer_figures::receive_backlog] != 0 && !reading.stalled));
 }
 
 } // namespace weft::detail

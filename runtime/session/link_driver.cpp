@@ -12,6 +12,7 @@ namespace {
 
 constexpr auto healthy_life = std::chrono::seconds{1};
 constexpr auto measuring_delay = std::chrono::milliseconds{250};
+constexpr auto clock_interval = std::chrono::seconds{1};
 
 } // namespace
 
@@ -20,11 +21,7 @@ link_driver::link_driver(session_state& state, actor_context& self)
       self_{&self},
       tick_{self_->make_timer([this] { guarded([this] { check_liveness(); }); })},
       alarm_{self_->make_timer([this] { on_ready(); })},
-      measuring_{self_->make_timer([this] {
-        if (state_->measure()) {
-          measure_soon();
-        }
-      })},
+      measuring_{self_->make_timer([this] { measure(); })},
       last_reads_due_{self_->make_timer([this] {
         guarded([this] {
           state_->protocol().out().take_back(false);
@@ -50,13 +47,14 @@ void link_driver::start(negotiated_link agreed) {
   auto& loop = self_->loop();
   auto& carried = state_->protocol();
   const auto& options = state_->endpoint().node().options;
+  const auto link_timeout = state_->endpoint().timeouts.get().link;
   carried.speak(state_->record().protocol);
   carried.attach(agreed.facts.epoch, std::move(agreed.log_memory),
                  state_->endpoint().shard().counters->on(agreed.facts.kind), agreed.log_capacity);
   try {
     link_ = agreed.lent.setup->start(
         std::move(agreed.connection),
-        {carried, loop.events(), *this, options.link_timeout, std::move(agreed.tls),
+        {carried, loop.events(), *this, link_timeout, std::move(agreed.tls),
          std::min(options.max_window_bytes, std::bit_floor(options.receive_budget_bytes)),
          options.congestion_control});
   } catch (...) {
@@ -73,13 +71,25 @@ void link_driver::start(negotiated_link agreed) {
   started_at_ = loop.now();
   progress_at_start_ = carried.progress();
   heard_count_ = carried.heard_count();
-  // One end probes an idle link a little sooner, which spares the other its own probe.
-  const auto idle_interval = options.session_timeout / 3;
-  liveness_.emplace(options.link_timeout,
-                    agreed.probes_first ? idle_interval / 32 * 31 : idle_interval, loop.now());
+  clock_due_ = {};
+  probes_first_ = agreed.probes_first;
+  liveness_.emplace(link_timeout, idle_interval(), loop.now());
   // Busy or not, a link on which the peer never starts must not be waited on for long.
   ticking_ = true;
   tick_.set(liveness_->next_check(loop.now(), true));
+}
+
+/// One end probes an idle link a little sooner, which spares the other its own probe.
+duration link_driver::idle_interval() const noexcept {
+  const auto interval = state_->endpoint().timeouts.get().session / 3;
+  return probes_first_ ? interval / 32 * 31 : interval;
+}
+
+void link_driver::apply_timeouts() {
+  if (live_) {
+    liveness_->set_timeouts(state_->endpoint().timeouts.get().link, idle_interval());
+    tick_.set(self_->loop().now());
+  }
 }
 
 [[WEFT_FLATTEN, gnu::noinline]] void link_driver::flush_batch() {
@@ -112,6 +122,18 @@ void link_driver::resume() {
   });
 }
 
+void link_driver::measure() {
+  if (!state_->measure()) {
+    return;
+  }
+  measure_soon();
+  // The peer may only have had no cause to report, however long link_timeout is.
+  if (live_ && state_->reporter().awaits_peer()) {
+    state_->protocol().probe();
+    flush();
+  }
+}
+
 void link_driver::measure_soon() {
   if (!measuring_.is_linked()) [[unlikely]] {
     measuring_.set(self_->loop().now() + measuring_delay);
@@ -128,6 +150,10 @@ void link_driver::flush_now() {
     return;
   }
   sampler_.before_sending(state_->protocol().out());
+  if (const auto now = self_->loop().now(); now >= clock_due_) [[unlikely]] {
+    clock_due_ = now + clock_interval;
+    state_->protocol().send_clock(clock_reading(now), false);
+  }
   unlink(); // This is the flush that was put off.
   link_->flush();
   if (!live_) {
@@ -196,7 +222,7 @@ void link_driver::take_back() {
     link_->take_back();
   }
   if (state_->protocol().out().take_back(live_ && link_->hears_of_reads_late())) {
-    const auto due = after(self_->loop().now(), state_->endpoint().node().options.link_timeout / 2);
+    const auto due = after(self_->loop().now(), state_->endpoint().timeouts.get().link / 2);
     last_reads_due_.set(std::min(last_reads_due_.at(), due));
   }
 }
@@ -235,8 +261,7 @@ void link_driver::check_liveness() {
   }
   const auto verdict = liveness_->check(now, busy);
   if (verdict == liveness::verdict::give_up) {
-    const auto limit =
-        std::chrono::duration<double>{state_->endpoint().node().options.link_timeout};
+    const auto limit = std::chrono::duration<double>{state_->endpoint().timeouts.get().link};
     drop({errc::link_lost, fmt::format("the peer was silent on the {} link for {:g} s",
                                        to_string(kind_), limit.count())});
     return;

@@ -56,6 +56,9 @@ public:
   /// is, since ending the get would cost the link.
   void take_back();
 
+  /// The endpoint's time-outs have changed.
+  void apply_timeouts();
+
   /// Destroys a link that was dropped.
   [[nodiscard]] std::optional<link_failed> reap();
 
@@ -80,7 +83,9 @@ private:
   void guarded(const Work& work);
 
   void close();
+  void measure();
   void measure_soon();
+  [[nodiscard]] duration idle_interval() const noexcept;
   void flush_now();
   void flush_batch();
   void after_input();
@@ -98,6 +103,8 @@ private:
   bool reading_ = false; ///< The link is handing its input to the session.
   bool ticking_ = false; ///< The liveness timer is set for a busy link.
   bool watching_ = false;
+  bool probes_first_ = false;
+  time_point clock_due_; ///< When the peer is next to be told this side's clock.
   std::uint64_t heard_count_ = 0;
   std::optional<liveness> liveness_;
   timer tick_;

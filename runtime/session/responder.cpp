@@ -29,6 +29,10 @@ std::uint64_t apply_as(message_id code, std::byte* place, const operation_header
                       static_cast<plain>(opened.second));
 }
 
+call_outcome outcome_of_giving_up(errc why) noexcept {
+  return why == errc::timed_out ? call_outcome::timed_out : call_outcome::cancelled;
+}
+
 } // namespace
 
 responder::responder(endpoint_state& endpoint, session_state& owner) noexcept
@@ -49,7 +53,7 @@ responder::responder(endpoint_state& endpoint, session_state& owner) noexcept
 errc responder::dispatch(const arrival& small, const operation_header& opened) {
   switch (small.header.kind()) {
     case operation_kind::call:
-      return calls_.serve(small, opened.immediate, opened.payload, nullptr);
+      return calls_.serve(small, operation_header{opened}, opened.payload, nullptr);
     case operation_kind::posted:
     case operation_kind::tagged:
       return match(label_of(small, opened, opened.payload.size()), opened.payload);
@@ -90,7 +94,7 @@ errc responder::serve_landed(const arrival& large, target_buffer& landed) {
   if (large.header.kind() == operation_kind::put) {
     outcome = finish_put(large.number, opened, landed.bytes, landed.bytes.size(), std::nullopt);
   } else if (large.header.kind() == operation_kind::call) {
-    outcome = calls_.serve(large, opened.immediate, bytes, landed.owner);
+    outcome = calls_.serve(large, opened, bytes, landed.owner);
   } else if (landed.guard) {
     receives_->complete_fetch(landed);
   } else {
@@ -131,6 +135,20 @@ result<lent_region> responder::lend(const remote_range& named) {
       .map([&](const region_access& access) {
         return lent_region{*access.entries.front(), access.hold(*endpoint_)};
       });
+}
+
+void responder::abandon(message_number request, errc why) {
+  calls_.abandon(request, outcome_of_giving_up(why));
+}
+
+void responder::skip_call(message_id id, errc why) {
+  calls_.count_unserved(id, outcome_of_giving_up(why));
+}
+
+void responder::note_clock(std::uint64_t reading, bool afresh) {
+  auto& clock = owner_->record().clock;
+  const auto now = endpoint_->loop().events().now();
+  afresh ? clock.begin(reading, now) : clock.note(reading, now);
 }
 
 void responder::forget(message_number message) {

@@ -21,7 +21,9 @@ public:
   result<lent_region> lend(const remote_range& named) override;
   void forget(message_number message) override;
   void start_over_from(message_number message) override;
-  void abandon(message_number request) override { calls_.abandon(request); }
+  void abandon(message_number request, errc why) override;
+  void skip_call(message_id id, errc why) override;
+  void note_clock(std::uint64_t reading, bool afresh) override;
   bool owes_replies() override { return calls_.owes_replies(); }
 
   [[nodiscard]] call_table& calls() noexcept { return calls_; }

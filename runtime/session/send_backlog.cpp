@@ -42,6 +42,25 @@ bool write_range_list(outbound& out, queued_operation& entry, const_bytes ranges
   return true;
 }
 
+/// Rewrites a call's operation header for a peer that lacks the features that it uses.
+void suit_call_to(const session& peer, queued_operation& entry, time_point now) {
+  auto& flags = entry.header.flags;
+  const auto body = entry.body.bytes();
+  const std::size_t deadline_bytes = (flags & frame_flag::has_immediate) != 0 ? 8 : 0;
+  if (deadline_bytes != 0 && !peer.has(feature::deadlines)) {
+    store(body.data(), std::max(entry.op.limits->deadline - now, duration{}).count());
+  }
+  if ((flags & frame_flag::has_metadata) != 0 && !peer.has(feature::call_metadata)) {
+    const auto dropped = frame_bytes(load<std::uint64_t>(body.data() + deadline_bytes));
+    copy_bytes(body.data() + dropped, body.first(deadline_bytes));
+    entry.body.consume(dropped);
+    flags &= static_cast<std::uint8_t>(~frame_flag::has_metadata);
+    if (entry.payload.bytes.size() < large_message_bytes - deadline_bytes) {
+      entry.form = queued_form::small;
+    }
+  }
+}
+
 } // namespace
 
 operation_list& send_backlog::list_of(const queued_operation& entry) noexcept {
@@ -60,6 +79,7 @@ void send_backlog::adopt(operation_list arrived) noexcept {
     entry.position.place = ++last_place_;
     entry.failed_put_reaches = 0;
     weight_bytes_ += entry.load.weight_bytes;
+    may_fail_fast_ = may_fail_fast_ || entry.op.fails_fast;
     if (entry.op.limits) {
       entry.op.limits->queued_at = last_place_; // Before `cancelled` is read.
       entry.position.deadline = entry.op.deadline();
@@ -163,6 +183,9 @@ std::optional<logged_at> send_backlog::write_frames(outbound& out, queued_operat
 }
 
 bool send_backlog::write(outbound& out, queued_operation& entry) {
+  if (entry.header.kind() == operation_kind::call) {
+    suit_call_to(endpoint_->owned().protocol(), entry, now());
+  }
   const auto header = entry.header;
   const auto body = entry.body.bytes();
   if (!take_credit(entry) || waits_for_gets(header) ||
@@ -173,9 +196,6 @@ bool send_backlog::write(outbound& out, queued_operation& entry) {
   if (entry.form == queued_form::flush) {
     out.flush(std::move(entry.op));
     return true;
-  }
-  if (header.kind() == operation_kind::call && (header.flags & frame_flag::has_immediate) != 0) {
-    store(body.data(), std::max(entry.op.limits->deadline - now(), duration{}).count());
   }
   if (entry.op.ends_when_logged) {
     host_->prepare_to_release();
@@ -257,6 +277,23 @@ void send_backlog::drain_into(outbound* out) {
   release();
 }
 
+void send_backlog::fail_those_that_fail_fast() {
+  // A peer that drains still serves what was accepted before it said so.
+  const auto why = may_fail_fast_ && endpoint_->status() != endpoint_status::draining
+                       ? endpoint_->unavailability()
+                       : error{};
+  if (!why) {
+    return;
+  }
+  may_fail_fast_ = false;
+  for (auto next = waiting_.begin(); next != waiting_.end();) {
+    // A callback may add entries, but removes none.
+    if (auto& entry = *next++; entry.op.fails_fast) {
+      finish(entry, failure{because(errc::not_sent, why)});
+    }
+  }
+}
+
 void send_backlog::wake_writable_waits(const outbound& out) {
   // Not those that a callback below adds.
   for (auto left = writable_waits_.size(); left != 0; --left) {
@@ -298,6 +335,7 @@ std::uint64_t send_backlog::abort(const error& cause, const error& gate) {
   has_session_ = false;
   for (auto& entry : for_next_session_) {
     entry.for_next_session = false;
+    may_fail_fast_ = may_fail_fast_ || entry.op.fails_fast;
   }
   std::uint64_t messages = 0;
   const auto is_old = [end](const operation_list& list) {

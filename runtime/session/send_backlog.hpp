@@ -25,6 +25,9 @@ public:
   /// an operation that is overdue.
   void drain_into(outbound* out);
 
+  /// Ends those that were not to wait for a link, if there is none.
+  void fail_those_that_fail_fast();
+
   /// Ends waits for room, for as long as their callbacks leave some.
   void wake_writable_waits(const outbound& out);
 
@@ -87,6 +90,7 @@ private:
       by_deadline_;  ///< Those with a deadline or a stop token.
   queue_load freed_; ///< Since the last release().
   std::size_t weight_bytes_ = 0;
+  bool may_fail_fast_ = false; ///< One that does has been taken since the last look.
   std::uint64_t last_place_ = 0;
   bool has_session_ = false;
 };

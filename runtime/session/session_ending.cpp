@@ -60,7 +60,9 @@ void session_state::end(const error& cause) {
   if (approved) {
     delivery_.emit({.kind = event_kind::closed, .cause = cause, .unconfirmed = unconfirmed});
   }
-  endpoint_->node().endpoints.remove(endpoint_->serial(), is_orderly(cause));
+  endpoint_->drop_own_event_handler();
+  const bool lost_nothing = cause.code() == errc::peer_restarted && unconfirmed == 0;
+  endpoint_->node().endpoints.remove(endpoint_->serial(), is_orderly(cause) || lost_nothing);
 }
 
 bool session_state::merge_into(endpoint_state& survivor) {
@@ -80,6 +82,7 @@ bool session_state::merge_into(endpoint_state& survivor) {
   }
   survivor.actor().send(work_submitted{});
   survivor.actor().send(dial_allowed{});
+  survivor.actor().send(timeouts_changed{});
   release_resources();
   endpoint_->node().endpoints.remove(endpoint_->serial(), true);
   return true;

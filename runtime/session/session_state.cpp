@@ -29,8 +29,7 @@ void session_state::begin_session() {
   session_->in().set_range_list_limit(node.options.receive_budget_bytes);
   record_ = {};
   record_.own_secret = node.environment->new_secret();
-  record_.unlinked_at = endpoint_->loop().events().now();
-  record_.expires_at = after(record_.unlinked_at, node.options.session_timeout);
+  record_.outage_began_at = record_.unlinked_at = endpoint_->loop().events().now();
   if (endpoint_->paused) {
     session_->in().hold();
   }
@@ -67,6 +66,7 @@ void session_state::take_submissions() {
       usable = false;
       expect_deadline(endpoint_->loop().now() + memory_retry_delay); // That serves the queue again.
     }
+    backlog_.fail_those_that_fail_fast();
     backlog_.drain_into(usable ? &out : nullptr);
     out.complete_delivered();
     backlog_.wake_writable_waits(out);
@@ -131,6 +131,26 @@ void session_state::take_back() {
   endpoint_->actor().send(delivery_changed{});
 }
 
+void session_state::note_peer(const handshake::hello& peer) {
+  const auto& own = endpoint_->node().own_presence;
+  record_.peer_is_local = own && own->finds(peer.incarnation) == true;
+  record_.clock.begin(peer.clock_ns, endpoint_->loop().events().now());
+  reporter_.note_peer(peer);
+}
+
+void session_state::note_peer_draining() {
+  if (endpoint_->status() == endpoint_status::connected) {
+    endpoint_->change_info([](endpoint_info& info) { info.status = endpoint_status::draining; });
+    measure();
+    delivery_.emit({.kind = event_kind::draining, .cause = error{errc::peer_shutdown}});
+  }
+}
+
+bool session_state::is_peer_gone() const noexcept {
+  return record_.peer_is_local && record_.slot &&
+         endpoint_->node().own_presence->finds(record_.slot->peer.incarnation) == false;
+}
+
 void session_state::note_link(const link_facts& added) {
   delivery_.catch_up();
   auto event = reporter_.note_link(added);
@@ -150,7 +170,7 @@ void session_state::note_link_lost(const error& why, bool it_worked) {
   record_.link_error = why;
   record_.unlinked_at = endpoint_->loop().now();
   if (it_worked) { // A link that never worked buys no time.
-    record_.expires_at = after(record_.unlinked_at, endpoint_->node().options.session_timeout);
+    record_.outage_began_at = record_.unlinked_at;
   }
   reporter_.note_link_lost(why);
   measure();

@@ -68,7 +68,8 @@ public:
   void serve_queue();
   /// Whether all that this side will send before its finish has entered the session.
   [[nodiscard]] bool is_drained() const {
-    return !delivery_.owes_notifications() && backlog_.is_drained();
+    return !delivery_.owes_notifications() && !endpoint_->queue().is_held() &&
+           backlog_.is_drained();
   }
 
   /// Has overdue operations looked for by then.
@@ -86,6 +87,12 @@ public:
   void take_back();
 
   // Links.
+  /// A new session has its slot.
+  void note_peer(const handshake::hello& peer);
+  /// The peer has said that its runtime is leaving.
+  void note_peer_draining();
+  /// Only where that is certain.
+  [[nodiscard]] bool is_peer_gone() const noexcept;
   void note_link(const link_facts& added);
   void note_link_lost(const error& why, bool it_worked);
   void drop_link(const error& why) const;

@@ -11,8 +11,9 @@ namespace weft::detail {
 /// Runs the host's code, and counts what it throws. False if it threw, and `what`, if given, then
 /// has the exception's text.
 template <class Callback>
-bool call_host(shard_counters& counters, Callback&& callback,
-               std::string* what = nullptr) noexcept {
+bool call_host(shard_counters& counters, Callback&& callback, std::string* what = nullptr,
+               host_code code = {host_code::kind::callback}) noexcept {
+  counters.last_host_code = code;
   try {
     const auto outside = host_section{};
     std::forward<Callback>(callback)();

@@ -41,6 +41,7 @@ event_loop::event_loop(std::unique_ptr<reactor> events, duration spin, duration 
   }
   const auto whole = critical_section{};
   begin_turn();
+  blocking_.begin_turn(now_);
   auto busy = run_end_of_turn_work(); // Of sends that were made outside any turn.
   busy = run_tasks() || busy;
   busy = run_work_short_of_time() || busy;
@@ -49,7 +50,14 @@ event_loop::event_loop(std::unique_ptr<reactor> events, duration spin, duration 
   busy = run_timers() || busy; // After input, so that a stalled shard does not blame its peers.
   busy = park_idle_since(now_ - spin_) || busy;
   end_turn();
+  blocking_.end_turn([this] { return events_->now(); });
   return busy;
+}
+
+[[gnu::noinline]] time_point event_loop::read_clock() noexcept {
+  const auto now = events_->now();
+  blocking_.note_reading(now);
+  return now;
 }
 
 bool event_loop::flush() {
@@ -178,7 +186,7 @@ bool event_loop::run_tasks() {
   do {
     tasks_.pop()();
   } while (++count < max_tasks_per_turn && !tasks_.empty() && has_time());
-  budget_.renew(events_->now()); // So that tasks cannot starve deliveries.
+  budget_.renew(read_clock()); // So that tasks cannot starve deliveries.
   return true;
 }
 

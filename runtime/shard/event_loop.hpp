@@ -12,6 +12,7 @@
 
 #include "base/exhaustion.hpp"
 #include "base/fifo.hpp"
+#include "runtime/shard/blocking_watch.hpp"
 #include "runtime/shard/shard_owner.hpp"
 #include "runtime/shard/turn_budget.hpp"
 #include "transport/reactor.hpp"
@@ -77,6 +78,9 @@ public:
 
   /// A source is polled until it has been idle for `spin`. `max_turn` is the turn_budget.
   event_loop(std::unique_ptr<reactor> events, duration spin, duration max_turn);
+
+  /// Before the first turn.
+  void watch_for_blocking(blocking_watch watch) noexcept { blocking_ = std::move(watch); }
 
   /// Runs `work`, which must not throw, in a later turn. False after close(). Any thread.
   template <class Work>
@@ -172,8 +176,10 @@ private:
   }
 
   [[nodiscard]] bool has_time() noexcept {
-    return budget_.allows_step([this] { return events_->now(); });
+    return budget_.allows_step([this] { return read_clock(); });
   }
+
+  [[nodiscard]] time_point read_clock() noexcept;
 
   [[nodiscard]] bool has_work_for_own_thread() const noexcept {
     return !tasks_.empty() || !short_of_time_.empty();
@@ -197,6 +203,7 @@ private:
   std::unique_ptr<reactor> events_;
   duration spin_;
   turn_budget budget_;
+  blocking_watch blocking_;
   time_point now_;
   time_point reactor_busy_at_;
   time_point reactor_due_;

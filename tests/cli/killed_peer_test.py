@@ -86,8 +86,10 @@ class KilledPeer(CommandTest):
                 with self.sender(receiver.await_address(), "/dev/zero") as sender:
                     self.assertEqual(receiver.read(MIB), bytes(MIB))
                     names |= socket_names(sender)
-                    for end in (sender, receiver):
-                        end.send_signal(signal.SIGKILL)
+                    # Stopped first, or the second might see the first go, and exit by itself.
+                    for fate in (signal.SIGSTOP, signal.SIGKILL):
+                        for end in (sender, receiver):
+                            end.send_signal(fate)
                     self.assertEqual((sender.wait(), receiver.wait()), (-signal.SIGKILL,) * 2)
         self.assertEqual(leftovers(), before)
 

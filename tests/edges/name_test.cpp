@@ -4,6 +4,8 @@
 
 #include <boost/test/unit_test.hpp>
 
+#include <weft/pool.hpp>
+
 #include "edges/serving.hpp"
 #include "edges/sockets.hpp"
 #include "runtime/endpoint/endpoint_state.hpp"
@@ -77,6 +79,31 @@ extern "C" int __wrap_getaddrinfo(const char* name, const char* port, const addr
 }
 
 BOOST_FIXTURE_TEST_SUITE(names, named_server)
+
+BOOST_AUTO_TEST_CASE(a_pool_has_all_the_addresses_of_a_name_as_they_change) {
+  const auto client = node{};
+  const auto others = std::array<node, 2>{};
+  std::ignore = others[0].listen(at("127.0.0.2"));
+  std::ignore = others[1].listen(at("127.0.0.3"));
+  names.answer("pool.test", {"127.0.0.1", "127.0.0.2"});
+  const auto servers = must(pool::open(*client, {at("pool.test")}, {.resolve_interval = 1ms}));
+  const auto await_hosts = [&](const std::string& wanted) {
+    eventually([&] {
+      auto hosts = std::string{};
+      for (const auto& each : servers.members()) {
+        hosts += each.status == member_status::ready ? each.where.host + " " : "? ";
+      }
+      return hosts == wanted;
+    });
+  };
+  await_hosts("127.0.0.1 127.0.0.2 ");
+  names.answer("pool.test", {"127.0.0.3", "127.0.0.1"});
+  await_hosts("127.0.0.1 127.0.0.3 ");
+  BOOST_TEST(others[0].await(event_kind::closed).cause.code() == errc::peer_closed);
+  names.answer("pool.test", {});
+  must(sleep_for(*client, 300ms).wait()); // Several look-ups fail meanwhile.
+  await_hosts("127.0.0.1 127.0.0.3 ");
+}
 
 BOOST_AUTO_TEST_CASE(a_look_up_may_take_longer_than_a_handshake) {
   auto options = test_options();

@@ -16,6 +16,7 @@ add_library(weft_fuzz_targets OBJECT
   no_cache.cpp
   ring.cpp
   script.cpp
+  services.cpp
   stories.cpp
   subject.cpp
   tls_peer.cpp)
@@ -25,6 +26,7 @@ target_compile_definitions(weft_fuzz_targets PUBLIC $<$<BOOL:${WEFT_CHECK_INVARI
 
 # Only what the targets reach, and as one unit: the whole layers take twice as long to compile.
 set(reached
+  api/metadata.cpp
   base/address.cpp
   base/assert.cpp
   base/bytes.cpp
@@ -42,6 +44,8 @@ set(reached
   memreg/region_descriptor.cpp
   memreg/region_table.cpp
   memreg/shared_region.cpp
+  services/stream_frames.cpp
+  services/trace.cpp
   transport/control_channel.cpp
   transport/datagram_link.cpp
   transport/stream_codec.cpp
@@ -55,6 +59,7 @@ set(reached
   transport/protocol/outbound.cpp
   transport/protocol/requests.cpp
   transport/protocol/session.cpp
+  transport/protocol/status_pages.cpp
   transport/protocol/stream_decoder.cpp
   transport/protocol/stream_encoder.cpp
   transport/shm/bulk_receiver.cpp

@@ -17,7 +17,7 @@ namespace {
 
 const auto all_targets =
     std::array{&greeting_target,  &keys_target,        &frames_target, &datagrams_target,
-               &addresses_target, &descriptors_target, &ring_target};
+               &addresses_target, &descriptors_target, &ring_target,   &services_target};
 
 const target* chosen_target = nullptr;
 

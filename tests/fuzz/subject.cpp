@@ -286,7 +286,8 @@ void subject::answered(operation& ended, const answer& given) {
   close_operation(ended.report.context);
 }
 
-void subject::replied(callback<parcel>& done, bool /*wakes_caller*/, const_bytes reply) {
+void subject::replied(callback<parcel>& done, bool /*wakes_caller*/, call_timing /*timing*/,
+                      const_bytes reply) {
   read(reply);
   done(parcel{});
 }

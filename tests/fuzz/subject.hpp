@@ -87,7 +87,8 @@ private:
   void rejected(message_id /*id*/, errc why) override;
   void complete(operation ended, const result<>& outcome) override;
   void answered(operation& ended, const answer& given) override;
-  void replied(callback<parcel>& done, bool /*wakes_caller*/, const_bytes reply) override;
+  void replied(callback<parcel>& done, bool /*wakes_caller*/, call_timing /*timing*/,
+               const_bytes reply) override;
   void put_failed(message_number put) override;
   void drop_link(const error& why) override;
 
@@ -101,7 +102,7 @@ private:
   void serve_fetched(target_buffer& landed) override;
   void forget(message_number message) override { deferred_.erase(message); }
   void start_over_from(message_number /*message*/) override {}
-  void abandon(message_number request) override { std::erase(calls_, request); }
+  void abandon(message_number request, errc /*why*/) override { std::erase(calls_, request); }
   bool owes_replies() override { return !calls_.empty(); }
 
   void start(const host_order& order);

@@ -16,8 +16,8 @@ from typing import NamedTuple
 
 # From the bottom up. The first has the public headers, whose value types every layer may use.
 LAYERS = (
-    "include", "base", "metrics", "memreg", "transport", "runtime", "actors", "api", "bindings",
-    "cli",
+    "include", "base", "metrics", "memreg", "transport", "runtime", "actors", "api", "services",
+    "bindings", "cli",
 )
 INCLUDE = re.compile(r'\s*#\s*include\s*(["<])([^">]+)[">]')
 

@@ -269,6 +269,16 @@ int drive_newer(const runtime_options& options, const std::string& address) {
   auto read = byte_vector(mib);
   must(peer.get(read, remote, 0).wait());
   require(matches(read, {0, 1}), "a put from a list is damaged");
+
+  // The middle size is large only with the metadata, which has to be left out.
+  const auto extra = metadata{{"key", std::string(5000, 'v')}};
+  for (const auto size : {kib, 62 * kib, mib}) {
+    const auto sent = pattern({}, size);
+    const auto reply = must(peer.call(echo_id, sent, {.timeout = 60s, .metadata = extra}).wait());
+    require(std::ranges::equal(reply.bytes(), sent), "a call with metadata is damaged");
+  }
+  require(!must(query_status(address, options)).peers.at(0).dialled,
+          "the status has a newer field");
   require(peer.info().reconnects == 0, "a link was dropped");
   std::cout << "passed on " << to_string(peer.info().link) << '\n';
   return 0;

@@ -97,7 +97,7 @@ BOOST_AUTO_TEST_CASE(a_hundred_thousand_peers_come_and_go_and_the_series_stay_le
   const auto server = must(runtime::start({.transports = {transport::tcp}, .spin = 0s}));
   const auto where = to_string(must(server.listen("127.0.0.1:0")));
   const auto series_alone = server.metrics().size();
-  constexpr std::size_t series_for_a_peer = 6;
+  constexpr std::size_t series_for_a_peer = 9;
   constexpr std::size_t together = 500; // More than the cap.
   std::size_t most = 0;
   for (std::uint64_t come = 0, count = scaled(100'000); come < count;) {

@@ -48,7 +48,7 @@ BOOST_AUTO_TEST_SUITE(closing)
 
 BOOST_AUTO_TEST_CASE(a_runtime_whose_peer_is_dead_ends_by_its_deadline) {
   auto doomed = node{with_only_a_close_timeout()};
-  auto process = peer_process{};
+  auto process = peer_process{whereabouts::remote};
   const auto peer = doomed.connect(process.address());
   process.kill();
   doomed.await(event_kind::degraded);

@@ -1,10 +1,13 @@
-// The other end of the stress tests: stress_peer ADDRESS. It prints where it listens, obeys
-// peer_orders.hpp, and leaves in order when its standard input ends.
+// The other end of the stress tests: stress_peer ADDRESS local|remote. It prints where it listens,
+// obeys peer_orders.hpp, and leaves in order when its standard input ends.
 
 #include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 
 #include <algorithm>
 #include <csignal>
+#include <fstream>
 #include <iostream>
 #include <limits>
 
@@ -64,7 +67,37 @@ task<> send_tagged(endpoint peer, std::uint64_t tag, std::size_t size) {
   std::ignore = co_await peer.send_tagged(tag, bytes); // The receiver judges it.
 }
 
+std::uint64_t punch(const orders::ticket& given) {
+  auto file = std::ofstream{
+      "/proc/" + std::to_string(given.process) + "/fd/" + std::to_string(given.descriptor),
+      std::ios::app};
+  file << std::to_string(given.number) + "\n";
+  return given.number;
+}
+
+task<> echo_items(decltype(orders::echo_items)::server served) {
+  while (auto item = (co_await served.read()).value()) {
+    must(co_await served.write(std::move(*item)));
+  }
+}
+
+/// Replaces the socket by which others on this host know that the process lives.
+void hide_presence() {
+  for (int number = 0; number < 1024; ++number) {
+    auto name = sockaddr_un{};
+    socklen_t size = sizeof name;
+    if (getsockname(number, reinterpret_cast<sockaddr*>(&name), &size) == 0 &&
+        std::string_view{&name.sun_path[1]}.starts_with("weft-alive-")) {
+      dup2(STDIN_FILENO, number);
+      return;
+    }
+  }
+  throw std::runtime_error{"the runtime has announced no presence"};
+}
+
 void obey(const node& self) {
+  serve(*self, orders::punch, punch);
+  serve(*self, orders::echo_items, echo_items);
   self->on_call(orders::echo, [](request order) { order.reply(order.bytes()); });
   self->on_message(orders::send_tagged, [](message order) {
     const auto words = words_of(order);
@@ -105,8 +138,8 @@ void obey(const node& self) {
 
 int main(int argc, char** argv) try {
   const auto arguments = std::span{argv, static_cast<std::size_t>(argc)};
-  if (arguments.size() != 2) {
-    std::cerr << "usage: stress_peer ADDRESS\n";
+  if (arguments.size() != 3) {
+    std::cerr << "usage: stress_peer ADDRESS local|remote\n";
     return 2;
   }
   // A frozen peer would never see its input end if the test died.
@@ -115,6 +148,9 @@ int main(int argc, char** argv) try {
   auto options = narrow_options();
   options.allow_unauthenticated = true; // For the address in a test's own network namespace.
   const auto self = node{options};
+  if (arguments[2] == std::string_view{"remote"}) {
+    hide_presence();
+  }
   obey(self);
   std::cout << self.listen(arguments[1]) << '\n' << std::flush;
   std::cin.ignore(std::numeric_limits<std::streamsize>::max());

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include <weft/message.hpp>
+#include <weft/services.hpp>
 
 // What a test can ask of a peer process. Each order is a message of 64-bit words, and the peer
 // turns one down by throwing, so that its completion is the answer.
@@ -37,6 +37,22 @@ inline constexpr auto hold = message_id{109};
 
 /// A call: reply with the bytes that are held, if they are intact, and give them back.
 inline constexpr auto give_back = message_id{110};
+
+/// Names a file of the test's, by its process and descriptor, and a number to append to that.
+struct ticket {
+  std::int32_t process = 0;
+  std::int32_t descriptor = 0;
+  std::uint64_t number = 0;
+};
+
+/// Appends the number, and gives it back.
+inline constexpr auto punch = method<ticket, std::uint64_t>{111, "punch"};
+/// `echo`, as a pool may repeat it.
+inline constexpr auto typed_echo =
+    method<std::vector<std::byte>, std::vector<std::byte>>{107, "echo", idempotent};
+/// Writes back each item.
+inline constexpr auto echo_items =
+    stream_method<std::vector<std::byte>, std::vector<std::byte>>{112};
 
 inline constexpr auto channel = "race";
 

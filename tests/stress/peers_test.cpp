@@ -48,7 +48,10 @@ BOOST_AUTO_TEST_CASE(killed_peers_end_each_operation_once_tear_no_frame_and_spar
   // All are saturated both ways on one shard, so that on verbs the dying queue pairs flush into a
   // completion queue that the living ones keep busy.
   const auto hub = node{with_timeouts(2s, 1s)};
-  auto processes = std::deque<peer_process>(peer_count);
+  auto processes = std::deque<peer_process>{};
+  for (auto index = std::uint32_t{0}; index < peer_count; ++index) {
+    processes.emplace_back(index % 2 == 0 ? whereabouts::remote : whereabouts::local);
+  }
   auto peers = std::vector<endpoint>{};
   for (auto& process : processes) {
     std::ignore = process.address();
@@ -69,7 +72,8 @@ BOOST_AUTO_TEST_CASE(killed_peers_end_each_operation_once_tear_no_frame_and_spar
     processes[index].kill();
   }
   for (auto index = std::uint32_t{0}; index < victim_count; ++index) {
-    BOOST_TEST(hub.await(event_kind::reset, 1, peers[index]).cause.code() == errc::timed_out);
+    BOOST_TEST(hub.await(event_kind::reset, 1, peers[index]).cause.code() ==
+               (index % 2 == 0 ? errc::timed_out : errc::peer_restarted));
     BOOST_TEST(streams[index].wait().code() == errc::session_reset);
   }
   for (auto index = victim_count; index < peer_count; ++index) {
@@ -87,7 +91,7 @@ BOOST_AUTO_TEST_CASE(killed_peers_end_each_operation_once_tear_no_frame_and_spar
 
 BOOST_AUTO_TEST_CASE(a_peer_killed_halfway_through_writing_a_frame_delivers_none_of_it) {
   const auto client = node{with_timeouts(2s, 300ms)};
-  auto process = peer_process{};
+  auto process = peer_process{whereabouts::remote};
   const auto peer = client.connect(process.address());
   order_stream(peer, {{1, 0}, 3, {kib}});
   client.await_messages(3);
@@ -101,7 +105,7 @@ BOOST_AUTO_TEST_CASE(a_peer_killed_halfway_through_writing_a_frame_delivers_none
 
 BOOST_AUTO_TEST_CASE(after_a_kill_carried_messages_are_unknown_and_queued_ones_are_not_sent) {
   const auto client = node{with_timeouts(2s, 1h)};
-  auto process = peer_process{};
+  auto process = peer_process{whereabouts::remote};
   const auto peer = client.connect(process.address());
   order(peer, orders::pause);
   flush(peer);

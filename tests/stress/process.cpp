@@ -52,12 +52,13 @@ void expect(bool as_planned, const std::string& plan, int status) {
 
 } // namespace
 
-peer_process::peer_process(const std::string& listen_at) {
+peer_process::peer_process(const std::string& listen_at, whereabouts seems) {
   const auto program =
       std::filesystem::read_symlink("/proc/self/exe").parent_path() / "stress_peer";
   auto input = make_pipe();
   auto output = make_pipe();
-  id_ = spawn({program, listen_at}, input.reader.get(), output.writer.get());
+  id_ = spawn({program, listen_at, seems == whereabouts::local ? "local" : "remote"},
+              input.reader.get(), output.writer.get());
   input_ = std::move(input.writer);
   output_ = std::move(output.reader);
 }

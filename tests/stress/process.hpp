@@ -12,12 +12,16 @@
 
 namespace weft::test {
 
+/// A peer that seems remote cannot be known to be gone, so its death looks like a broken link.
+enum class whereabouts : bool { local, remote };
+
 /// A running stress_peer. Each signal returns only once it has had its effect, and ends the test if
 /// the process turns out to have met another fate.
 class peer_process {
 public:
   peer_process() : peer_process{"127.0.0.1:0"} {}
-  explicit peer_process(const std::string& listen_at);
+  explicit peer_process(whereabouts seems) : peer_process{"127.0.0.1:0", seems} {}
+  explicit peer_process(const std::string& listen_at, whereabouts seems = whereabouts::local);
   peer_process(const peer_process&) = delete;
   peer_process& operator=(const peer_process&) = delete;
   ~peer_process();

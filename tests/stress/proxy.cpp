@@ -84,7 +84,7 @@ private:
   }
 
   void pass_on() {
-    const auto count = send(to_, buffer_.data(), cleared_, MSG_DONTWAIT | MSG_NOSIGNAL);
+    const auto count = ::send(to_, buffer_.data(), cleared_, MSG_DONTWAIT | MSG_NOSIGNAL);
     if (count < 0 && errno == EAGAIN) {
       return;
     }

@@ -31,6 +31,7 @@ public:
     for (auto& each : peers_) {
       start(each);
     }
+    update_pool();
   }
 
   void round(mishap what) {
@@ -38,6 +39,7 @@ public:
     for (auto& each : peers_) {
       work.push_back(begin_work(each));
       work.push_back(begin_bulk_work(each));
+      work.push_back(begin_service_work(each));
     }
     auto& victim = peers_.at(pick(random_, 0, peers_.size() - 1));
     const auto resumed = victim.link.info().reconnects;
@@ -110,8 +112,12 @@ private:
     const auto getting = started{doomed.link.get(read, doomed.scratch, 0, {.fence = true})};
     const auto lending = started{doomed.link.lend(orders::hold, must(pool_.allocate(any_size())))};
     const auto endless_stream = start_stream(doomed.link, {{0, doomed.sent}, 1U << 30U, {8, mib}});
+    const auto cut_short = must(open_stream(doomed.link, orders::echo_items));
+    const auto check_pool = begin_pool_work();
     dawdle(pick(random_, 0, 2000) * 1us);
     doomed.process->kill();
+    BOOST_TEST_REQUIRE(!cut_short.read().wait());
+    check_pool();
     doomed.link.close(0s);
     for (const auto code : {code_of(calling.wait()), code_of(putting.wait()),
                             code_of(getting.wait()), lending.code()}) {
@@ -120,6 +126,51 @@ private:
     }
     BOOST_TEST_REQUIRE(endless_stream.wait().code() != errc::none);
     start(doomed);
+    update_pool();
+  }
+
+  void update_pool() {
+    auto addresses = std::vector<std::string>{};
+    for (auto& each : peers_) {
+      addresses.push_back(each.process->address());
+    }
+    must(servers_.set_servers(addresses));
+    eventually([&] {
+      return std::ranges::count(servers_.members(), member_status::ready, &member_report::status) ==
+             3;
+    });
+  }
+
+  /// Idempotent calls through the pool. Gives the check of their results.
+  std::function<void()> begin_pool_work() {
+    const auto sent = pattern({streams_, 2}, any_size());
+    auto calls = std::vector<async<byte_vector>>{};
+    while (calls.size() < 4) {
+      calls.push_back(call(servers_, orders::typed_echo, byte_vector{sent}));
+    }
+    return [sent, replies = spawn(when_all(std::move(calls))).share()] {
+      for (const auto& reply : replies.get()) {
+        BOOST_TEST_REQUIRE((must(reply) == sent));
+      }
+    };
+  }
+
+  /// The same, and a stream whose items come back.
+  std::function<void()> begin_service_work(const peer& with) {
+    const auto items =
+        std::vector{pattern({streams_, 3}, any_size()), pattern({streams_, 4}, any_size())};
+    const auto echoing = must(open_stream(with.link, orders::echo_items));
+    for (const auto& item : items) {
+      must(echoing.write(byte_vector{item}).then({}));
+    }
+    echoing.close();
+    return [=, check_pool = begin_pool_work()] {
+      for (const auto& item : items) {
+        BOOST_TEST_REQUIRE((must(echoing.read().wait()) == item));
+      }
+      BOOST_TEST_REQUIRE(!must(echoing.read().wait()));
+      check_pool();
+    };
   }
 
   /// From 8 bytes to 1 MiB, each power of two about as likely.
@@ -195,6 +246,7 @@ private:
   region counter_ = must(hub_->allocate_region(24, {rights::atomic}));
   region pool_ = must(hub_->allocate_region(4 * mib, {rights::remote_read}));
   std::array<peer, 3> peers_;
+  pool servers_ = must(pool::open(*hub_, {}));
   std::uint32_t streams_ = 0;
   std::size_t expected_ = 0;
   std::uint64_t added_ = 0;
@@ -227,7 +279,7 @@ BOOST_AUTO_TEST_CASE(mixed_operations_sizes_and_faults_lose_nothing_and_leave_no
               << late[end].bytes / mib << " MiB, " << early[end].descriptors << " then "
               << late[end].descriptors << " descriptors, " << early[end].shared_mappings << " then "
               << late[end].shared_mappings << " shared mappings\n";
-    // Each of the three links may or may not have its peer's two regions mapped.
+    // Each of three links may or may not have its peer's two regions mapped.
     BOOST_TEST(late[end].shared_mappings <= early[end].shared_mappings + 6);
     BOOST_TEST(late[end].descriptors == early[end].descriptors);
     // The allocator keeps what the largest round so far has needed.
@@ -238,7 +290,7 @@ BOOST_AUTO_TEST_CASE(mixed_operations_sizes_and_faults_lose_nothing_and_leave_no
                    run.hub().metric("weft_messages_received_total")
             << " operations\n";
   BOOST_TEST(run.hub().metric("weft_session_resets_total") <=
-             rounds / 3); // Only those that were killed.
+             2 * (rounds / 3)); // Only the two sessions of each peer that was killed.
   BOOST_TEST(run.hub().actor_restarts() + run.hub().metric("weft_protocol_errors_total") == 0U);
 }
 

@@ -14,9 +14,17 @@ using test::must;
 BOOST_AUTO_TEST_SUITE(handshakes)
 
 BOOST_AUTO_TEST_CASE(a_greeting_has_the_documented_bytes) {
-  BOOST_TEST(encode(hello{1, 2, 3, 4, "n", "d", 8}) ==
-             "weft\1\0\x1e\0"
-             "\1\0\2\0\3\0\0\0\0\0\0\0\4\0\0\0\0\0\0\0\1\0n\1\0d\x08\0\0\0"s);
+  BOOST_TEST(encode(hello{1, 2, 3, 4, "n", "d", 8, 9}) ==
+             "weft\1\0\x26\0"
+             "\1\0\2\0\3\0\0\0\0\0\0\0\4\0\0\0\0\0\0\0\1\0n\1\0d\x08\0\0\0\x09\0\0\0\0\0\0\0"s);
+}
+
+BOOST_AUTO_TEST_CASE(the_greeting_of_release_0_1_has_no_clock) {
+  const auto released =
+      "weft\1\0\x1e\0"
+      "\1\0\2\0\3\0\0\0\0\0\0\0\4\0\0\0\0\0\0\0\1\0n\1\0d\x08\0\0\0"s;
+  BOOST_TEST(encode(std::get<hello>(must(decode(released)))) ==
+             encode(hello{1, 2, 3, 4, "n", "d", 8, 0}));
 }
 
 BOOST_AUTO_TEST_CASE(a_message_cut_short_is_refused_and_a_later_versions_tail_is_ignored) {

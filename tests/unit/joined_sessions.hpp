@@ -57,12 +57,13 @@ struct session_end final : session_host, operation_target {
   void serve_fetched(target_buffer& /*landed*/) override {}
   void forget(message_number /*message*/) override {}
   void start_over_from(message_number /*message*/) override {}
-  void abandon(message_number /*request*/) override {}
+  void abandon(message_number /*request*/, errc /*why*/) override {}
   bool owes_replies() override { return false; }
   void answered(operation& /*ended*/, const answer& given) override {
     outcomes.push_back(given.status);
   }
-  void replied(callback<parcel>& done, bool /*wakes_caller*/, const_bytes /*reply*/) override {
+  void replied(callback<parcel>& done, bool /*wakes_caller*/, call_timing /*timing*/,
+               const_bytes /*reply*/) override {
     done(parcel{});
   }
   void put_failed(message_number /*put*/) override {}

@@ -101,6 +101,8 @@ public:
 
   /// What the clear-to-sends have shown to have landed.
   [[nodiscard]] std::uint64_t resumed_bytes() const noexcept { return resumed_bytes_; }
+  /// On this link.
+  [[nodiscard]] std::uint64_t sent_bytes() const noexcept { return chunk_bytes_; }
 
 private:
   /// What holds for one link only.

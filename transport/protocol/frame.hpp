@@ -88,6 +88,7 @@ enum class frame_type : std::uint8_t {
   bulk_credit = 20,
   window = 21,
   filler = 22,
+  clock = 23, ///< See peer_clock.
 };
 
 [[nodiscard]] constexpr bool is_numbered(frame_type type) noexcept {
@@ -99,11 +100,13 @@ inline constexpr std::uint8_t confirm = 1; ///< Message lane: report its deliver
 inline constexpr std::uint8_t fenced = 2;  ///< Message lane: it waits for earlier puts and gets.
 inline constexpr std::uint8_t has_immediate = 4; ///< Message lane: see operation_header.
 inline constexpr std::uint8_t transfer = 8;      ///< See is_transfer and is_notification.
+inline constexpr std::uint8_t has_metadata = 8;  ///< Of a call: see operation_header.
 inline constexpr std::uint8_t lent = 128;        ///< rendezvous_request: the message is a loan.
+inline constexpr std::uint8_t afresh = 1;        ///< clock: forget the earlier readings.
 inline constexpr std::uint8_t probe = 1;         ///< status: answer with one.
 inline constexpr std::uint8_t settled = 2;       ///< status: the sender needs nothing more.
 inline constexpr std::uint8_t aborted = 4;       ///< status: the sender has given the session up.
-inline constexpr std::uint8_t leaving = 8;   ///< finish, or aborted: its runtime is shutting down.
+inline constexpr std::uint8_t leaving = 8;   ///< finish or status: its runtime is shutting down.
 inline constexpr std::uint8_t new_port = 16; ///< status: a better link may be had now.
 } // namespace frame_flag
 
@@ -249,6 +252,7 @@ inline constexpr std::size_t max_growth = 16;
     case frame_type::status: return header.size == sizeof(status_body);
     case frame_type::clear_to_send: return header.size == sizeof(bulk_place);
     case frame_type::bulk_credit:
+    case frame_type::clock:
     case frame_type::window: return header.size == sizeof(std::uint64_t);
     case frame_type::filler: return header.size <= max_filler_bytes - header_bytes;
     case frame_type::chunk:

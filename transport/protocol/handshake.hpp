@@ -36,9 +36,15 @@ inline constexpr std::uint64_t streamed_chunks = 2;
 inline constexpr std::uint64_t transfers = 4;
 /// On shared memory: regions that are mapped by name, and loans.
 inline constexpr std::uint64_t mapped_regions = 8;
+/// A call carries its deadline by the caller's clock, and not its time-out; the `clock` frame.
+inline constexpr std::uint64_t deadlines = 16;
+/// A call's operation header may end in metadata.
+inline constexpr std::uint64_t call_metadata = 32;
+/// A status says `leaving` from the start of a drain.
+inline constexpr std::uint64_t drain_notice = 64;
 
-inline constexpr std::uint64_t all =
-    deferred_messages | streamed_chunks | transfers | mapped_regions;
+inline constexpr std::uint64_t all = deferred_messages | streamed_chunks | transfers |
+                                     mapped_regions | deadlines | call_metadata | drain_notice;
 } // namespace feature
 
 /// What both sides of a session speak.
@@ -62,9 +68,11 @@ struct hello {
   std::string name{};
   std::string domain{};
   std::uint32_t encrypted = 0; ///< The transports that this side wants so: a bit for each value.
+  std::uint64_t clock_ns = 0;  ///< The sender's monotonic clock. See peer_clock.
 
   void fields(auto& archive) {
     archive(oldest_version, newest_version, features, incarnation, name, domain, encrypted);
+    archive.newer(clock_ns);
   }
 };
 

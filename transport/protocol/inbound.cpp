@@ -128,7 +128,11 @@ errc inbound::serve(frame_header header, const std::byte* body) {
 }
 
 errc inbound::serve_parked(frame_header header, const std::byte* body) {
-  if (abandoned_.erase(delivered_) != 0 || header.type == frame_type::tombstone) {
+  if (const auto given_up = abandoned_.extract(delivered_);
+      given_up || header.type == frame_type::tombstone) {
+    if (header.kind() == operation_kind::call) { // A tombstone's cancel is yet to come.
+      target_->skip_call(header.id, given_up ? given_up.mapped() : errc::cancelled);
+    }
     skip(header);
   } else if (header.type == frame_type::rma_notification) {
     return target_->take_rma_notification(next_arrival(header, body));
@@ -346,7 +350,7 @@ bool inbound::handle_loan(message_number message, std::optional<borrowed_bytes> 
   return true;
 }
 
-bool inbound::handle_cancel(message_number message) {
+bool inbound::handle_cancel(message_number message, errc why) {
   if (message >= arrived_) {
     return false;
   }
@@ -359,14 +363,17 @@ bool inbound::handle_cancel(message_number message) {
     }
     out_of_buffers_ = false;
     target_->forget(message);
+    if (open->header.kind() == operation_kind::call && open->state != stage::cancelled) {
+      target_->skip_call(open->header.id, why);
+    }
     open->state = stage::cancelled;
     incoming_bulk_->remove(message);
   } else if (message >= delivered_) {
-    abandoned_.insert(message);
+    abandoned_.emplace(message, why);
     target_->forget(message);
   } else {
     replies_->bulk().remove(answer_id(message));
-    target_->abandon(message);
+    target_->abandon(message, why);
   }
   advance();
   return true;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <set>
 
@@ -60,7 +61,8 @@ public:
     return park(header, body);
   }
 
-  [[nodiscard]] bool handle_cancel(message_number message);
+  /// `why` is `timed_out` or `cancelled`.
+  [[nodiscard]] bool handle_cancel(message_number message, errc why);
   void handle_awaited(message_number count) noexcept { awaited_ = std::max(awaited_, count); }
 
   /// Delivers what has waited for the session itself: for a transfer, or for room to answer.
@@ -222,8 +224,9 @@ private:
   bool leaving_ = false;
   frame_log backlog_;
   std::set<message_number> failed_puts_; ///< Not yet acknowledged.
-  std::set<message_number> abandoned_;   ///< Small requests in the backlog that were given up.
-  fifo<rendezvous_request> rendezvous_;  ///< One for each rendezvous request in the backlog.
+  /// Small requests in the backlog that were given up, and why.
+  std::map<message_number, errc> abandoned_;
+  fifo<rendezvous_request> rendezvous_; ///< One for each rendezvous request in the backlog.
   deferred_in deferred_;
   range_list ranges_;
 };

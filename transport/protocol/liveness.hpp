@@ -17,6 +17,11 @@ public:
   liveness(duration link_timeout, duration idle_interval, time_point now) noexcept
       : timeout_{link_timeout}, idle_interval_{idle_interval}, heard_at_{now} {}
 
+  void set_timeouts(duration link_timeout, duration idle_interval) noexcept {
+    timeout_ = link_timeout;
+    idle_interval_ = idle_interval;
+  }
+
   void heard(time_point now) noexcept {
     heard_at_ = now;
     probed_at_ = never;

@@ -10,6 +10,7 @@
 
 #include "base/scattered.hpp"
 #include "base/time.hpp"
+#include "metrics/method_table.hpp"
 #include "transport/protocol/frame.hpp"
 #include "transport/protocol/transfer_plan.hpp"
 
@@ -50,7 +51,10 @@ struct operation {
   bool ends_when_logged = false;  ///< Its completion means only that its buffer is free.
   bool is_transfer = false;       ///< `keep` is a transfer_run.
   bool owes_notification = false; ///< It is in its session, and has one to send if it succeeds.
+  bool fails_fast = false;
+  bool is_long_lived = false;
   report_ticket report{};
+  call_timing timing{};               ///< Of a call.
   scattered<mutable_bytes> targets{}; ///< Of a get.
   std::shared_ptr<void> keep{};       ///< The slice that it uses.
 
@@ -69,7 +73,7 @@ struct operation {
 
   /// Whether anything has to be kept at all.
   [[nodiscard]] bool tracked() const noexcept {
-    return awaited() || limits || keep || is_request(kind);
+    return awaited() || limits || keep || fails_fast || is_request(kind);
   }
 
   /// `cancelled`, `timed_out` or `none`.

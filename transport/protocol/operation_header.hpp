@@ -5,6 +5,8 @@
 
 #include <boost/container/small_vector.hpp>
 
+#include <weft/metadata.hpp>
+
 #include "memreg/remote_range.hpp"
 #include "transport/protocol/frame.hpp"
 
@@ -44,18 +46,37 @@ struct operation_header {
     const bool lists = kind == operation_kind::put || kind == operation_kind::get;
     const auto ranges = lists ? static_cast<std::size_t>(header.id) : operands / 2;
     const auto words_bytes = 8 * (operands + (has_immediate ? 1 : 0));
-    const auto size = words_bytes + ranges * sizeof(remote_range);
+    auto size = words_bytes + ranges * sizeof(remote_range);
     if (arrived.body.size() < size) {
       return std::nullopt;
+    }
+    auto metadata = std::optional{const_bytes{}};
+    if (kind == operation_kind::call && (header.flags & frame_flag::has_metadata) != 0)
+        [[unlikely]] {
+      metadata = read_metadata(arrived.body.subspan(size));
+      if (!metadata) {
+        return std::nullopt;
+      }
+      size += frame_bytes(metadata->size());
     }
     const auto* next = arrived.body.data();
     const auto take = [&next] { return load<std::uint64_t>(std::exchange(next, next + 8)); };
     return operation_header{has_immediate ? std::optional{take()} : std::nullopt,
-                            operands >= 1 ? take() : 0, operands >= 2 ? take() : 0,
+                            operands >= 1 ? take() : 0,
+                            operands >= 2 ? take() : 0,
                             is_transfer(header)
                                 ? arrived.listed_ranges
-                                : arrived.body.subspan(words_bytes, size - words_bytes),
-                            arrived.body.subspan(size)};
+                                : arrived.body.subspan(words_bytes, ranges * sizeof(remote_range)),
+                            arrived.body.subspan(size),
+                            *metadata};
+  }
+
+  /// Its size in 64 bits, and then its bytes, padded as a frame's are.
+  [[nodiscard]] static std::optional<const_bytes> read_metadata(const_bytes rest) noexcept {
+    const auto size = rest.size() >= 8 ? load<std::uint64_t>(rest.data()) : max_metadata_bytes + 1;
+    return size <= max_metadata_bytes && frame_bytes(size) <= rest.size()
+               ? std::optional{rest.subspan(8, size)}
+               : std::nullopt;
   }
 
   [[nodiscard]] std::size_t range_count() const noexcept {
@@ -66,11 +87,12 @@ struct operation_header {
     return load<remote_range>(ranges.data() + index * sizeof(remote_range));
   }
 
-  std::optional<std::uint64_t> immediate; ///< Remote data, or a call's time-out in nanoseconds.
+  std::optional<std::uint64_t> immediate; ///< Remote data, or a call's deadline or time-out.
   std::uint64_t first;                    ///< A tag, or an atomic's operand.
   std::uint64_t second;                   ///< What a compare-and-swap expects.
   const_bytes ranges; ///< Of remote_range. A peer's ring can change: read each once.
   const_bytes payload;
+  const_bytes metadata; ///< Of a call. On the wire it comes before the payload.
 };
 
 /// An operation header being written, in the order of the members above.
@@ -82,6 +104,12 @@ public:
   }
 
   void add_bytes(const_bytes more) { bytes_.insert(bytes_.end(), more.begin(), more.end()); }
+
+  void add_metadata(const_bytes packed) {
+    add(std::uint64_t{packed.size()});
+    add_bytes(packed);
+    bytes_.resize(bytes_.size() + -packed.size() % 8);
+  }
 
   [[nodiscard]] const_bytes bytes() const noexcept { return {bytes_.data(), bytes_.size()}; }
 

@@ -225,6 +225,9 @@ public:
     return log_.tail() - log_.head() + bulk_.rendezvous_bytes();
   }
   [[nodiscard]] std::uint64_t unconfirmed() const noexcept;
+  [[nodiscard]] std::size_t open_requests() const noexcept { return requests_.size(); }
+  /// Changes whenever the peer's host takes an operation, or its link takes part of a large one.
+  [[nodiscard]] std::uint64_t taken() const noexcept { return delivered_ + bulk_.sent_bytes(); }
   [[nodiscard]] std::uint64_t progress() const noexcept {
     return reported_.received + reported_.delivered + bulk_.resumed_bytes();
   }

@@ -47,9 +47,10 @@ operation requests::end(entry& ended) {
   return op;
 }
 
-operation requests::give_up(entry& ended) {
+operation requests::give_up(entry& ended, errc why) {
   // First, since it may throw: the operation is then still here for the reset to complete.
-  out_->reply(control_frame::of(frame_type::cancel, outcome_body{ended.place.number, 0}));
+  out_->reply(control_frame::of(frame_type::cancel,
+                                outcome_body{ended.place.number, static_cast<std::uint64_t>(why)}));
   return end(ended);
 }
 
@@ -67,7 +68,7 @@ bool requests::handle_answer(message_number request, errc status, const_bytes pa
     open->op.keep.reset();
     open->open = false;
     --open_;
-    host_->replied(taken, open->op.wakes_caller, payload);
+    host_->replied(taken, open->op.wakes_caller, open->op.timing, payload);
     drop_holes();
     out_->complete_delivered();
     return true;
@@ -82,7 +83,9 @@ bool requests::handle_answer(message_number request, errc status, const_bytes pa
     }
   }
   auto ended = end(*open);
-  host_->answered(ended, {peer_verdict(static_cast<std::uint64_t>(status)), payload});
+  const bool was_late = status == errc::timed_out && ended.kind == operation_kind::call;
+  host_->answered(ended,
+                  {was_late ? status : peer_verdict(static_cast<std::uint64_t>(status)), payload});
   out_->complete_delivered();
   return true;
 }
@@ -111,6 +114,13 @@ bool requests::has_open_get() const noexcept {
   return std::any_of(entries_.begin(), entries_.end(), [](const entry& each) {
     return each.open && each.op.kind == operation_kind::get;
   });
+}
+
+bool requests::ended_before(message_number number) const noexcept {
+  const auto first = std::find_if(entries_.begin(), entries_.end(), [=](const entry& each) {
+    return each.place.number >= number || (each.open && !each.op.is_long_lived);
+  });
+  return first == entries_.end() || first->place.number >= number;
 }
 
 const operation* requests::operation_of(message_number request) {
@@ -205,7 +215,7 @@ time_point requests::expire(time_point now) {
     const auto outcome = because(out_->verdict(ended.place), error{ended.op.overdue(now)});
     out_->reclaim(number);
     out_->log().make_tombstone(ended.place.position);
-    host_->complete(give_up(ended), failure{outcome});
+    host_->complete(give_up(ended, outcome.cause()), failure{outcome});
   }
   return earliest;
 }

@@ -63,10 +63,8 @@ public:
   [[nodiscard]] std::size_t size() const noexcept { return open_; }
 
   [[nodiscard]] bool is_open(message_number request) { return find(request) != nullptr; }
-  /// Whether all with lower numbers have ended.
-  [[nodiscard]] bool ended_before(message_number number) const noexcept {
-    return open_ == 0 || entries_.begin()->place.number >= number;
-  }
+  /// Whether all with lower numbers have ended, but for long-lived calls.
+  [[nodiscard]] bool ended_before(message_number number) const noexcept;
 
 private:
   struct entry {
@@ -84,7 +82,7 @@ private:
   [[nodiscard]] operation end(entry& ended);
 
   /// The same for one that the peer has not finished with.
-  [[nodiscard]] operation give_up(entry& ended);
+  [[nodiscard]] operation give_up(entry& ended, errc why = errc::none);
 
   outbound* out_;
   bulk_in* incoming_bulk_;

@@ -114,6 +114,9 @@ bool session::break_link(const error& why) {
     case frame_type::filler:
       return out_.bulk().is_streaming() || violation("a filler that was not agreed on");
     case frame_type::window: return handle_window(load<std::uint64_t>(body));
+    case frame_type::clock:
+      target_->note_clock(load<std::uint64_t>(body), (header.flags & frame_flag::afresh) != 0);
+      return has(feature::deadlines) || violation("a clock frame that was not agreed on");
     default: return handle_numbered(header, body);
   }
 }
@@ -168,7 +171,11 @@ bool session::handle_reply(frame_header header, const std::byte* body) {
   const auto outcome = load<outcome_body>(body);
   switch (header.type) {
     case frame_type::rejection: return out_.handle_rejection(header, outcome);
-    case frame_type::cancel: return in_.handle_cancel(outcome.message);
+    case frame_type::cancel:
+      return in_.handle_cancel(outcome.message,
+                               outcome.code == static_cast<std::uint64_t>(errc::timed_out)
+                                   ? errc::timed_out
+                                   : errc::cancelled);
     case frame_type::deferral:
       return protocol_.has(feature::deferred_messages) && out_.handle_deferral(outcome.message);
     case frame_type::resolution:
@@ -233,11 +240,16 @@ std::optional<control_frame> session::next_control() {
     told_ = {received_, in_.delivered(), in_.rejections(), in_.grant_credit(), out_.awaited()};
     told_settled_ = settled();
     owe_status(told_settled_ ? frame_flag::settled : 0);
+    owe_status(is_draining_ && has(feature::drain_notice) ? frame_flag::leaving : 0);
     status_owed_ = false;
     return control_frame::of(frame_type::status, told_, std::exchange(status_flags_, 0));
   }
   if (std::exchange(window_owed_, false)) {
     return control_frame::of(frame_type::window, std::uint64_t{in_.window_bytes()});
+  }
+  if (const auto reading = std::exchange(clock_owed_, std::nullopt)) {
+    return control_frame::of(frame_type::clock, *reading,
+                             std::exchange(clock_is_afresh_, false) ? frame_flag::afresh : 0);
   }
   if (const auto credit = incoming_bulk_.poll_credit()) {
     return control_frame::of(frame_type::bulk_credit, *credit);

@@ -121,7 +121,7 @@ public:
     return has_control() ? next_control() : std::nullopt;
   }
   [[nodiscard]] bool has_control() const noexcept {
-    return status_due() || incoming_bulk_.may_clear_to_send() || window_owed_;
+    return status_due() || incoming_bulk_.may_clear_to_send() || window_owed_ || clock_owed_;
   }
 
   /// Has a status sent that asks for one back.
@@ -129,6 +129,20 @@ public:
 
   /// Has a status sent that asks for nothing.
   void send_heartbeat() noexcept { owe_status(0); }
+
+  /// Has the peer told what this side's clock reads. See peer_clock.
+  void send_clock(std::uint64_t reading, bool afresh) noexcept {
+    if (has(feature::deadlines)) {
+      clock_owed_ = reading;
+      clock_is_afresh_ = clock_is_afresh_ || afresh;
+    }
+  }
+
+  /// Has the peer told that this side's runtime is leaving, on this link and on each later one.
+  void announce_drain() noexcept {
+    is_draining_ = true;
+    owe_status(0);
+  }
 
   /// Has the peer, who does the dialling, told that a better link may be had now.
   void announce_new_port() noexcept { owe_status(frame_flag::new_port); }
@@ -149,6 +163,13 @@ public:
   [[nodiscard]] bool settled() const noexcept {
     return out_.finished() && in_.finished() && out_.all_done() && in_.deferred().empty() &&
            !target_->owes_replies();
+  }
+
+  /// Ending the session now would lose nothing that this side knows of.
+  [[nodiscard]] bool is_quiet() const noexcept {
+    return out_.unconfirmed() == 0 && out_.open_requests() == 0 && !out_.has_unlogged_replies() &&
+           out_.backlog_bytes() <= (out_.finished() ? header_bytes : 0) && in_.idle() &&
+           in_.deferred().empty() && !target_->owes_replies();
   }
 
   [[nodiscard]] bool peer_settled() const noexcept { return peer_said(frame_flag::settled); }
@@ -179,7 +200,8 @@ public:
 
   /// One side or the other has begun to end the session.
   [[nodiscard]] bool ending() const noexcept {
-    return in_.finished() || out_.finished() || peer_aborted();
+    return in_.finished() || out_.finished() ||
+           peer_said(frame_flag::aborted | frame_flag::leaving);
   }
 
   /// Either side is waiting for the other.
@@ -247,6 +269,9 @@ private:
   bool status_owed_ = false;
   bool told_settled_ = false;
   bool window_owed_ = false;
+  bool is_draining_ = false;
+  bool clock_is_afresh_ = false;
+  std::optional<std::uint64_t> clock_owed_;
 };
 
 } // namespace weft::detail

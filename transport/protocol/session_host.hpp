@@ -91,8 +91,14 @@ public:
   /// This message is to be asked about again, and so are those after it.
   virtual void start_over_from(message_number message) = 0;
 
-  /// The caller has given up a request that was served.
-  virtual void abandon(message_number request) = 0;
+  /// The caller has given up a request that was served. `why` is `timed_out` or `cancelled`.
+  virtual void abandon(message_number request, errc why) = 0;
+
+  /// The same for a call that was not.
+  virtual void skip_call(message_id /*id*/, errc /*why*/) {}
+
+  /// The peer's clock read this, some time ago. See peer_clock.
+  virtual void note_clock(std::uint64_t /*reading*/, bool /*afresh*/) {}
 
   /// Whether a call that was served still waits for its reply.
   [[nodiscard]] virtual bool owes_replies() = 0;
@@ -162,7 +168,8 @@ public:
   virtual void answered(operation& ended, const answer& given) = 0;
 
   /// The same for a call that has succeeded, and that only its callback waits for.
-  virtual void replied(callback<parcel>& done, bool wakes_caller, const_bytes reply) = 0;
+  virtual void replied(callback<parcel>& done, bool wakes_caller, call_timing timing,
+                       const_bytes reply) = 0;
 
   /// Comes just before a failed put's completion. The peer fails all that depends on that put
   /// until it gets a put-error acknowledgement with this number, which the host queues behind what

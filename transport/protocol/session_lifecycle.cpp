@@ -25,6 +25,12 @@ session_lifecycle::step session_lifecycle::poll(const session& current, facts kn
     return {action::refuse_work, close_reason_};
   }
   close_reason_ = close_reason_ ? close_reason_ : error{errc::closed};
+  // A client that lives redials at once. If a longer outage hides one, it is told of a reset.
+  const bool seems_dead = is_leaving() && known.queue_drained && current.is_quiet();
+  writes_off_at_ = seems_dead ? after(known.awaits_redial_since, link_timeout_ / 2) : never;
+  if (now >= writes_off_at_) {
+    return conclude();
+  }
   if (!current.out().finished() && known.queue_drained) {
     return known.established ? step{action::send_finish} : conclude();
   }
@@ -40,12 +46,12 @@ session_lifecycle::step session_lifecycle::poll(const session& current, facts kn
 }
 
 time_point session_lifecycle::next_deadline() const noexcept {
-  return std::min(lingers_until_, closing_ ? closing_->deadline : never);
+  return std::min({lingers_until_, writes_off_at_, closing_ ? closing_->deadline : never});
 }
 
 session_lifecycle::step session_lifecycle::handle_deadline(const session& current,
                                                            time_point now) const {
-  if (now >= lingers_until_) {
+  if (now >= std::min(lingers_until_, writes_off_at_)) {
     return conclude();
   }
   if (now >= next_deadline()) {
@@ -67,7 +73,7 @@ session_lifecycle::step session_lifecycle::conclude() const {
 
 void session_lifecycle::restart() noexcept {
   close_reason_ = {};
-  lingers_until_ = never;
+  lingers_until_ = writes_off_at_ = never;
 }
 
 } // namespace weft::detail

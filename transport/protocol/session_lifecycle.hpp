@@ -23,6 +23,7 @@ public:
     bool established;   ///< The session has had a link.
     bool queue_drained; ///< All that was accepted has entered the session.
     bool link_drained;  ///< All that was flushed would reach the peer without the link.
+    time_point awaits_redial_since = never; ///< If it has no link, and only the peer can dial.
   };
 
   enum class action : std::uint8_t {
@@ -40,6 +41,8 @@ public:
   };
 
   explicit session_lifecycle(duration link_timeout) noexcept : link_timeout_{link_timeout} {}
+
+  void set_link_timeout(duration link_timeout) noexcept { link_timeout_ = link_timeout; }
 
   void handle_close(const close_request& request) noexcept;
 
@@ -65,6 +68,7 @@ private:
   std::optional<close_request> closing_;
   error close_reason_; ///< Set once an orderly close has begun.
   time_point lingers_until_ = never;
+  time_point writes_off_at_ = never; ///< A drain's wait for a client that seems to be dead.
 };
 
 } // namespace weft::detail

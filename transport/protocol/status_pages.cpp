@@ -10,7 +10,16 @@ namespace {
 constexpr std::size_t max_error_bytes = 1024;
 
 /// Each record is packed as a string of its own, so that a later version can add fields to it.
-enum class record_type : std::uint8_t { actor = 1, peer = 2 };
+enum class record_type : std::uint8_t {
+  actor = 1,
+  peer = 2,
+  method = 3,
+  key = 4,
+  refused_dials = 5,
+  refused_peers = 6,
+};
+
+constexpr std::int64_t no_age = -1;
 
 struct wire_error {
   explicit wire_error(const error& source = {})
@@ -45,17 +54,55 @@ struct peer_record {
             it.peer_incarnation, it.session_id, it.channel, it.connection_id, it.link, it.epoch,
             it.shard, last.code, last.cause, last.text, it.authenticated, it.encrypted, it.fallback,
             it.reconnects, it.send_backlog_bytes, it.receive_backlog_bytes, it.stalled);
+    std::uint8_t dialler = !it.dialled ? 0 : *it.dialled ? 1 : 2;
+    std::int64_t age_ns = it.last_error_age ? it.last_error_age->count() : no_age;
+    archive.newer(dialler, age_ns, it.peer_stalled, it.calls_failed_in_a_row);
+    it.dialled = dialler != 0 ? std::optional{dialler == 1} : std::nullopt;
+    it.last_error_age = age_ns >= 0 ? std::optional{duration{age_ns}} : std::nullopt;
   }
 };
 
-template <class Record, class Report>
-bool take_record(std::string_view packed, std::vector<Report>& reports) {
+struct method_record {
+  method_report it{};
+
+  void fields(auto& archive) { archive(it.name, it.made, it.served); }
+};
+
+struct authentication_record {
+  authentication_report it{};
+  wire_error last{it.last_error};
+
+  void fields(auto& archive) {
+    archive(it.failures, it.last_error_age, last.code, last.cause, last.text);
+  }
+};
+
+template <class Record>
+bool take_record(std::string_view packed, decltype(Record::it)& report) {
   auto record = unpack<Record>(packed);
   if (record) {
-    record->it.last_error = record->last.unpacked();
-    reports.push_back(std::move(record->it));
+    report = std::move(record->it);
+    if constexpr (requires { record->last; }) {
+      report.last_error = record->last.unpacked();
+    }
   }
   return record.has_value();
+}
+
+/// A type that it does not know is a later release's.
+bool take_record(record_type type, std::string_view packed, node_status& status) {
+  switch (type) {
+    case record_type::actor: return take_record<actor_record>(packed, status.actors.emplace_back());
+    case record_type::peer: return take_record<peer_record>(packed, status.peers.emplace_back());
+    case record_type::method:
+      return take_record<method_record>(packed, status.methods.emplace_back());
+    case record_type::key: status.key_fingerprints.emplace_back(packed); break;
+    case record_type::refused_dials:
+      return take_record<authentication_record>(packed, status.refused_dials);
+    case record_type::refused_peers:
+      return take_record<authentication_record>(packed, status.refused_peers);
+  }
+  return true;
 }
 
 } // namespace
@@ -66,24 +113,29 @@ result<node_status> unpack_status(const handshake::hello& peer, std::string_view
     auto type = record_type{};
     auto record = std::string{};
     reader(type, record);
-    if (!reader.whole() ||
-        (type == record_type::actor && !take_record<actor_record>(record, status.actors)) ||
-        (type == record_type::peer && !take_record<peer_record>(record, status.peers))) {
+    if (!reader.whole() || !take_record(type, record, status)) {
       return fail(errc::protocol_error, "the node's status is malformed");
     }
   }
   return status;
 }
 
-std::string pack_status(std::vector<actor_report> actors, std::vector<endpoint_info> peers) {
+std::string pack_status(node_status status) {
   auto writer = wire_writer{};
-  for (auto& actor : actors) {
+  for (auto& actor : status.actors) {
     writer(record_type::actor, pack(actor_record{std::move(actor)}));
   }
-  for (auto& peer : peers) {
+  for (auto& peer : status.peers) {
     writer(record_type::peer, pack(peer_record{std::move(peer)}));
   }
-
+  for (auto& method : status.methods) {
+    writer(record_type::method, pack(method_record{std::move(method)}));
+  }
+  for (const auto& fingerprint : status.key_fingerprints) {
+    writer(record_type::key, fingerprint);
+  }
+  writer(record_type::refused_dials, pack(authentication_record{status.refused_dials}));
+  writer(record_type::refused_peers, pack(authentication_record{status.refused_peers}));
   return std::move(writer.bytes);
 }
 

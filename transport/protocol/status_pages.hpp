@@ -2,19 +2,19 @@
 
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include <weft/status.hpp>
 
 #include "transport/protocol/handshake.hpp"
 
+// A node's status as it travels in handshake::page messages.
+
 namespace weft::detail {
 
-// A node's status on the wire: the bytes that the pages of an inquiry join into.
+/// All but the node's name and domain, which its hello has.
+[[nodiscard]] std::string pack_status(node_status status);
 
-[[nodiscard]] std::string pack_status(std::vector<actor_report> actors,
-                                      std::vector<endpoint_info> peers);
-
+/// The words in its errors come out escaped.
 [[nodiscard]] result<node_status> unpack_status(const handshake::hello& peer,
                                                 std::string_view packed);
 

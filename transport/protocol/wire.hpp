@@ -21,6 +21,12 @@ public:
     (write(fields), ...);
   }
 
+  /// Fields that release 0.1 does not send.
+  template <class... Fields>
+  void newer(const Fields&... fields) {
+    (write(fields), ...);
+  }
+
   std::string bytes;
 
 private:
@@ -43,6 +49,14 @@ public:
   template <class... Fields>
   void operator()(Fields&... fields) {
     (read(fields), ...);
+  }
+
+  /// They keep their values if the bytes end before them.
+  template <class... Fields>
+  void newer(Fields&... fields) {
+    if (!at_end()) {
+      (read(fields), ...);
+    }
   }
 
   /// Whether every field was there. Bytes after the last are a later version's, and are ignored.

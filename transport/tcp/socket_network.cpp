@@ -14,6 +14,7 @@
 #include "base/descriptor.hpp"
 #include "base/failure.hpp"
 #include "base/text.hpp"
+#include "transport/tcp/local_presence.hpp"
 #include "transport/tcp/resolver.hpp"
 
 namespace weft::detail {
@@ -32,6 +33,13 @@ address name_of(const descriptor& socket, decltype(::getsockname)& query) {
 bool set_congestion_control(const descriptor& socket, std::string_view name) {
   return ::setsockopt(socket.get(), IPPROTO_TCP, TCP_CONGESTION, name.data(),
                       static_cast<socklen_t>(name.size())) == 0;
+}
+
+failure dial_failure(int number) {
+  auto why = fail_system(errc::unreachable, "TCP", number);
+  return number == ECONNREFUSED
+             ? failure{error{errc::unreachable, why.value().message(), errc::refused}}
+             : why;
 }
 
 /// The argument of a call that reads or writes several parts.
@@ -83,7 +91,7 @@ public:
     int number = 0;
     auto size = socklen_t{sizeof number};
     ::getsockopt(socket_.get(), SOL_SOCKET, SO_ERROR, &number, &size);
-    return number == 0 ? result<bool>{true} : fail_system(errc::unreachable, "TCP", number);
+    return number == 0 ? result<bool>{true} : dial_failure(number);
   }
 
   [[nodiscard]] bool has_hung_up() const noexcept override { return is_ready_for(POLLRDHUP); }
@@ -207,6 +215,10 @@ public:
                             list, escaped(name)));
   }
 
+  std::unique_ptr<presence> announce(std::uint64_t incarnation) override {
+    return make_local_presence(incarnation);
+  }
+
   result<std::unique_ptr<stream>> dial(const address& numeric) override {
     auto where = socket_address::of(numeric);
     if (!where) {
@@ -215,7 +227,7 @@ public:
     auto socket = open_socket(*where);
     if (!socket ||
         (::connect(socket.get(), where->get(), where->size) != 0 && errno != EINPROGRESS)) {
-      return fail_system(errc::unreachable, "TCP", errno);
+      return dial_failure(errno);
     }
     return std::make_unique<socket_stream>(std::move(socket));
   }

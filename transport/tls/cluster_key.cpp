@@ -12,6 +12,7 @@
 #include <weft/security.hpp>
 
 #include "base/failure.hpp"
+#include "base/small_file.hpp"
 #include "base/text.hpp"
 #include "transport/tls/openssl.hpp"
 
@@ -21,6 +22,9 @@ namespace {
 
 constexpr std::size_t min_key_characters = 32;
 constexpr std::size_t max_keys = 2;
+constexpr std::size_t max_key_file_kibibytes = 64;
+constexpr std::string_view identity_prefix = "weft-";
+constexpr std::size_t fingerprint_digits = 8;
 
 /// HKDF-SHA256 without a salt.
 bool derive(std::string_view key, std::string_view purpose, std::span<unsigned char> target) {
@@ -58,11 +62,33 @@ result<cluster_key> key_from(std::string_view line) {
   if (!derive(line, "weft 1 key", made.shared) || !derive(line, "weft 1 identity", identity)) {
     return fail(errc::system_error, "HKDF: " + take_openssl_error());
   }
-  made.identity = fmt::format("weft-{:02x}", fmt::join(identity, ""));
+  made.identity = fmt::format("{}{:02x}", identity_prefix, fmt::join(identity, ""));
   return made;
 }
 
 } // namespace
+
+std::string fingerprint_of(std::string_view identity) {
+  const auto digits =
+      identity.substr(std::min(identity.size(), identity_prefix.size()), fingerprint_digits);
+  const bool is_identity = identity.starts_with(identity_prefix) &&
+                           digits.size() == fingerprint_digits &&
+                           digits.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+  return is_identity ? std::string{digits} : "";
+}
+
+std::vector<std::string> fingerprints_of(const std::vector<cluster_key>& keys) {
+  auto all = std::vector<std::string>(keys.size());
+  std::ranges::transform(keys, all.begin(), fingerprint_of, &cluster_key::identity);
+  return all;
+}
+
+result<std::vector<cluster_key>> read_key_file(const std::string& path) {
+  return read_small_file("the key file", path, max_key_file_kibibytes)
+      .and_then([&](const std::string& text) {
+        return parse_keys(text, "the key file '" + escaped(path) + "'");
+      });
+}
 
 result<std::vector<cluster_key>> parse_keys(std::string_view text, std::string_view origin) {
   constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
@@ -94,6 +120,11 @@ result<std::vector<cluster_key>> parse_keys(std::string_view text, std::string_v
 }
 
 } // namespace detail
+
+result<std::vector<std::string>> key_fingerprints(const std::string& key_file) {
+  detail::openssl_use::watch_for_cleanup();
+  return detail::read_key_file(key_file).map(detail::fingerprints_of);
+}
 
 result<std::string> generate_key() {
   detail::openssl_use::watch_for_cleanup();

@@ -15,6 +15,12 @@ struct cluster_key {
   std::array<unsigned char, 32> shared{};
 };
 
+/// The first eight digits of an identity. Empty if the text is no key's identity.
+[[nodiscard]] std::string fingerprint_of(std::string_view identity);
+[[nodiscard]] std::vector<std::string> fingerprints_of(const std::vector<cluster_key>& keys);
+
+[[nodiscard]] result<std::vector<cluster_key>> read_key_file(const std::string& path);
+
 /// Reads the one or two keys of a key file. Errors begin with `origin`, and never quote a key.
 [[nodiscard]] result<std::vector<cluster_key>> parse_keys(std::string_view text,
                                                           std::string_view origin);

@@ -7,14 +7,12 @@
 #include <openssl/ssl.h>
 
 #include "base/failure.hpp"
-#include "base/small_file.hpp"
 #include "base/text.hpp"
 #include "transport/tls/openssl.hpp"
 
 namespace weft::detail {
 namespace {
 
-constexpr std::size_t max_key_file_kibibytes = 64;
 constexpr long max_chain_bytes = 32L << 10U;
 
 const std::vector<cluster_key>& keys_of(const SSL* connection) {
@@ -31,6 +29,7 @@ unsigned offer_key(SSL* connection, const char* /*hint*/, char* identity, unsign
   return sizeof key.shared;
 }
 
+/// The connection's application data is where it notes the fingerprint of a key that it lacks.
 unsigned find_key(SSL* connection, const char* identity, unsigned char* shared, unsigned /*room*/) {
   for (const auto& key : keys_of(connection)) {
     if (key.identity == identity) {
@@ -38,6 +37,8 @@ unsigned find_key(SSL* connection, const char* identity, unsigned char* shared, 
       return sizeof key.shared;
     }
   }
+  // A fingerprint is too short to allocate.
+  *static_cast<std::string*>(SSL_get_app_data(connection)) = fingerprint_of(identity);
   return 0;
 }
 
@@ -88,13 +89,8 @@ result<> credentials::make_context() {
 }
 
 result<> credentials::use_keys(const domain_options& source) {
-  const auto from_file = [&](const std::string& text) {
-    return parse_keys(text, "the key file '" + escaped(source.key_file) + "'");
-  };
-  auto parsed = source.key_file.empty()
-                    ? parse_keys(source.auth_key, "the option auth_key")
-                    : read_small_file("the key file", source.key_file, max_key_file_kibibytes)
-                          .and_then(from_file);
+  auto parsed = source.key_file.empty() ? parse_keys(source.auth_key, "the option auth_key")
+                                        : read_key_file(source.key_file);
   if (const auto usable = openssl_use{}) { // Only now, since reading a pipe may take any time.
     ::SSL_CTX_set_psk_client_callback(context(), offer_key);
     ::SSL_CTX_set_psk_server_callback(context(), find_key);

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include <fmt/format.h>
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
 
@@ -96,6 +97,7 @@ result<std::shared_ptr<tls_session>> tls_session::begin(
   if (pipe == nullptr) {
     return fail(errc::system_error, "starting TLS: " + take_openssl_error());
   }
+  SSL_set_app_data(connection, &made->unknown_key_);
   ::BIO_set_data(pipe, made.get());
   ::BIO_set_init(pipe, 1);
   ::SSL_set_bio(connection, pipe, pipe);
@@ -133,6 +135,20 @@ result<> tls_session::shake_hands() {
                              "certificate with a name of 1 to 255 bytes");
 }
 
+std::string tls_session::key_mismatch() const {
+  const auto own = fingerprints_of(credentials_->keys());
+  if (::SSL_is_server(connection_.get()) == 0) {
+    return fmt::format(
+        "the peer does not accept this node's, whose fingerprint is {}; `weft keygen --fingerprint "
+        "FILE` shows those of the peer's file",
+        own.front());
+  }
+  return fmt::format("the peer dialled with {}, and this node has {}",
+                     unknown_key_.empty() ? "none that could be read"
+                                          : "the one whose fingerprint is " + unknown_key_,
+                     fmt::join(own, " and "));
+}
+
 error tls_session::fault() {
   const bool lacked_memory = ::ERR_GET_REASON(::ERR_peek_error()) == ERR_R_MALLOC_FAILURE ||
                              std::exchange(output_overflowed_, false);
@@ -143,11 +159,13 @@ error tls_session::fault() {
   if (heard_) {
     return {errc::protocol_error, "an encrypted record was damaged on its way (" + reason + ")"};
   }
+  if (!credentials_->keys().empty()) {
+    return {errc::authentication_failed,
+            "authentication failed: the two sides do not share a key: " + key_mismatch()};
+  }
   const auto verdict = ::SSL_get_verify_result(connection_.get());
   const auto why =
-      !credentials_->keys().empty()
-          ? "the two sides do not share a key; the dialler's first has to be in the acceptor's file"
-      : verdict != X509_V_OK
+      verdict != X509_V_OK
           ? std::string{"the peer's certificate: "} + ::X509_verify_cert_error_string(verdict)
           : "the peer has no certificate, or does not accept this node's";
   return {errc::authentication_failed, "authentication failed: " + why + " (" + reason + ")"};

@@ -55,6 +55,7 @@ private:
   [[nodiscard]] static const bio_method_st* memory_method();
   [[nodiscard]] result<> shake_hands();
   [[nodiscard]] error fault();
+  [[nodiscard]] std::string key_mismatch() const;
 
   std::shared_ptr<const credentials> credentials_;
   std::shared_ptr<ssl_st> connection_;
@@ -62,6 +63,7 @@ private:
   byte_queue output_;
   std::uint64_t records_under_key_ = 0;
   std::optional<std::string> peer_name_;
+  std::string unknown_key_;        ///< The fingerprint of the dialler's, if this side lacks that.
   bool output_overflowed_ = false; ///< There was no memory for a record.
   bool established_ = false;
   bool heard_ = false; ///< Plain text has come, so the peer has accepted this side too.
