@@ -158,7 +158,8 @@ void add_bench(CLI::App& app, bench_command& bench, node_flags& flags, command& 
 }
 
 void add_status(CLI::App& app, status_command& status, node_flags& flags, command& chosen) {
-  auto& sub = *app.add_subcommand("status", "Show a running node's supervisor tree and peers");
+  auto& sub =
+      *app.add_subcommand("status", "Show a running node's problems, actors, peers and methods");
   sub.footer("Example:\n  weft status store-1:7400 --key-file cluster.key");
   add_parsed(sub, "ADDR", "", status.address, check_address, "A host:port that the node listens on")
       ->required();
@@ -170,10 +171,13 @@ void add_status(CLI::App& app, status_command& status, node_flags& flags, comman
   });
 }
 
-void add_keygen(CLI::App& app, command& chosen) {
+void add_keygen(CLI::App& app, keygen_command& keygen, command& chosen) {
   auto& sub = *app.add_subcommand("keygen", "Print a new cluster key");
   sub.footer("Example:\n  (umask 077; weft keygen > cluster.key)");
-  sub.callback([&] { chosen = keygen_command{}; });
+  sub.add_option("--fingerprint", keygen.fingerprint_file,
+                 "Make no key, and print the fingerprints of those in this file")
+      ->type_name("FILE");
+  sub.callback([&] { chosen = keygen; });
 }
 
 } // namespace
@@ -191,13 +195,14 @@ tl::expected<command, exit_status> parse_command_line(int argc, char** argv) {
   auto send = send_command{};
   auto recv = recv_command{};
   auto bench = bench_command{};
+  auto keygen = keygen_command{};
   add_demo(app, flags, chosen);
   add_info(app, info, chosen);
   add_send(app, send, flags, chosen);
   add_recv(app, recv, flags, chosen);
   add_bench(app, bench, flags, chosen);
   add_status(app, status, flags, chosen);
-  add_keygen(app, chosen);
+  add_keygen(app, keygen, chosen);
 
   try {
     app.parse(argc, argv);

@@ -53,7 +53,9 @@ struct status_command {
   bool json = false;
 };
 
-struct keygen_command {};
+struct keygen_command {
+  std::optional<std::string> fingerprint_file{};
+};
 
 using command = std::variant<demo_command, info_command, send_command, recv_command,
                              bench_server_command, bench_command, status_command, keygen_command>;

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "problems.hpp"
 #include "reports.hpp"
 
 namespace weft::cli {
@@ -19,6 +20,12 @@ json number_or_null(std::optional<std::uint64_t> limit) {
 
 json error_or_null(const error& last) {
   return last ? json{{"code", to_string(last.code())}, {"message", last.message()}} : json(nullptr);
+}
+
+json as_object(const call_totals& totals) {
+  return {{"answered", totals.answered},
+          {"failed", totals.failed},
+          {"failed_in_a_row", totals.failed_in_a_row}};
 }
 
 std::string one_line(const json& object) {
@@ -76,10 +83,26 @@ std::string as_json(const node_status& status) {
                      {"receive_backlog_bytes", peer.receive_backlog_bytes},
                      {"reconnects", peer.reconnects},
                      {"shard", peer.shard},
-                     {"last_error", error_or_null(peer.last_error)}});
+                     {"last_error", error_or_null(peer.last_error)},
+                     {"last_error_age_s",
+                      peer.last_error_age ? json(seconds{*peer.last_error_age}.count()) : json()},
+                     {"dialled", peer.dialled ? json(*peer.dialled) : json()},
+                     {"peer_stalled", peer.peer_stalled},
+                     {"calls_failed_in_a_row", peer.calls_failed_in_a_row}});
   }
-  return one_line(
-      {{"name", status.name}, {"domain", status.domain}, {"actors", actors}, {"peers", peers}});
+  auto methods = json::array();
+  for (const auto& method : status.methods) {
+    methods.push_back({{"name", method.name},
+                       {"made", as_object(method.made)},
+                       {"served", as_object(method.served)}});
+  }
+  return one_line({{"name", status.name},
+                   {"domain", status.domain},
+                   {"actors", actors},
+                   {"peers", peers},
+                   {"methods", methods},
+                   {"key_fingerprints", status.key_fingerprints},
+                   {"problems", find_problems(status)}});
 }
 
 std::string as_json(const host_report& report) {

@@ -6,8 +6,13 @@
 
 namespace weft::cli {
 
-void run(const keygen_command& /*request*/) {
-  print_line(value_or_throw(generate_key()));
+void run(const keygen_command& request) {
+  if (!request.fingerprint_file) {
+    return print_line(value_or_throw(generate_key()));
+  }
+  for (const auto& fingerprint : value_or_throw(key_fingerprints(*request.fingerprint_file))) {
+    print_line(fingerprint);
+  }
 }
 
 } // namespace weft::cli

@@ -1,29 +1,34 @@
 #include <algorithm>
 #include <tuple>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <weft/status.hpp>
 
 #include "commands.hpp"
 #include "console.hpp"
 #include "failure.hpp"
+#include "problems.hpp"
 #include "reports.hpp"
 
 namespace weft::cli {
 namespace {
 
-std::string printable(std::string_view words) {
-  return escape(std::as_bytes(std::span{words}));
-}
-
 bool is_healthy(const endpoint_info& peer) {
-  return peer.status == endpoint_status::connected && !peer.stalled && !peer.fallback;
+  return peer.status == endpoint_status::connected && !peer.stalled && !peer.fallback &&
+         !peer.peer_stalled && !keeps_failing(peer.calls_failed_in_a_row);
 }
 
 std::string state_of(const endpoint_info& peer) {
-  return fmt::format("{}{}{}", to_string(peer.status), peer.stalled ? ",stalled" : "",
+  return fmt::format("{}{}{}{}{}", to_string(peer.status), peer.stalled ? ",stalled" : "",
+                     peer.peer_stalled ? ",peer-stalled" : "",
+                     keeps_failing(peer.calls_failed_in_a_row) ? ",calls-failing" : "",
                      peer.fallback ? ",fallback" : "");
+}
+
+std::string last_error_of(const endpoint_info& peer) {
+  const auto age = peer.last_error_age ? format_age(*peer.last_error_age) + ": " : "";
+  return peer.last_error ? age + peer.last_error.message() : "-";
 }
 
 void print_table(const std::vector<std::vector<std::string>>& rows) {
@@ -45,18 +50,51 @@ void print_table(const std::vector<std::vector<std::string>>& rows) {
 void print_peers(const std::vector<endpoint_info>& peers) {
   print_line(fmt::format("\nPeers: {}, of which {} need attention", peers.size(),
                          std::ranges::count(peers, false, is_healthy)));
-  auto rows = std::vector<std::vector<std::string>>{
-      {"NAME", "ADDRESS", "STATE", "TRANSPORT", "UNSENT", "UNREAD", "RECONNECTS", "LAST ERROR"}};
+  auto rows =
+      std::vector<std::vector<std::string>>{{"NAME", "ADDRESS", "STATE", "TRANSPORT", "UNSENT",
+                                             "UNREAD", "RECONNECTS", "DIALLED BY", "LAST ERROR"}};
   for (const auto& peer : peers) {
     rows.push_back({peer.peer_name.empty() ? "-" : printable(peer.peer_name),
                     printable(to_string(peer.peer_address)), state_of(peer),
                     fmt::format("{}{}", to_string(peer.link), peer.encrypted ? "+tls" : ""),
                     format_bytes(peer.send_backlog_bytes), format_bytes(peer.receive_backlog_bytes),
                     std::to_string(peer.reconnects),
-                    peer.last_error ? peer.last_error.message() : "-"});
+                    !peer.dialled   ? "-"
+                    : *peer.dialled ? "node"
+                                    : "peer",
+                    last_error_of(peer)});
   }
   if (!peers.empty()) {
     print_table(rows);
+  }
+}
+
+void print_methods(const std::vector<method_report>& methods) {
+  auto rows =
+      std::vector<std::vector<std::string>>{{"METHOD", "CALLS", "ANSWERED", "FAILED", "IN A ROW"}};
+  for (const auto& method : methods) {
+    for (const auto& [totals, end] :
+         {std::pair{method.made, "made"}, std::pair{method.served, "served"}}) {
+      if (totals.answered + totals.failed != 0) {
+        rows.push_back({printable(method.name), end, std::to_string(totals.answered),
+                        std::to_string(totals.failed), std::to_string(totals.failed_in_a_row)});
+      }
+    }
+  }
+  if (rows.size() > 1) {
+    print_line("\nMethods");
+    print_table(rows);
+  }
+}
+
+void print_heading(const node_status& status) {
+  print_line(fmt::format("Node {}, domain {}", printable(status.name), printable(status.domain)));
+  if (!status.key_fingerprints.empty()) {
+    print_line("Key fingerprints: " +
+               printable(fmt::format("{}", fmt::join(status.key_fingerprints, ", "))));
+  }
+  for (const auto& problem : find_problems(status)) {
+    print_line("Problem: " + problem);
   }
 }
 
@@ -95,9 +133,10 @@ void run(const status_command& request) {
   if (request.json) {
     return print_line(as_json(status));
   }
-  print_line(fmt::format("Node {}, domain {}", printable(status.name), printable(status.domain)));
+  print_heading(status);
   print_actors(status.actors);
   print_peers(status.peers);
+  print_methods(status.methods);
 }
 
 } // namespace weft::cli

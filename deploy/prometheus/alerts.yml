@@ -31,6 +31,57 @@ groups:
         annotations:
           summary: "{{ $labels.runtime }} lost a session, and its pending operations failed."
 
+      # A gauge, since a wrong key fails a few times as a node starts, before the first scrape.
+      - alert: WeftWrongCredentials
+        expr: weft_authentication_failing{role="dialler"} > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "A peer has refused the key or certificate of {{ $labels.runtime }}."
+
+  # In these, a failure is a call that ends with neither a reply nor the application's own error.
+  - name: weft-calls
+    rules:
+      - alert: WeftCallsFailing
+        expr: >-
+          sum without (outcome)
+          (rate(weft_calls_made_total{outcome=~"timed_out|rejected|unknown|not_sent"}[2m]))
+          / sum without (outcome)
+          (rate(weft_calls_made_total{outcome!~"cancelled|would_block"}[2m])) > 0.5
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Most calls of {{ $labels.method }} that {{ $labels.runtime }} makes fail."
+
+      - alert: WeftMethodFailing
+        expr: >-
+          sum without (outcome)
+          (rate(weft_calls_served_total{outcome=~"timed_out|rejected"}[2m]))
+          / sum without (outcome)
+          (rate(weft_calls_served_total{outcome!~"cancelled|unknown"}[2m])) > 0.5
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.runtime }} fails most calls of {{ $labels.method }}, or answers late."
+
+      # One bad server among many hardly shows in the share of a method's calls.
+      - alert: WeftPeerFailingCalls
+        expr: >-
+          sum without (shard) (rate(weft_peer_calls_failed_total[2m]))
+          / sum without (shard)
+          (rate(weft_peer_calls_failed_total[2m]) + rate(weft_peer_calls_answered_total[2m])) > 0.5
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Most calls from {{ $labels.runtime }} to {{ $labels.peer }} fail."
+
+      - alert: WeftHandlersBlocking
+        expr: rate(weft_handler_blocked_seconds_total[2m]) > 0.1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "The handlers of {{ $labels.runtime }} keep blocking a shard."
+
   - name: weft-links
     rules:
       # Tries for a better link are about 30 s apart at most, so several have failed by then.
@@ -62,7 +113,7 @@ groups:
           summary: "{{ $labels.runtime }} received damaged or invalid data."
 
       - alert: WeftAuthenticationFailures
-        expr: increase(weft_refused_peers_total{reason="authentication"}[5m]) > 0
+        expr: weft_authentication_failing{role="acceptor"} > 0
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.runtime }} refused a peer that failed to authenticate."

@@ -136,21 +136,78 @@ tests:
               summary: a received damaged or invalid data.
       - {alertname: WeftProtocolErrors, eval_time: 11m, exp_alerts: []}
 
-  - name: a wrong key fires, but not another refusal
+  - name: a wrong key fires at both ends, even if it failed before the first scrape
     interval: 1m
     input_series:
-      - {series: 'weft_refused_peers_total{runtime="a", reason="authentication"}', values: 0x4 1x15}
-      - {series: 'weft_refused_peers_total{runtime="a", reason="limit"}', values: 0x4 1x15}
-      - {series: 'weft_refused_peers_total{runtime="b", reason="authentication"}', values: 7x4 0x15}
+      - {series: 'weft_authentication_failing{runtime="a", role="acceptor"}', values: 1x9 0x9}
+      - {series: 'weft_authentication_failing{runtime="a", role="dialler"}', values: 0x19}
+      - {series: 'weft_authentication_failing{runtime="b", role="dialler"}', values: 1x9 0x9}
     alert_rule_test:
-      - {alertname: WeftAuthenticationFailures, eval_time: 4m, exp_alerts: []}
       - alertname: WeftAuthenticationFailures
-        eval_time: 6m
+        eval_time: 0m
         exp_alerts:
-          - exp_labels: {severity: warning, runtime: a, reason: authentication}
+          - exp_labels: {severity: warning, runtime: a, role: acceptor}
             exp_annotations:
               summary: a refused a peer that failed to authenticate.
+      - alertname: WeftWrongCredentials
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, runtime: b, role: dialler}
+            exp_annotations:
+              summary: A peer has refused the key or certificate of b.
       - {alertname: WeftAuthenticationFailures, eval_time: 11m, exp_alerts: []}
+      - {alertname: WeftWrongCredentials, eval_time: 11m, exp_alerts: []}
+
+  - name: a method whose calls fail fires at both ends, but not one with the application's errors
+    interval: 1m
+    input_series:
+      - {series: 'weft_calls_made_total{runtime="a", method="get", outcome="timed_out"}', values: 0+9x9}
+      - {series: 'weft_calls_made_total{runtime="a", method="get", outcome="ok"}', values: 0+1x9}
+      - {series: 'weft_calls_made_total{runtime="a", method="put", outcome="timed_out"}', values: 0+1x9}
+      - {series: 'weft_calls_made_total{runtime="a", method="put", outcome="error"}', values: 0+9x9}
+      - {series: 'weft_calls_served_total{runtime="b", method="get", outcome="timed_out"}', values: 0+9x9}
+      - {series: 'weft_calls_served_total{runtime="b", method="put", outcome="timed_out"}', values: 0+1x9}
+      - {series: 'weft_calls_served_total{runtime="b", method="put", outcome="error"}', values: 0+9x9}
+    alert_rule_test:
+      - {alertname: WeftCallsFailing, eval_time: 2m, exp_alerts: []}
+      - {alertname: WeftMethodFailing, eval_time: 2m, exp_alerts: []}
+      - alertname: WeftCallsFailing
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: critical, runtime: a, method: get}
+            exp_annotations:
+              summary: Most calls of get that a makes fail.
+      - alertname: WeftMethodFailing
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: critical, runtime: b, method: get}
+            exp_annotations:
+              summary: b fails most calls of get, or answers late.
+
+  - name: a peer that fails its calls fires, and so do handlers that keep blocking
+    interval: 1m
+    input_series:
+      - {series: 'weft_peer_calls_failed_total{runtime="a", peer="b", shard="0"}', values: 0+9x9}
+      - {series: 'weft_peer_calls_answered_total{runtime="a", peer="b", shard="0"}', values: 5x9}
+      - {series: 'weft_peer_calls_failed_total{runtime="a", peer="c", shard="0"}', values: 0+1x9}
+      - {series: 'weft_peer_calls_answered_total{runtime="a", peer="c", shard="0"}', values: 0+9x9}
+      - {series: 'weft_handler_blocked_seconds_total{runtime="b"}', values: 0+30x9}
+      - {series: 'weft_handler_blocked_seconds_total{runtime="c"}', values: 0+1x9}
+    alert_rule_test:
+      - {alertname: WeftPeerFailingCalls, eval_time: 2m, exp_alerts: []}
+      - {alertname: WeftHandlersBlocking, eval_time: 2m, exp_alerts: []}
+      - alertname: WeftPeerFailingCalls
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: critical, runtime: a, peer: b}
+            exp_annotations:
+              summary: Most calls from a to b fail.
+      - alertname: WeftHandlersBlocking
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, runtime: b}
+            exp_annotations:
+              summary: The handlers of b keep blocking a shard.
 
   - name: a refusal at the limit fires, but not the host's own
     interval: 1m

@@ -5,12 +5,13 @@ import resource
 import signal
 from typing import NamedTuple
 
+from grafana import as_grafana_sends, expect_data_in_panels
 from harness import ANY_PORT, main
 from nodes import ClusterTest, metrics_address
 from process import Process
 from prometheus import Prometheus
 from proxy import CuttingProxy
-from shipped import alerts, dashboard_targets
+from shipped import CALLS_ROW, OUTAGE_ALERTS, ROOT, alerts, dashboard_targets
 
 CHUNKS, CHUNK_BYTES, CUTS = 1200, 100, 12
 BENCH_COUNT = 200
@@ -20,11 +21,6 @@ BENCH_OPERATIONS = ("call", "tagged", "put", "get", "atomic")
 class Pair(NamedTuple):
     sender: Process
     receiver: Process
-
-
-def as_grafana_sends(expression: str, instance: str = ".+") -> str:
-    expression = re.sub(r"\$__rate_interval|\$__range", "5m", expression)
-    return expression.replace("$instance", instance)
 
 
 class Live(ClusterTest):
@@ -61,11 +57,16 @@ class Live(ClusterTest):
         self.kill_a_client()
         self.stream_through_cuts()
         self.break_shared_memory_and_freeze_the_receiver()
-        self.expect_data_in_every_panel()
+        expect_data_in_panels(self.prometheus, lambda row: row != CALLS_ROW)
         self.shm.receiver.send_signal(signal.SIGCONT)
         self.expect_alert("WeftFallbackToTcp", runtime="shm-sender")
 
-        for name in alerts().keys() - self.provoked:
+        never_seen = alerts().keys() - self.provoked - OUTAGE_ALERTS
+        manual = (ROOT / "docs/deploying.md").read_text()
+        listed = re.search(r"^\| Alerts \|.*\|(.*)\|$", manual, re.M)
+        assert listed
+        self.assertCountEqual(re.findall(r"`(\w+)`", listed[1]), never_seen)
+        for name in never_seen:
             measure = re.fullmatch(r"(.+) (?:>|==) [\d.]+", alerts()[name])
             assert measure, f"{name} does not end in its threshold"
             self.prometheus.await_result(measure[1])
@@ -131,21 +132,14 @@ class Live(ClusterTest):
         self.expect_alert("WeftPeerUnreachable", runtime="shm-sender", peer="shm-receiver")
         self.expect_alert("WeftNodeDown", instance=metrics_address(self.shm.receiver))
 
-    def expect_data_in_every_panel(self) -> None:
-        for title, target in dashboard_targets():
-            samples = self.prometheus.await_result(as_grafana_sends(target["expr"]))
-            for label in re.findall(r"{{(\w+)}}", target.get("legendFormat", "")):
-                self.assertIn(label, samples[0].labels, f"in the legend of {title}")
-
     def expect_panel(self, title: str, node: Process, value: float) -> None:
         """With that node chosen in the dashboard."""
         expression = dict(dashboard_targets())[title]["expr"]
         self.prometheus.await_value(as_grafana_sends(expression, metrics_address(node)), value)
 
     def expect_alert(self, name: str, **labels: str) -> None:
-        """Its expression is true. How long it then waits to fire is for alerts_test.yml."""
         self.prometheus.await_result(
-            alerts()[name],
+            f'ALERTS{{alertname="{name}", alertstate="firing"}}',
             lambda samples: any(labels.items() <= each.labels.items() for each in samples),
         )
         self.provoked.add(name)

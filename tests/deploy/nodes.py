@@ -7,6 +7,8 @@ from harness import ANY_PORT, PROGRAM, CommandTest
 from process import PATIENCE_S, Process
 from shipped import run
 
+SERVICE = os.environ["WEFT_BUILD"] + "/tests/deploy/deploy_service"
+
 
 def fetch(url: str) -> str:
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -27,8 +29,8 @@ class ClusterTest(CommandTest):
         (self.folder / name).write_text(run(PROGRAM, "keygen"))
         return str(self.folder / name)
 
-    def node(self, name: str, *arguments: str, **settings: str) -> Process:
+    def node(self, name: str, *arguments: str, program: str = PROGRAM, **settings: str) -> Process:
         """`settings` are configuration keys."""
         settings = {"name": name, "key_file": self.key_path, "metrics_address": ANY_PORT} | settings
         variables = {f"WEFT_CFG_{key.upper()}": value for key, value in settings.items()}
-        return self.enterContext(Process([PROGRAM, *arguments], environment=os.environ | variables))
+        return self.enterContext(Process([program, *arguments], environment=os.environ | variables))

@@ -1,4 +1,8 @@
-"""A real Prometheus on loopback, with the shipped configuration at a faster pace."""
+"""A real Prometheus on loopback, with the shipped configuration at a faster pace.
+
+Its alerts fire as soon as they are true, and its rates are over seconds where theirs are over two
+minutes. How long the shipped ones wait is for alerts_test.yml.
+"""
 
 import json
 import math
@@ -33,6 +37,10 @@ class Prometheus(Process):
         config = read_yaml("prometheus/prometheus.yml")
         config["global"] |= {"scrape_interval": "500ms", "evaluation_interval": "500ms"}
         (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
+        rules = read_yaml("prometheus/alerts.yml")
+        for rule in (each for group in rules["groups"] for each in group["rules"]):
+            rule |= {"for": "0s", "expr": rule["expr"].replace("[2m]", "[5s]")}
+        (folder / "alerts.yml").write_text(yaml.safe_dump(rules))
         (folder / "targets.yml").write_text(yaml.safe_dump([{"targets": targets}]))
         super().__init__(
             [

@@ -2,7 +2,7 @@
 
 import json
 import subprocess
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,16 @@ from process import PATIENCE_S
 
 ROOT = Path(__file__).resolve().parents[2]
 DEPLOY = ROOT / "deploy"
+CALLS_ROW = "Are its calls answered?"  # outages_test.py fills its panels.
+# Those that outages_test.py sees fire.
+OUTAGE_ALERTS = {
+    "WeftAuthenticationFailures",
+    "WeftCallsFailing",
+    "WeftHandlersBlocking",
+    "WeftMethodFailing",
+    "WeftPeerFailingCalls",
+    "WeftWrongCredentials",
+}
 
 
 def read_yaml(name: str) -> Any:
@@ -28,10 +38,14 @@ def dashboard() -> Any:
     return json.loads((DEPLOY / "grafana/dashboards/weft.json").read_text())
 
 
-def dashboard_targets() -> Iterator[tuple[str, Any]]:
+def dashboard_targets(
+    in_row: Callable[[str], bool] = lambda row: True,
+) -> Iterator[tuple[str, Any]]:
     """Each query of the dashboard, with its panel's title."""
+    row = ""
     for panel in dashboard()["panels"]:
-        for each in (panel, *panel.get("panels", [])):
+        row = panel["title"] if panel["type"] == "row" else row
+        for each in (panel, *panel.get("panels", [])) if in_row(row) else ():
             yield from ((each["title"], target) for target in each.get("targets", []))
 
 
