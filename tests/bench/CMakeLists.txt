@@ -15,7 +15,7 @@ weft_warnings(bench_scale)
 add_custom_target(weft_benchmarks)
 add_dependencies(weft_benchmarks bench_registration bench_actor_completions bench_scale)
 
-# bench_<name>, from <name>.cpp and the libraries that follow. It does not use weft.
+# bench_<name>, from <name>.cpp and the libraries that follow.
 function(weft_bench_tool name)
   add_executable(bench_${name} ${name}.cpp)
   target_link_libraries(bench_${name} PRIVATE ${ARGN} fmt::fmt)
@@ -32,6 +32,28 @@ if(TARGET Libfabric::fabric)
   target_link_libraries(bench_local_hints PRIVATE Libfabric::fabric ${CMAKE_DL_LIBS})
   weft_warnings(bench_local_hints)
   add_dependencies(weft_benchmarks bench_local_hints)
+endif()
+
+find_library(WEFT_ZEROMQ zmq)
+if(WEFT_ZEROMQ)
+  weft_bench_tool(zeromq "${WEFT_ZEROMQ}")
+endif()
+
+if(TARGET greeter_messages)
+  weft_bench_tool(services weft::weft greeter_messages)
+  find_package(PkgConfig QUIET)
+  pkg_check_modules(GRPC QUIET IMPORTED_TARGET grpc++)
+  find_program(WEFT_GRPC_PLUGIN grpc_cpp_plugin)
+endif()
+if(GRPC_FOUND AND WEFT_GRPC_PLUGIN)
+  # Not at build time, since the linter needs the header and builds no benchmark.
+  execute_process(COMMAND_ERROR_IS_FATAL ANY
+    COMMAND "${Protobuf_PROTOC_EXECUTABLE}" "-I${PROJECT_SOURCE_DIR}/examples" greeter.proto
+      "--grpc_out=${WEFT_GENERATED}" "--plugin=protoc-gen-grpc=${WEFT_GRPC_PLUGIN}")
+  add_library(greeter_stubs STATIC "${WEFT_GENERATED}/greeter.grpc.pb.cc")
+  target_link_libraries(greeter_stubs PUBLIC greeter_messages PkgConfig::GRPC)
+  set_target_properties(greeter_stubs PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  weft_bench_tool(grpc greeter_stubs)
 endif()
 
 find_package(ucx QUIET)
