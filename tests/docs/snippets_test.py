@@ -23,7 +23,12 @@ INCLUDE = re.compile(r"^[ \t]*#include\b.*", re.MULTILINE)
 COMPILER = [os.environ["CXX"], "-std=c++20", "-Wall", "-Wextra", "-Werror"]
 COMPILER += [f"-I{each}" for each in os.environ["WEFT_INCLUDE_FOLDERS"].split(":") if each]
 # A fragment may name a value and leave its use to the reader. It may not discard a result.
-FRAGMENT_FLAGS = ["-Wno-unused-variable", "-Wno-unused-but-set-variable", "-Wno-unused-parameter"]
+FRAGMENT_FLAGS = [
+    "-Wno-unused-variable",
+    "-Wno-unused-but-set-variable",
+    "-Wno-unused-parameter",
+    "-Wno-subobject-linkage",  # GCC takes what follows a #line for a header.
+]
 
 
 class Snippet(NamedTuple):
@@ -41,8 +46,9 @@ class Snippet(NamedTuple):
 
     def as_function(self, name: str) -> str:
         includes = (self.located(each[0], each.start()) for each in INCLUDE.finditer(self.text))
-        result = "weft::task<>" if re.search(r"\bco_(await|return)\b", self.text) else "void"
-        body = self.located(INCLUDE.sub("", self.text))
+        is_coroutine = re.search(r"\bco_(await|return)\b", self.text) is not None
+        result = "weft::task<>" if is_coroutine else "void"
+        body = self.located(INCLUDE.sub("", self.text)) + ("co_return;" if is_coroutine else "")
         return f"{''.join(includes)}namespace manual {{\n{result} {name}() {{\n{body}}}\n}}\n"
 
 
