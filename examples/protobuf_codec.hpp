@@ -10,10 +10,10 @@ struct weft::codec<Message> {
   static std::string encode(const Message& value) { return value.SerializeAsString(); }
 
   static weft::result<Message> decode(std::span<const std::byte> bytes) {
-    auto value = Message{};
+    auto value = weft::result<Message>{};
     if (!std::in_range<int>(bytes.size()) ||
-        !value.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) {
-      return weft::malformed("it is no " + value.GetTypeName());
+        !value->ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) {
+      value = weft::malformed("it is no " + value->GetTypeName());
     }
     return value;
   }

@@ -69,7 +69,9 @@ struct codec<T> {
       return bytes.front() != std::byte{0};
     } else {
       auto copy = std::array<std::byte, sizeof(T)>{};
-      std::copy_n(bytes.begin(), size, copy.begin());
+      if constexpr (size != 0) {
+        std::memcpy(copy.data(), bytes.data(), size);
+      }
       return std::bit_cast<T>(copy);
     }
   }
@@ -110,23 +112,28 @@ namespace detail {
                    (name != nullptr ? name : "") + " does not decode: " + why);
 }
 
-/// `what` and `name`, which may be null, are for the error: "the reply of kv.get".
 template <class T>
-[[nodiscard]] result<T> decode(std::span<const std::byte> bytes, const char* what,
-                               const char* name) {
+[[nodiscard]] inline result<T> try_decode(std::span<const std::byte> bytes) {
   if constexpr (std::is_void_v<T>) {
-    return bytes.empty() ? result<>{} : undecodable(what, name, "it should be empty");
+    return bytes.empty() ? result<>{} : malformed("it should be empty");
   } else {
     try {
-      result<T> value = codec<T>::decode(bytes);
-      if (!value) [[unlikely]] {
-        value = undecodable(what, name, value.error().message());
-      }
-      return value;
+      return codec<T>::decode(bytes);
     } catch (const std::exception& thrown) {
-      return undecodable(what, name, thrown.what());
+      return malformed(thrown.what());
     }
   }
+}
+
+/// `what` and `name`, which may be null, are for the error: "the reply of kv.get".
+template <class T>
+[[nodiscard]] inline result<T> decode(std::span<const std::byte> bytes, const char* what,
+                                      const char* name) {
+  auto value = try_decode<T>(bytes); // The one object that is returned, so it is never moved.
+  if (!value) [[unlikely]] {
+    value.error() = undecodable(what, name, value.error().message()).value();
+  }
+  return value;
 }
 
 /// A value's bytes. As with a weft::buffer, those of a temporary are kept, and any other's stay

@@ -74,17 +74,28 @@ public:
     [[nodiscard]] bool await_ready() const noexcept { return false; }
 
     bool await_suspend(std::coroutine_handle<> waiting) {
-      return raw_.emplace(call_->request_.lend_to(call_->call_).operator co_await())
-          .await_suspend(waiting);
+      const auto started =
+          call_->request_.lend_to(call_->call_).enqueue([this, waiting](result<parcel>&& reply) {
+            reply_ = &reply; // It lasts for as long as the coroutine runs from here.
+            waiting.resume();
+          });
+      if (!started) { // Otherwise it may have been resumed by now, and this be gone.
+        refusal_ = started.error();
+      }
+      return started.has_value();
     }
 
     [[nodiscard]] result<Reply> await_resume() {
-      return decode(raw_->await_resume(), call_->call_.options().method_name);
+      if (reply_ == nullptr) [[unlikely]] {
+        return tl::unexpected{std::move(refusal_)};
+      }
+      return decode(result<parcel>{std::move(*reply_)}, call_->call_.options().method_name);
     }
 
   private:
     const pending_reply* call_; ///< What is awaited lasts until the coroutine has been resumed.
-    std::optional<pending<parcel>::awaiter> raw_;
+    result<parcel>* reply_ = nullptr;
+    error refusal_;
   };
 
   [[nodiscard]] awaiter operator co_await() const { return awaiter{*this}; }

@@ -31,9 +31,15 @@ public:
     } else if constexpr (std::is_void_v<Reply>) {
       request_.reply({});
     } else {
-      const auto reply = detail::encode<Reply>(std::move(*outcome));
-      request_.reply(reply.bytes(), reply.owner());
+      (*this)(std::move(*outcome));
     }
+  }
+
+  /// The same for a temporary value, which is then not moved into a result.
+  template <std::same_as<Reply> Value>
+  void operator()(Value&& value) {
+    const auto reply = detail::encode<Reply>(std::forward<Value>(value));
+    request_.reply(reply.bytes(), reply.owner());
   }
 
   void fail(const error& why) { request_.fail(why); }

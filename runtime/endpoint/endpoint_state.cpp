@@ -77,15 +77,17 @@ result<endpoint> endpoint_state::held_handle(bool is_for_peer) {
                        alive->current().actor().send(session_changed{});
                      }
                    }};
-  auto hold = result<session_hold>{};
-  while (hold && !*hold) {
-    hold = current().queue().hold(fresh, is_for_peer);
+  while (true) {
+    const auto hold = current().queue().hold(fresh, is_for_peer);
+    if (!hold) {
+      return tl::unexpected{hold.error()};
+    }
+    if (*hold) { // Otherwise it has just merged into another.
+      auto passing = handle();
+      passing.state_ = hold_pass::attach(passing.state_, *hold);
+      return passing;
+    }
   }
-  return hold.map([this](const session_hold& taken) {
-    auto passing = handle();
-    passing.state_ = hold_pass::attach(passing.state_, taken);
-    return passing;
-  });
 }
 
 std::shared_ptr<const event_handler> endpoint_state::own_event_handler() const {

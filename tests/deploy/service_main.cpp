@@ -36,7 +36,8 @@ void serve_with(const weft::domain& node, std::string_view fault) {
 }
 
 weft::task<> keep_calling(weft::endpoint server, weft::method<int, int> called) {
-  while (co_await weft::sleep_for(server.domain(), 20ms)) {
+  const auto node = server.domain();
+  while (co_await weft::sleep_for(node, 20ms)) {
     std::ignore = co_await weft::call(server, called, 1, {.timeout = call_timeout});
   }
 }

@@ -27,6 +27,10 @@ BOOST_FIXTURE_TEST_CASE(each_call_is_counted_once_at_both_ends_by_its_outcome, c
   stop.request_stop();
   std::ignore = to_server.call(raw_id, {}, {.timeout = stretched(50ms)}).wait();
   std::ignore = to_server.call(message_id{77}, {}).wait();
+  before_long([&] { return server.metric("weft_calls_served_total") >= 9; });
+  for (const auto* end : {&client, &server}) {
+    end->on_shard([] {}); // A call may be counted after its end has been told.
+  }
 
   const auto expect = [&](const char* made, const char* served, const char* outcome,
                           unsigned count) {
@@ -66,6 +70,9 @@ BOOST_FIXTURE_TEST_CASE(the_histograms_stand_for_all_calls_and_see_a_slow_one, c
   must(sleep_for(*client, 1ms).wait());
   must(call(to_server, add_one, 31U).wait());
   before_long([&] { return server.metric("weft_calls_served_total") == 5001; });
+  for (const auto* end : {&client, &server}) {
+    end->on_shard([] {});
+  }
   for (const auto& [end, name] : {std::pair{&client, "weft_call_made_duration_seconds"},
                                   std::pair{&server, "weft_call_served_duration_seconds"}}) {
     const auto count = end->metric(name + std::string{"_count"}, {{"method", "test.add_one"}});

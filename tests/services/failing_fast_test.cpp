@@ -63,6 +63,7 @@ BOOST_AUTO_TEST_CASE(a_call_that_fails_fast_waits_for_the_first_dial_alone) {
   BOOST_TEST(code_of(absent.send(spare_id, {}, {}, {.fail_fast = true})) == errc::not_sent);
   std::ignore = server.listen(address);
   must(patient.wait());
+  server.on_shard([] {}); // A call is counted after its reply has gone.
   BOOST_TEST(server.metric("weft_calls_served_total") == 2U);
 }
 

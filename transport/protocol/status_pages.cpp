@@ -69,7 +69,9 @@ struct method_record {
 };
 
 struct authentication_record {
-  authentication_report it{};
+  explicit authentication_record(authentication_report report = {}) : it{std::move(report)} {}
+
+  authentication_report it;
   wire_error last{it.last_error};
 
   void fields(auto& archive) {
