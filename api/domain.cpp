@@ -126,6 +126,19 @@ result<> domain::resolve(std::string_view where, callback<std::vector<address>> 
   });
 }
 
+std::shared_ptr<void> domain::delay_drain() const {
+  const auto& node = state_->shared_node();
+  node->endpoints.begin_work();
+  return {node.get(), [node](const void* /*unused*/) { node->endpoints.end_work(); }};
+}
+
+void domain::count_unsent_call(message_id id, const char* name) const {
+  auto& methods = state_->node().metrics->methods();
+  auto& method = methods.find(id);
+  methods.name(method, name != nullptr ? name : "");
+  ++method.by_shard.front().made.refused;
+}
+
 result<> domain::prepare_to_block() const {
   return state_->node().check_may_block().map([this] {
     for (const auto& shard : state_->node().shards) {

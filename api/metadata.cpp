@@ -84,6 +84,19 @@ metadata::metadata(std::initializer_list<metadata_entry> entries) {
   }
 }
 
+metadata::metadata(const metadata_view& copied) {
+  if (copied.owner_) {
+    view_ = copied;
+  } else if (!copied.empty()) {
+    keep(std::string{copied.packed()});
+  }
+}
+
+void metadata::keep(std::string packed) {
+  view_.owner_ = std::make_shared<const std::string>(std::move(packed));
+  view_.packed_ = *view_.owner_;
+}
+
 result<> metadata::set(std::string_view key, std::string_view value) {
   if (!is_metadata_key(key)) {
     return detail::fail(
@@ -102,7 +115,7 @@ result<> metadata::set(std::string_view key, std::string_view value) {
                         fmt::format("with '{}', the metadata would be over 8 KiB", key));
   }
   append_entry(changed, key, value);
-  packed_ = std::move(changed);
+  keep(std::move(changed));
   return {};
 }
 

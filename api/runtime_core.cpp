@@ -109,7 +109,9 @@ void runtime_core::drain(duration timeout, completion done) {
     open->request_close(timeout, true);
   }
   // The listeners stay until the end, since a session that is closing may have to resume.
-  node_->endpoints.when_empty([node = node_, done = std::move(done)](bool orderly) {
+  const auto over = std::stop_source{};
+  node_->endpoints.when_empty([node = node_, done = std::move(done), over](bool orderly) {
+    over.request_stop();
     node->listeners.close_all();
     const auto& first = node->shards.front();
     // Twice, to come after the acceptor has handled that message and closed the sockets.
@@ -117,13 +119,22 @@ void runtime_core::drain(duration timeout, completion done) {
       first.loop->post([&first, done, orderly] {
         if (done) {
           call_host(*first.counters, [&] {
-            done(orderly ? result<>{}
-                         : fail(errc::timed_out, "an endpoint had to be ended without its peer"));
+            done(orderly
+                     ? result<>{}
+                     : fail(errc::timed_out, "an endpoint or a handler did not finish in time"));
           });
         }
       });
     });
   });
+  const auto give_up = [&endpoints = node_->endpoints](const result<>& waited) {
+    if (waited || waited.error().code() != errc::cancelled) {
+      endpoints.abandon_work();
+    }
+  };
+  if (!node_->shards.front().timers->add(timeout, give_up, over.get_token())) {
+    give_up({});
+  }
 }
 
 void runtime_core::on_failure(std::function<void(const error&)> handler) {

@@ -32,22 +32,26 @@ struct pool_call {
   std::shared_ptr<pool_member> member{}; ///< Of the try under way, or else of the last.
   std::list<movable_try>::iterator movable{};
   std::optional<std::stop_callback<std::function<void()>>> on_stop{};
-  bool may_have_run = false;
+  std::size_t unknown_outcomes = 0;
+  bool is_counted = false; ///< An endpoint has had it, and so have the metrics.
 };
 
 namespace {
 
-constexpr std::size_t timeouts_to_eject = 3;
+constexpr std::size_t failures_to_eject = 3;
 constexpr auto first_ejection = duration{std::chrono::seconds{1}};
 constexpr auto longest_ejection = duration{std::chrono::seconds{30}};
 // So that a deadline can be added to the clock's reading.
 constexpr auto longest_pool_timeout = duration{std::chrono::years{50}};
 
 void note_try_end(pool_member& member, const error& why, pool_clock::time_point now) {
-  if (!why || why.code() == errc::remote_error) {
-    member.timeouts_in_a_row = 0;
+  // One that fails at once has the fewest calls under way, and so would be given most.
+  const bool is_servers_fault = why.cause() == errc::timed_out || why.cause() == errc::no_handler ||
+                                why.cause() == errc::handler_failed;
+  if (!why || (why.code() == errc::remote_error && !is_servers_fault)) {
+    member.failures_in_a_row = 0;
     member.next_ejection = {};
-  } else if (why.cause() == errc::timed_out && ++member.timeouts_in_a_row >= timeouts_to_eject &&
+  } else if (is_servers_fault && ++member.failures_in_a_row >= failures_to_eject &&
              !member.ejected_until) {
     member.next_ejection = std::clamp(2 * member.next_ejection, first_ejection, longest_ejection);
     member.ejected_until = now + member.next_ejection;
@@ -94,6 +98,7 @@ result<> pool_state::try_call(const std::shared_ptr<pool_call>& call) {
       return await_member(resume, call->remaining_options());
     }
     call->member = member;
+    call->is_counted = true;
     ++member->calls_under_way;
     ++member->calls;
     if (call->is_idempotent) {
@@ -153,9 +158,10 @@ void pool_state::on_try_end(const std::shared_ptr<pool_call>& call, result<parce
     lock.unlock();
     return call->done(std::move(reply));
   }
-  call->may_have_run = call->may_have_run || why.code() == errc::outcome_unknown;
-  const bool is_safe =
-      why.code() == errc::not_sent || (why.code() == errc::outcome_unknown && call->is_idempotent);
+  call->unknown_outcomes += why.code() == errc::outcome_unknown ? 1U : 0U;
+  const bool is_safe = why.code() == errc::not_sent ||
+                       (why.code() == errc::outcome_unknown && call->is_idempotent &&
+                        (was_moved || call->unknown_outcomes <= options_.max_repeats));
   const bool goes_on = is_safe && now < call->deadline && !call->stop.stop_requested() &&
                        (was_moved || budget_.try_spend(now));
   lock.unlock();
@@ -171,7 +177,10 @@ void pool_state::try_again(const std::shared_ptr<pool_call>& call) {
 error pool_state::end_in_failure(const pool_call& call, const error& why) {
   const auto lock = std::scoped_lock{mutex_};
   --calls_under_way_;
-  return call.may_have_run && why.code() == errc::not_sent
+  if (!call.is_counted && why.cause() != errc::cancelled) {
+    home_.count_unsent_call(call.id, call.name);
+  }
+  return call.unknown_outcomes != 0 && why.code() == errc::not_sent
              ? error{errc::outcome_unknown,
                      "an earlier try may have been run, and then " + why.message(), why.cause()}
              : why;

@@ -123,7 +123,7 @@ void pool_state::on_event(const endpoint_event& event) {
       }
       if (event.kind == event_kind::connected && member->peer == event.endpoint) {
         member->ejected_until.reset(); // It may well be a new process.
-        member->timeouts_in_a_row = 0;
+        member->failures_in_a_row = 0;
       }
     }
     wake_waiters(due);

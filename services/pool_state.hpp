@@ -35,7 +35,7 @@ struct pool_member {
   std::size_t calls_under_way = 0;
   std::uint64_t calls = 0;
   std::list<movable_try> movable{};
-  std::size_t timeouts_in_a_row = 0;
+  std::size_t failures_in_a_row = 0;
   std::optional<pool_clock::time_point> ejected_until{};
   duration next_ejection{};
   std::size_t checks_without_link = 0;

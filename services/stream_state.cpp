@@ -45,7 +45,9 @@ result<> stream_state::begin_as_client(message_id method, operation_options opti
   options.long_lived = true;
   const auto opening = stream_opening{.stream = id_, .credit = window_bytes_};
   const auto call = held_.call(method, owned(bytes_of_fixed(opening)), options);
-  std::ignore = table_->add(shared_from_this()); // Its id is new.
+  if (!table_->add(shared_from_this())) {
+    return tl::unexpected{error{errc::limit_reached, "the endpoint has opened 2,048 streams"}};
+  }
   auto started = call.enqueue([self = shared_from_this()](const result<parcel>& reply) {
     self->on_call_end(reply ? error{} : as_client_sees(reply.error()));
   });

@@ -36,11 +36,19 @@ std::shared_ptr<stream_state> stream_table::stripe::find(stream_id id, const end
 bool stream_table::add(const std::shared_ptr<stream_state>& opened) {
   auto& own = stripe_of(opened->id());
   const auto lock = std::scoped_lock{own.mutex};
-  const bool is_new = !own.find(opened->id(), opened->peer(), opened->is_client());
-  if (is_new) {
-    own.streams.emplace(opened->id(), opened);
+  if (own.find(opened->id(), opened->peer(), opened->is_client())) {
+    return false;
   }
-  return is_new;
+  if (opened->is_client()) {
+    const auto counting = std::scoped_lock{opened_mutex_};
+    auto& count = opened_[opened->peer()];
+    if (count == max_streams) {
+      return false;
+    }
+    ++count;
+  }
+  own.streams.emplace(opened->id(), opened);
+  return true;
 }
 
 void stream_table::remove(const stream_state& ended) {
@@ -48,6 +56,10 @@ void stream_table::remove(const stream_state& ended) {
   const auto lock = std::scoped_lock{own.mutex};
   for (auto [next, end] = own.streams.equal_range(ended.id()); next != end; ++next) {
     if (next->second.get() == &ended) {
+      if (const auto counting = std::scoped_lock{opened_mutex_};
+          ended.is_client() && --opened_[ended.peer()] == 0) {
+        opened_.erase(ended.peer());
+      }
       own.streams.erase(next);
       return;
     }

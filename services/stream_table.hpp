@@ -22,7 +22,8 @@ public:
 
   [[nodiscard]] stream_id new_id() noexcept { return stream_id{next_id_++}; }
 
-  /// False if that end of that stream is open already.
+  /// False if that end of that stream is open already, or it is a client's and its endpoint has
+  /// max_streams.
   [[nodiscard]] bool add(const std::shared_ptr<stream_state>& opened);
   void remove(const stream_state& ended);
 
@@ -45,6 +46,8 @@ private:
   /// It begins at random, so that a frame of an earlier session finds no stream of a later one.
   std::atomic<std::uint64_t> next_id_;
   std::once_flag handler_set_;
+  std::mutex opened_mutex_;
+  std::unordered_map<endpoint, std::size_t> opened_; ///< The clients' ends on each.
 };
 
 } // namespace weft::detail

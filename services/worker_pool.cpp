@@ -56,8 +56,28 @@ public:
   }
 
 private:
+  /// If it is destroyed unused, no turn is coming.
+  struct turn {
+    explicit turn(std::shared_ptr<strand> owner) noexcept : line{std::move(owner)} {}
+    turn(const turn&) = delete;
+    turn& operator=(const turn&) = delete;
+
+    ~turn() {
+      if (line) {
+        auto dropped = std::deque<work_item>{}; // Outside the lock.
+        const auto lock = std::scoped_lock{line->mutex_};
+        dropped.swap(line->waiting_);
+        line->is_scheduled_ = false;
+      }
+    }
+
+    std::shared_ptr<strand> line;
+  };
+
   void schedule() {
-    underlying_([self = shared_from_this()] { self->run_batch(); });
+    underlying_([next = std::make_shared<turn>(shared_from_this())] {
+      std::exchange(next->line, nullptr)->run_batch();
+    });
   }
 
   /// Only what waits now, so that a busy strand lets other work have the thread in between.

@@ -29,6 +29,7 @@
 
 #include <weft/executor.hpp>
 #include <weft/pending.hpp>
+#include <weft/serve.hpp>
 
 namespace weft {
 
@@ -106,6 +107,34 @@ auto async_start(Operation operation, Token&& token) {
     }
   };
   return asio_library::async_initiate<Token, void(outcome)>(initiate, token, std::move(operation));
+}
+
+template <class T, class Handler>
+detail::detached_task complete_after(task<T> work,
+                                     std::shared_ptr<asio_completion<Handler>> ending) {
+  auto outcome = std::optional<result<T>>{};
+  try {
+    if constexpr (std::is_void_v<T>) {
+      co_await work;
+      outcome.emplace();
+    } else {
+      outcome.emplace(tl::in_place, co_await work);
+    }
+  } catch (...) {
+    outcome.emplace(tl::unexpect, detail::handler_exception());
+  }
+  ending->complete(std::move(*outcome));
+}
+
+/// The same for a task, such as weft::when_all. What it throws becomes the error. It has no
+/// cancellation but that of its own operations.
+template <class T, class Token>
+auto async_start(task<T> work, Token&& token) {
+  const auto initiate = []<class Handler>(Handler handler, task<T> started) {
+    complete_after(std::move(started),
+                   std::make_shared<asio_completion<Handler>>(std::move(handler)));
+  };
+  return asio_library::async_initiate<Token, void(result<T>)>(initiate, token, std::move(work));
 }
 
 /// For weft::serve: runs handlers on one of Asio's executors.

@@ -21,6 +21,10 @@ class stream_state;
 /// A domain that has opened or served a stream uses this message id for all streams' items.
 inline constexpr auto stream_message_id = message_id{0xffff};
 
+/// How many that one end has opened may be under way on an endpoint. Each takes one of its 4,096
+/// places for operations, and their items and other calls need the rest.
+inline constexpr std::size_t max_streams = 2048;
+
 /// For the items that this end reads.
 struct stream_limits {
   /// How far the writer may be ahead of the reader, counting 64 bytes more for each item. From

@@ -210,6 +210,11 @@ template <class T, class Value>
   if constexpr (std::same_as<std::remove_cvref_t<Value>, T>) {
     return {std::in_place, std::forward<Value>(value)};
   } else {
+    using given = std::remove_cvref_t<Value>;
+    static_assert(
+        !std::is_arithmetic_v<given> || !std::is_integral_v<T> ||
+            (std::is_integral_v<given> && sizeof(given) <= std::max(sizeof(T), sizeof(int))),
+        "the value may not fit the method's type: cast it");
     T converted = std::forward<Value>(value);
     return {std::in_place, std::move(converted)};
   }

@@ -151,7 +151,14 @@ public:
   /// ends first, `done` is dropped.
   [[nodiscard]] result<> resolve(std::string_view where, callback<std::vector<address>> done) const;
 
-  // These two are for libraries that are built on weft.
+  // These are for libraries that are built on weft.
+
+  /// For work that a handler has passed to another thread. A drain, and so the runtime's
+  /// destructor, waits up to its time-out until the last copy of what this gives is gone.
+  [[nodiscard]] std::shared_ptr<void> delay_drain() const;
+
+  /// Counts a call that found no endpoint to take it, as `not_sent`. `name` may be null.
+  void count_unsent_call(message_id id, const char* name) const;
 
   /// Call it before sleeping on something that a callback will signal. Says `would_deadlock` where
   /// pending::wait does, and otherwise does as shard::hand_over.

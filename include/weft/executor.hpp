@@ -1,8 +1,11 @@
 #pragma once
 
 #include <cstddef>
+#include <exception>
 #include <functional>
 #include <memory>
+
+#include <weft/domain.hpp>
 
 namespace weft {
 
@@ -34,6 +37,26 @@ private:
 };
 
 /// Runs its work on `underlying` one piece at a time, in order. What a piece throws is dropped.
+/// If `underlying` drops a turn, all that waits is dropped.
 [[nodiscard]] executor in_order(executor underlying);
+
+namespace detail {
+
+/// Has a drain of `node` wait for `work`. What that throws is thrown again on a shard, where it is
+/// counted as a callback's.
+template <class Work>
+void run_for(const domain& node, const executor& run_on, Work work) {
+  run_on(copyable([node, delay = node.delay_drain(), work = std::move(work)]() mutable {
+    try {
+      work();
+    } catch (...) {
+      std::ignore = node.after({}, [thrown = std::current_exception()](const result<>& /*any*/) {
+        std::rethrow_exception(thrown);
+      });
+    }
+  }));
+}
+
+} // namespace detail
 
 } // namespace weft

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <initializer_list>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -17,7 +18,8 @@ inline constexpr std::size_t max_metadata_bytes = 8192;
 
 using metadata_entry = std::pair<std::string_view, std::string_view>;
 
-/// The keys and values that travel with a call. It owns nothing, as a std::string_view does not.
+/// The keys and values that travel with a call. One that is made from a weft::metadata keeps its
+/// bytes alive. A request's lasts as long as the request.
 class metadata_view {
 public:
   metadata_view() noexcept = default;
@@ -35,7 +37,10 @@ public:
   [[nodiscard]] std::string_view packed() const noexcept { return packed_; }
 
 private:
+  friend class metadata;
+
   std::string_view packed_;
+  std::shared_ptr<const std::string> owner_;
 };
 
 /// Makes a metadata_view:
@@ -45,7 +50,7 @@ private:
 class metadata {
 public:
   metadata() noexcept = default;
-  explicit metadata(metadata_view copied) : packed_{copied.packed()} {}
+  explicit metadata(const metadata_view& copied);
 
   /// Throws what set() would give, as result::value does.
   metadata(std::initializer_list<metadata_entry> entries);
@@ -54,11 +59,13 @@ public:
   /// lower case. A value is any bytes. After an error nothing has changed.
   [[nodiscard]] result<> set(std::string_view key, std::string_view value);
 
-  [[nodiscard]] metadata_view view() const noexcept { return metadata_view{packed_}; }
+  [[nodiscard]] metadata_view view() const noexcept { return view_; }
   operator metadata_view() const noexcept { return view(); }
 
 private:
-  std::string packed_;
+  void keep(std::string packed);
+
+  metadata_view view_;
 };
 
 } // namespace weft

@@ -29,6 +29,8 @@ struct pool_options {
   double retry_share = 0.2;
   /// The budget that the pool starts with, and the most that it saves up. 0 turns retries off.
   std::size_t max_saved_retries = 1000;
+  /// A call is made again at most this often after `outcome_unknown`, in case it is what kills.
+  std::size_t max_repeats = 4;
   /// Past this many calls under way, a call says `would_block`.
   std::size_t max_calls = 65536;
 };
@@ -38,7 +40,7 @@ enum class member_status : std::uint8_t {
   connecting = 1, ///< It has no link.
   draining = 2,
   stalled = 3, ///< It has taken nothing for a second.
-  ejected = 4, ///< Three calls in a row have timed out. It is used only if no other is ready.
+  ejected = 4, ///< Three calls in a row timed out, threw or had no handler. It is used last.
 };
 
 [[nodiscard]] std::string_view to_string(member_status status) noexcept;

@@ -62,7 +62,7 @@ public:
 
   /// Leaves: turns new peers away, refuses new work, and closes every endpoint in order, telling
   /// those who dialled to redial. Returns at once. `done` runs on shard 0 when no endpoint is left,
-  /// with `timed_out` if one had to be ended without its peer.
+  /// with `timed_out` if one had to be ended without its peer, or domain::delay_drain outlasted it.
   void drain(duration timeout, completion done = {}) const;
 
   template <detail::move_only Done>

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <concepts>
+#include <cstring>
 #include <exception>
 #include <memory>
 #include <string>
@@ -66,6 +67,10 @@ namespace detail {
   }
 }
 
+[[nodiscard]] inline bool opens_stream(std::span<const std::byte> request) noexcept {
+  return request.size() == 24 && std::memcmp(request.data(), "wstream1", 8) == 0;
+}
+
 template <class T>
 inline constexpr bool is_task = false;
 template <class T>
@@ -96,6 +101,9 @@ public:
   method_server(Handler handler, const char* name) : handler_{std::move(handler)}, name_{name} {}
 
   void serve(request&& asked) {
+    if (opens_stream(asked.bytes())) [[unlikely]] {
+      return asked.fail({errc::malformed_payload, "the method is a call, and was given a stream"});
+    }
     auto value = decode<Request>(asked.bytes(), "request", name_);
     auto reply = replier<Reply>{std::move(asked)};
     if (!value) [[unlikely]] {
@@ -182,7 +190,8 @@ void serve(const domain& node, const method<Request, Reply>& served, Handler han
     return node.on_call(served.id, [server](request asked) { server->serve(std::move(asked)); });
   }
   node.on_call(served.id, [server, run_on = std::move(run_on)](request asked) {
-    run_on([server, kept = std::make_shared<request>(std::move(asked))] {
+    const auto home = asked.endpoint().domain();
+    detail::run_for(home, run_on, [server, kept = std::make_shared<request>(std::move(asked))] {
       server->serve_if_wanted(std::move(*kept));
     });
   });

@@ -117,11 +117,15 @@ void serve(const domain& node, const stream_method<Request, Reply>& served, Hand
            executor run_on = {}, const stream_limits& limits = {}) {
   node.name_method(served.id, served.name != nullptr ? served.name : "");
   auto begin = [kept = std::make_shared<Handler>(std::move(handler)), name = served.name,
-                run_on = std::move(run_on)](byte_stream untyped) {
-    const auto run = [kept, typed = stream<Reply, Request>{std::move(untyped), name}] {
-      detail::run_stream_handler(kept, typed);
+                run_on = std::move(run_on)](const byte_stream& untyped) {
+    const auto home = untyped.endpoint().domain();
+    const auto run = [kept, stop = untyped.stop_token(),
+                      typed = stream<Reply, Request>{untyped, name}] {
+      if (!stop.stop_requested()) {
+        detail::run_stream_handler(kept, typed);
+      }
     };
-    run_on ? run_on(run) : run();
+    run_on ? detail::run_for(home, run_on, run) : run();
   };
   byte_stream::serve(node, served.id, std::move(begin), limits);
 }

@@ -49,6 +49,7 @@ pending<void> deliver(const endpoint& peer, const topic<T>& subject, Value&& val
 ///
 /// With `run_on` the handler runs there and may block, still one message at a time and in order. A
 /// message then counts as delivered, and against the receive budget, while it waits for its turn.
+/// A drain waits for it. What the handler throws is counted, and its sender does not learn of it.
 template <class T, class Handler>
   requires std::invocable<Handler&, T> || std::invocable<Handler&, T, const endpoint&>
 void serve(const domain& node, const topic<T>& subject, Handler handler, executor run_on = {}) {
@@ -60,17 +61,17 @@ void serve(const domain& node, const topic<T>& subject, Handler handler, executo
       (*kept)(std::move(value));
     }
   };
-  node.on_message(
-      subject.id, [handle, name = subject.name,
-                   line = run_on ? in_order(std::move(run_on)) : executor{}](message received) {
-        auto value = detail::decode<T>(received.bytes(), "message", name).value();
-        if (!line) {
-          return handle(std::move(value), received.endpoint());
-        }
-        line(detail::shared_function(
-            [handle, value = std::move(value), sender = received.endpoint(),
-             charge = received.retain()]() mutable { handle(std::move(value), sender); }));
-      });
+  node.on_message(subject.id, [handle, name = subject.name,
+                               line = run_on ? in_order(std::move(run_on))
+                                             : executor{}](message received) {
+    auto value = detail::decode<T>(received.bytes(), "message", name).value();
+    if (!line) {
+      return handle(std::move(value), received.endpoint());
+    }
+    detail::run_for(received.endpoint().domain(), line,
+                    [handle, value = std::move(value), sender = received.endpoint(),
+                     charge = received.retain()]() mutable { handle(std::move(value), sender); });
+  });
 }
 
 } // namespace weft

@@ -26,8 +26,30 @@ void endpoint_registry::remove(std::uint64_t serial, bool orderly) {
   auto lock = std::unique_lock{mutex_};
   const auto removed = endpoints_.extract(serial);
   orderly_ = orderly_ && (orderly || !refusal_);
-  const bool all_orderly = orderly_;
-  const auto handlers = endpoints_.empty() ? std::exchange(waiting_, {}) : decltype(waiting_){};
+  tell_if_empty(std::move(lock));
+}
+
+void endpoint_registry::begin_work() {
+  const auto lock = std::scoped_lock{mutex_};
+  ++work_;
+}
+
+void endpoint_registry::end_work() {
+  auto lock = std::unique_lock{mutex_};
+  --work_;
+  tell_if_empty(std::move(lock));
+}
+
+void endpoint_registry::abandon_work() {
+  auto lock = std::unique_lock{mutex_};
+  is_work_abandoned_ = true;
+  tell_if_empty(std::move(lock));
+}
+
+void endpoint_registry::tell_if_empty(std::unique_lock<std::mutex> lock) {
+  const bool all_orderly = orderly_ && work_ == 0;
+  const bool is_empty = endpoints_.empty() && (work_ == 0 || is_work_abandoned_);
+  const auto handlers = is_empty ? std::exchange(waiting_, {}) : decltype(waiting_){};
   lock.unlock();
   for (const auto& handler : handlers) {
     handler(all_orderly);
@@ -52,13 +74,9 @@ std::vector<std::shared_ptr<endpoint_state>> endpoint_registry::all() {
 
 void endpoint_registry::when_empty(empty_handler handler) {
   auto lock = std::unique_lock{mutex_};
-  if (!endpoints_.empty()) {
-    waiting_.push_back(std::move(handler));
-    return;
-  }
-  const bool all_orderly = orderly_;
-  lock.unlock();
-  handler(all_orderly);
+  waiting_.push_back(std::move(handler));
+  is_work_abandoned_ = false;
+  tell_if_empty(std::move(lock));
 }
 
 } // namespace weft::detail

@@ -38,14 +38,24 @@ public:
   /// Shuts the gate with `why`, unless it is shut already. Gives the endpoints, oldest first.
   [[nodiscard]] std::vector<std::shared_ptr<endpoint_state>> shut(const error& why);
 
+  // Work of the host's, which when_empty() waits for as for an endpoint.
+  void begin_work();
+  void end_work();
+  /// Those who wait now do so for endpoints alone.
+  void abandon_work();
+
   /// After shut(). `handler` runs in the thread that removes the last endpoint, or in this one.
   void when_empty(empty_handler handler);
 
 private:
+  void tell_if_empty(std::unique_lock<std::mutex> lock);
+
   std::size_t limit_;
   std::mutex mutex_;
   error refusal_;
   bool orderly_ = true;
+  std::size_t work_ = 0;
+  bool is_work_abandoned_ = false;
   std::map<std::uint64_t, std::shared_ptr<endpoint_state>> endpoints_;
   std::vector<empty_handler> waiting_;
 };

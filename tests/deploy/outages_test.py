@@ -44,8 +44,8 @@ class Outages(ClusterTest):
         )
 
         self.await_problem(self.nodes["slow-client"], "calls to slow have failed")
-        self.await_problem(self.nodes["slow"], "calls of read that this node was given have failed")
-        self.await_problem(self.nodes["mute"], "calls of write that this node was given have failed")
+        for name, method in (("slow", "read"), ("mute", "write")):
+            self.await_problem(self.nodes[name], f"of {method} that this node was given have fail")
         self.await_problem(self.nodes["mute-client"], "calls of write that this node made")
         own, other = (
             run(PROGRAM, "keygen", "--fingerprint", key).strip()

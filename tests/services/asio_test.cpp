@@ -80,6 +80,13 @@ BOOST_AUTO_TEST_CASE(a_cancellation_slot_cancels_the_operation) {
 }
 #endif
 
+BOOST_AUTO_TEST_CASE(a_task_takes_a_token_too) {
+  serve(*server, add_one, [](std::uint64_t number) { return number + 1; });
+  auto both = when_all(call(to_server, add_one, 1U), call(to_server, add_one, 2U));
+  const auto [first, second] = must(async_start(std::move(both), net::use_future).get());
+  BOOST_TEST(must(first) + must(second) == 5U);
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 } // namespace

@@ -98,6 +98,16 @@ BOOST_AUTO_TEST_CASE(a_call_on_behalf_of_another_has_its_trace_deadline_and_canc
   BOOST_TEST(downstream(given, {}, {}).metadata().view().empty());
 }
 
+BOOST_AUTO_TEST_CASE(a_call_that_is_started_later_keeps_its_metadata) {
+  serve(*server, shout, [](const std::string& key, const request& asked) {
+    return std::string{asked.metadata().find(key).value_or("")};
+  });
+  const auto value = std::string(100, 'v');
+  const auto described = call(to_server, shout, "key", {.metadata = metadata{{"key", value}}});
+  const auto other = metadata{{"key", std::string(100, 'x')}}; // It would take the same memory.
+  BOOST_TEST(must(described.wait()) == value);
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 } // namespace

@@ -168,6 +168,22 @@ BOOST_AUTO_TEST_CASE(calls_end_with_their_runtime) {
   BOOST_TEST(code_of(servers.call(raw_id, {}).wait()) == errc::closed);
 }
 
+BOOST_AUTO_TEST_CASE(a_server_that_throws_at_once_is_ejected) {
+  serve(*second, add_one,
+        [](std::uint64_t /*any*/) -> std::uint64_t { throw std::runtime_error{"broken"}; });
+  for (int failed = 0; failed < 3;) {
+    failed += call(servers, add_one, 0U).wait() ? 0 : 1;
+  }
+  BOOST_TEST(count(member_status::ejected) == 1);
+}
+
+BOOST_AUTO_TEST_CASE(a_call_that_finds_no_server_is_counted) {
+  const auto nobody = must(pool::open(*client, {}));
+  BOOST_TEST(code_of(call(nobody, shout, "", {.timeout = 1ms}).wait()) == errc::not_sent);
+  BOOST_TEST(client.metric("weft_calls_made_total",
+                           {{"method", "test.shout"}, {"outcome", "not_sent"}}) == 1U);
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 } // namespace

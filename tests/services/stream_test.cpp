@@ -223,6 +223,27 @@ BOOST_AUTO_TEST_CASE(a_handler_on_a_worker_may_block_and_sees_the_calls_metadata
   BOOST_TEST(!must(near.read().wait()));
 }
 
+BOOST_AUTO_TEST_CASE(one_stream_too_many_is_refused_and_the_others_go_on) {
+  serve(*server, chunks, echo_items);
+  auto all = std::vector<chunk_stream>{};
+  while (all.size() < max_streams) {
+    all.push_back(must(open_stream(to_server, chunks)));
+  }
+  BOOST_TEST(code_of(open_stream(to_server, chunks)) == errc::limit_reached);
+  must(all.back().write(pattern({})).wait());
+  BOOST_TEST(must(all.back().read().wait()).has_value());
+  all.back().close();
+  BOOST_TEST(!must(all.back().read().wait()).has_value());
+  before_long([&] { return open_stream(to_server, chunks).has_value(); });
+}
+
+BOOST_AUTO_TEST_CASE(a_stream_on_a_method_that_is_a_call_fails_and_runs_nothing) {
+  serve(*server, method<std::string, std::string>{20},
+        [](const std::string& text) { return text; });
+  BOOST_TEST(read_items(must(open_stream(to_server, chunks))).second.cause() ==
+             errc::malformed_payload);
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 } // namespace

@@ -218,6 +218,46 @@ BOOST_AUTO_TEST_CASE(an_endpoints_hash_outlasts_its_merge_with_the_peers) {
   BOOST_TEST(!known.contains(endpoint{}));
 }
 
+BOOST_AUTO_TEST_CASE(a_drain_waits_for_messages_that_wait_for_an_executor) {
+  constexpr auto numbers = topic<int>{30};
+  auto gate = std::promise<void>{};
+  auto handled = std::atomic<int>{0};
+  const auto count = [&, opened = gate.get_future().share()](int number) {
+    opened.wait();
+    ++handled;
+    if (number == 0) {
+      throw std::runtime_error{"zero"};
+    }
+  };
+  const auto workers = worker_pool{1};
+  serve(*server, numbers, count, workers);
+  for (int number = 0; number < 200; ++number) {
+    must(deliver(to_server, numbers, number).wait());
+  }
+  const auto hasty = outcome{};
+  server->drain(stretched(200ms), hasty);
+  BOOST_TEST(hasty.wait().code() == errc::timed_out);
+  const auto patient = outcome{};
+  server->drain(patience(), patient);
+  gate.set_value();
+  std::ignore = patient.wait();
+  BOOST_TEST(handled == 200);
+  before_long([&] { return server.metric("weft_callback_exceptions_total") == 1; });
+}
+
+BOOST_AUTO_TEST_CASE(an_ordered_executor_goes_on_after_a_turn_that_was_dropped) {
+  auto is_dropping = true;
+  auto ran = std::string{};
+  const auto line = in_order([&](const std::function<void()>& turn) {
+    if (!std::exchange(is_dropping, false)) {
+      turn();
+    }
+  });
+  line([&] { ran += 'a'; });
+  line([&] { ran += 'b'; });
+  BOOST_TEST(ran == "b");
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 } // namespace
