@@ -7,10 +7,9 @@ weft_layer(actors
   endpoint/connector.cpp
   endpoint/dial_attempt.cpp
   endpoint/endpoint_actor.cpp
-  gateway.cpp
   monitor_actor.cpp
   nic_actor.cpp
   supervision/supervisor.cpp
   supervision/tree.cpp)
-set_source_files_properties(core/caf_system.cpp gateway.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(core/caf_system.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(weft_actors PUBLIC weft_runtime PRIVATE CAF::core)

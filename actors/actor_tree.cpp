@@ -51,6 +51,13 @@ child_spec actor_tree::supervisor(std::string name, std::size_t shard, superviso
                          place.counters->actor_restarts[kind]);
 }
 
+const node_ptr& actor_tree::host_root() {
+  if (!host_) {
+    host_ = tree_.add(root_, supervisor("host", 0, supervisor_kind::host));
+  }
+  return host_;
+}
+
 template <class Interface>
 child_spec actor_tree::worker(std::string name, std::size_t shard,
                               behaviour_factory<Interface> make) {

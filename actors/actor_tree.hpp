@@ -22,6 +22,7 @@ namespace weft::detail {
 ///         nics         nic-...
 ///         queues       completions-N, inbox-N
 ///         endpoints    endpoint-N
+///       host           the host's supervisors, once it has one
 class actor_tree final : public actor_launcher {
 public:
   /// `system` may be null. `root_exited` is called if the top supervisor stops or gives up.
@@ -32,6 +33,9 @@ public:
 
   [[nodiscard]] supervision_tree& supervision() noexcept { return tree_; }
   [[nodiscard]] caf_system& system() noexcept { return system_; }
+
+  /// The parent of the host's supervisors. On shard 0.
+  [[nodiscard]] const node_ptr& host_root();
 
   void launch(const std::shared_ptr<endpoint_state>& endpoint) override;
   void launch(const std::shared_ptr<nic_state>& nic, const std::string& name,
@@ -67,6 +71,7 @@ private:
   supervision_tree tree_;
   node_ptr root_;
   node_ptr notifiers_;
+  node_ptr host_;
   std::vector<shard_supervisors> shards_;
   std::atomic<std::uint64_t> queues_made_{0};
 };

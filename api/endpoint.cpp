@@ -180,6 +180,10 @@ void endpoint::close(std::optional<duration> timeout) const {
   }
 }
 
+void endpoint::on_closed(std::function<void(const error&)> handler) const {
+  state_ ? state_->on_closed(std::move(handler)) : handler(error{errc::closed});
+}
+
 endpoint_info endpoint::info() const {
   return state_ ? state_->current().info() : endpoint_info{.status = endpoint_status::closed};
 }

@@ -1,127 +1,79 @@
-// A service of CAF actors that uses weft by typed messages alone.
-//
-// A gateway is a node as a typed actor. One actor asks its gateway for the calls with an id, and
-// answers them in upper case. Another asks the gateway of a second node to connect and to call.
+// 200 sensor actors report to an aggregator on another node, which sends commands back and monitors
+// them. Only the lines that name `weft` differ from the same program on caf::io.
 
-#include <algorithm>
-#include <chrono>
-#include <cstddef>
+#include <cstdint>
 #include <iostream>
-#include <locale>
-#include <span>
+#include <memory>
 #include <stdexcept>
-#include <string>
-#include <string_view>
-#include <type_traits>
-#include <utility>
-#include <vector>
 
-#include <caf/actor_system.hpp>
-#include <caf/actor_system_config.hpp>
-#include <caf/scoped_actor.hpp>
-#include <caf/typed_event_based_actor.hpp>
-#include <weft/actors.hpp>
+#include <caf/all.hpp>
+#include <weft/middleman.hpp>
 
 namespace {
 
-namespace ask = weft::ask;
-namespace portable = weft::portable; // So that this builds with CAF 0.17 and 1.x.
+constexpr std::int32_t sensor_count = 200;
+constexpr std::int32_t readings_wanted = 10;
 
-constexpr weft::message_id shout_id{1};
-constexpr auto patience = std::chrono::seconds{30};
-
-std::string text_of(std::span<const std::byte> bytes) {
-  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+/// Asks each sensor for one reading after another, and then has it stop.
+caf::behavior aggregator(caf::event_based_actor* self, const caf::actor& owner) {
+  const auto sum = std::make_shared<std::int32_t>(0);
+  const auto ended = std::make_shared<std::int32_t>(0);
+  self->set_down_handler([self, owner, sum, ended](caf::down_msg& /*down*/) {
+    if (++*ended == sensor_count) {
+      self->send(owner, *sum);
+      self->quit();
+    }
+  });
+  return {[self](caf::join_atom /*unused*/, const caf::actor& sensor) {
+            self->monitor(sensor);
+            self->send(sensor, caf::get_atom_v);
+          },
+          [self, sum](caf::put_atom /*unused*/, const caf::actor& sensor, std::int32_t reading) {
+            *sum += reading;
+            if (reading < readings_wanted) {
+              self->send(sensor, caf::get_atom_v);
+            } else {
+              self->send_exit(sensor, caf::exit_reason::user_shutdown);
+            }
+          }};
 }
 
-std::vector<std::byte> bytes_of(std::string_view text) {
-  const auto bytes = std::as_bytes(std::span{text});
-  return {bytes.begin(), bytes.end()};
+caf::behavior sensor(caf::event_based_actor* self, const caf::actor& boss) {
+  self->send(boss, caf::join_atom_v, caf::actor_cast<caf::actor>(self));
+  return {[self, boss, reading = 0](caf::get_atom /*unused*/) mutable {
+    self->send(boss, caf::put_atom_v, caf::actor_cast<caf::actor>(self), ++reading);
+  }};
 }
 
 template <class T>
-T must(weft::result<T> outcome) {
+T must(caf::expected<T> outcome) {
   if (!outcome) {
-    throw std::runtime_error{outcome.error().message()};
+    throw std::runtime_error{to_string(outcome.error())};
   }
-  if constexpr (!std::is_void_v<T>) {
-    return *std::move(outcome);
+  return std::move(*outcome);
+}
+
+/// The sensors' node. It would be another process, on this host or any other.
+void run_sensors(std::uint16_t port) {
+  auto config = caf::actor_system_config{};
+  config.load<weft::middleman>();
+  auto system = caf::actor_system{config};
+  const auto boss = must(weft::middleman::of(system).remote_actor("localhost", port));
+  for (std::int32_t count = 0; count < sensor_count; ++count) {
+    system.spawn(sensor, boss);
   }
-}
+} // A system waits for its actors.
 
-using shouter = caf::typed_actor<portable::signature<weft::batch<weft::request>>>;
-
-/// The next batch comes when this one is gone, so the mailbox never grows.
-shouter::behavior_type shout(const std::locale& language) {
-  return {[language](const weft::batch<weft::request>& calls) {
-    for (auto& call : calls.items()) {
-      auto text = text_of(call.bytes());
-      std::ranges::transform(text, text.begin(),
-                             [&](char letter) { return std::toupper(letter, language); });
-      call.reply(bytes_of(text));
-    }
-  }};
-}
-
-using asker = caf::typed_actor<portable::signature<std::string, std::string>>;
-
-/// Has a text shouted by the peer. It never blocks, so it can have many calls under way.
-asker::behavior_type forward(asker::pointer self, const weft::gateway& gateway,
-                             const weft::endpoint& peer) {
-  return {[self, gateway, peer](const std::string& text) {
-    auto promise = self->make_response_promise<std::string>();
-    portable::request(self, gateway, caf::infinite,
-                      ask::call{peer, shout_id, bytes_of(text), {.timeout = patience}})
-        .then([promise](const ask::answer<weft::parcel>& answer) mutable {
-          const auto& reply = answer.outcome;
-          if (reply) {
-            promise.deliver(text_of(reply->bytes()));
-          } else {
-            promise.deliver(make_error(caf::sec::runtime_error, reply.error().message()));
-          }
-        });
-    return promise;
-  }};
-}
-
-/// Sends a request from outside any actor, and waits for the answer.
-template <class Answer, class Handle, class Request>
-Answer wait_for(caf::actor_system& system, const Handle& target, Request request) {
-  auto answer = Answer{};
+int caf_main(caf::actor_system& system) {
   const auto self = caf::scoped_actor{system};
-  portable::request(self, target, patience, std::move(request))
-      .receive([&](Answer& given) { answer = std::move(given); },
-               [](const caf::error& why) { throw std::runtime_error{to_string(why)}; });
-  return answer;
-}
-
-/// The same with a gateway, whose answer holds a value or one of weft's errors.
-template <class T, class Request>
-T ask_for(caf::actor_system& system, const weft::gateway& gateway, Request request) {
-  return must(wait_for<ask::answer<T>>(system, gateway, std::move(request)).outcome);
+  const auto boss = system.spawn(aggregator, caf::actor_cast<caf::actor>(self));
+  run_sensors(must(weft::middleman::of(system).publish(boss, 0, "127.0.0.1")));
+  auto sum = 0;
+  self->receive([&](std::int32_t reported) { sum = reported; });
+  std::cout << "the readings add up to " << sum << '\n';
+  return sum == sensor_count * readings_wanted * (readings_wanted + 1) / 2 ? 0 : 1;
 }
 
 } // namespace
 
-int main() try {
-  auto config = caf::actor_system_config{};
-  auto system = caf::actor_system{config};
-
-  const auto server_node = must(weft::start_runtime(system));
-  const auto server = weft::spawn_gateway(system, server_node);
-  const auto worker = system.spawn(shout, std::locale::classic());
-  ask_for<void>(system, server, ask::calls{shout_id, weft::to_actor(worker)});
-  const auto where = ask_for<weft::address>(system, server, ask::listen{"127.0.0.1:0"});
-
-  const auto client_node = must(weft::start_runtime(system));
-  const auto client = weft::spawn_gateway(system, client_node);
-  const auto peer = ask_for<weft::endpoint>(system, client, ask::connect{to_string(where)});
-  const auto front = system.spawn(forward, client, peer);
-
-  const auto heard = wait_for<std::string>(system, front, std::string{"hello, actors"});
-  std::cout << heard << '\n';
-  return heard == "HELLO, ACTORS" ? 0 : 1;
-} catch (const std::exception& failure) {
-  std::cerr << "error: " << failure.what() << '\n';
-  return 1;
-}
+CAF_MAIN(weft::middleman) // NOLINT(bugprone-exception-escape)

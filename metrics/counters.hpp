@@ -48,7 +48,15 @@ struct traffic_counters {
 };
 
 enum class refusal_cause : std::uint8_t { authentication, host, limit, incompatible };
-enum class supervisor_kind : std::uint8_t { runtime, notifiers, shard, nics, queues, endpoints };
+enum class supervisor_kind : std::uint8_t {
+  runtime,
+  notifiers,
+  shard,
+  nics,
+  queues,
+  endpoints,
+  host
+};
 enum class rollback_step : std::uint8_t { link, nic, connection };
 
 /// Which of the host's code has run, for the log line that says that it blocked.
@@ -78,7 +86,7 @@ struct alignas(128) shard_counters {
   counter failed_dials;
   counter session_resets;
   by_kind<counter, 4> refused_peers;  ///< By refusal_cause.
-  by_kind<counter, 6> actor_restarts; ///< By supervisor_kind.
+  by_kind<counter, 7> actor_restarts; ///< By supervisor_kind.
   by_kind<counter, 5> port_events;    ///< By port_event::type.
 
   by_kind<gauge, 5> endpoints; ///< By endpoint_status.

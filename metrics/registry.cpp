@@ -207,7 +207,7 @@ private:
       add({{"step", step}}, source_->rollbacks_.each.at(index++));
     }
     labelled("weft_actor_restarts_total", "Actors restarted by their supervisors.", "supervisor",
-             {"runtime", "notifiers", "shard", "nics", "queues", "endpoints"},
+             {"runtime", "notifiers", "shard", "nics", "queues", "endpoints", "host"},
              &shard_counters::actor_restarts);
   }
 

@@ -240,7 +240,8 @@ public:
   void spawn(caf::actor_system& system, bool borrowed) {
     on_shard([&system, borrowed](caf_cell& cell) {
       const bool is_the_hosts = borrowed && caf::logger::current_logger() != nullptr;
-      cell.actor_ = persistently([&] { return system.spawn<pinned_actor>(cell.self()); });
+      cell.actor_ =
+          persistently([&] { return system.spawn<pinned_actor, caf::hidden>(cell.self()); });
       if (!is_the_hosts) {
         forget_thread_logger();
       }

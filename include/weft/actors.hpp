@@ -229,8 +229,8 @@ namespace weft {
 ///
 /// An operation is answered when it completes, so a caller that waits for its answers is under back
 /// pressure. Operations on one endpoint start in the order of their requests, and wait here for
-/// credit; their time-outs count from their start. Past 4,096 unanswered ones, a request is
-/// answered `would_block`.
+/// credit; their time-outs count from their start. Past 4,096 unanswered ones on an endpoint, a
+/// request for that endpoint is answered `would_block`.
 ///
 /// This list is fixed. More requests would come as an extension of it, with its own spawn function.
 using gateway = caf::typed_actor<portable::signature<ask::listen, ask::answer<address>>,
@@ -246,6 +246,7 @@ using gateway = caf::typed_actor<portable::signature<ask::listen, ask::answer<ad
                                  portable::signature<ask::unmaps, ask::answer<>>>;
 
 /// It runs on the system's scheduler, and exits with its last handle and operation.
+/// `await_all_actors_done()` waits neither for it nor for any other actor of weft's.
 [[nodiscard]] gateway spawn_gateway(caf::actor_system& system, const domain& served);
 
 } // namespace weft

@@ -87,6 +87,8 @@ struct endpoint_info {
   bool peer_stalled = false;
   /// Since the last answer from the peer's handlers. Cancelled calls do not count.
   std::uint64_t calls_failed_in_a_row = 0;
+  /// For one that a peer opened: where it reached this node. Not in a weft::node_status.
+  address local_address{};
 };
 
 /// One end of a session with a peer. Messages arrive once and in order, whatever happens to the
@@ -303,6 +305,10 @@ public:
   /// Refuses new work, delivers what both sides have sent, and ends with a `closed` event. After
   /// `timeout` (by default runtime_options::close_timeout) it ends without the peer.
   void close(std::optional<duration> timeout = {}) const;
+
+  /// `handler` gets the cause once the endpoint has closed: on its shard after the `closed` event,
+  /// or if that is past, inside this call. Any number may be added.
+  void on_closed(std::function<void(const error&)> handler) const;
 
   [[nodiscard]] endpoint_info info() const;
   /// As that of info(), without taking a lock.

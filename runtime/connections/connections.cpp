@@ -146,7 +146,8 @@ result<> admit(domain_state& domain, incoming_connection& incoming) {
         auto state = make_endpoint(domain,
                                    {.peer_address = incoming.channel.connection().remote(),
                                     .channel = incoming.request.channel,
-                                    .shard = next_shard(node)},
+                                    .shard = next_shard(node),
+                                    .local_address = incoming.channel.connection().local()},
                                    std::nullopt);
         auto& record = state->owned().record();
         record.slot = slot;

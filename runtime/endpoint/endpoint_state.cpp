@@ -1,5 +1,7 @@
 #include "runtime/endpoint/endpoint_state.hpp"
 
+#include "runtime/shard/call_host.hpp"
+
 #include <algorithm>
 #include <atomic>
 #include <cstddef>
@@ -99,6 +101,27 @@ void endpoint_state::drop_own_event_handler() {
   auto lock = std::unique_lock{mutex_};
   const auto dropped = std::exchange(own_event_handler_, nullptr);
   lock.unlock();
+}
+
+void endpoint_state::on_closed(std::function<void(const error&)> handler) {
+  auto lock = std::unique_lock{mutex_};
+  if (survivor_ == nullptr && !told_cause_) {
+    close_handlers_.push_back(std::move(handler));
+    return;
+  }
+  const auto cause = told_cause_;
+  lock.unlock();
+  cause ? handler(*cause) : current().on_closed(std::move(handler));
+}
+
+void endpoint_state::tell_of_close(const error& cause) {
+  auto lock = std::unique_lock{mutex_};
+  told_cause_ = cause;
+  const auto handlers = std::exchange(close_handlers_, {});
+  lock.unlock();
+  for (const auto& handler : handlers) {
+    call_host(*shard_->counters, [&] { handler(cause); });
+  }
 }
 
 void endpoint_state::remove_holder() {
@@ -226,6 +249,8 @@ bool endpoint_state::merge_into(endpoint_state& survivor,
     survivor_handle_ = survivor.handle();
     survivor.target_ = target_;
     survivor.own_event_handler_ = std::move(own_event_handler_);
+    std::ranges::move(std::exchange(close_handlers_, {}),
+                      std::back_inserter(survivor.close_handlers_));
     std::ignore = survivor.timeouts.set(target_->options.timeouts); // They have been checked.
     survivor.merged_serials_.push_back(serial_);
     survivor.merged_serials_.insert(survivor.merged_serials_.end(), merged_serials_.begin(),

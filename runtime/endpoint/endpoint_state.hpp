@@ -93,6 +93,11 @@ public:
   /// Lets go of what that has captured, which may be a handle to this endpoint.
   void drop_own_event_handler();
 
+  /// As endpoint::on_closed.
+  void on_closed(std::function<void(const error&)> handler);
+  /// Runs those handlers. On the shard, after mark_closed().
+  void tell_of_close(const error& cause);
+
   timeout_settings timeouts;
   std::atomic<void*> context{nullptr};
   std::atomic<bool> paused{false};
@@ -187,6 +192,8 @@ private:
   endpoint_info info_;
   time_point last_error_at_;
   std::shared_ptr<const event_handler> own_event_handler_;
+  std::vector<std::function<void(const error&)>> close_handlers_;
+  std::optional<error> told_cause_;
   std::optional<dial_target> target_;
   std::optional<close_request> closing_;
   std::vector<std::uint64_t> merged_serials_;

@@ -61,6 +61,7 @@ void session_state::end(const error& cause) {
     delivery_.emit({.kind = event_kind::closed, .cause = cause, .unconfirmed = unconfirmed});
   }
   endpoint_->drop_own_event_handler();
+  endpoint_->tell_of_close(cause);
   const bool lost_nothing = cause.code() == errc::peer_restarted && unconfirmed == 0;
   endpoint_->node().endpoints.remove(endpoint_->serial(), is_orderly(cause) || lost_nothing);
 }

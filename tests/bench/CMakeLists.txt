@@ -24,6 +24,7 @@ function(weft_bench_tool name)
 endfunction()
 
 weft_bench_tool(delay_line)
+weft_bench_tool(remote_actors weft::weft weft_caf_with_io)
 
 # Peers to measure against, which nothing else needs.
 if(TARGET Libfabric::fabric)

@@ -8,6 +8,7 @@ add_library(weft_fuzz_targets OBJECT
   addresses.cpp
   datagrams.cpp
   descriptors.cpp
+  envelopes.cpp
   frames.cpp
   greeting.cpp
   keys.cpp
@@ -36,6 +37,7 @@ set(reached
   base/fork.cpp
   base/small_file.cpp
   base/text.cpp
+  bindings/caf/envelope.cpp
   bindings/libfabric/socket_address.cpp
   memreg/address_space.cpp
   memreg/key_space.cpp

@@ -15,9 +15,9 @@
 namespace weft::detail::fuzz {
 namespace {
 
-const auto all_targets =
-    std::array{&greeting_target,  &keys_target,        &frames_target, &datagrams_target,
-               &addresses_target, &descriptors_target, &ring_target,   &services_target};
+const auto all_targets = std::array{&greeting_target,  &keys_target,      &frames_target,
+                                    &datagrams_target, &addresses_target, &descriptors_target,
+                                    &ring_target,      &services_target,  &envelopes_target};
 
 const target* chosen_target = nullptr;
 

@@ -29,6 +29,7 @@ extern const target greeting_target;
 extern const target keys_target;
 extern const target ring_target;
 extern const target services_target;
+extern const target envelopes_target;
 
 /// Aborts, which libFuzzer reports as a finding, unless `promise` holds.
 void require(bool holds, const char* promise);

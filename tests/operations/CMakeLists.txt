@@ -18,7 +18,7 @@ weft_test_program(operations
     remote_memory_test.cpp
     subscription_test.cpp
     transfer_test.cpp
-  LIBRARIES weft_api weft_strict_verbs CAF::core)
+  LIBRARIES weft_api weft_caf_binding weft_strict_verbs CAF::core)
 set_source_files_properties(gateway_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 set(each_transport TRANSPORTS shm tcp verbs ud)
