@@ -47,7 +47,9 @@ template <class... Values>
 template <class... Values>
 [[nodiscard]] caf::error load_or_throw(caf::actor_system& system, caf::proxy_registry* proxies,
                                        std::span<const std::byte>& bytes, Values&... values) {
-  caf::proxy_registry::current(proxies);
+  if (proxies != nullptr) { // A node's id is read in the middle of a message.
+    caf::proxy_registry::current(proxies);
+  }
   auto source = caf::binary_deserializer{system, bytes.data(), bytes.size()};
   if ((source.apply(values) && ...)) {
     bytes = bytes.last(source.remaining());

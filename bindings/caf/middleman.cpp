@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <future>
 #include <map>
 #include <mutex>
@@ -332,6 +333,11 @@ namespace {
 } // namespace
 
 caf::actor_system_module* middleman::make(caf::actor_system& system) {
+  // CAF takes any middleman for its own, and ends the process if that one's first type is missing.
+  if (caf::detail::global_meta_objects()[caf::detail::io_module_begin].type_name.empty()) {
+    const auto filler = std::array{caf::detail::make_meta_object<caf::unit_t>("weft::middleman")};
+    caf::detail::set_global_meta_objects(caf::detail::io_module_begin, filler);
+  }
   return new middleman{system};
 }
 

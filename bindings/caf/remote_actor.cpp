@@ -19,7 +19,11 @@ remote_actor::remote_actor(caf::actor_config& config, std::shared_ptr<switchboar
 void remote_actor::mirror_link(caf::abstract_actor& local, const caf::strong_actor_ptr& proxy,
                                bool is_linked) {
   mirrored_proxy = proxy->get();
+#if CAF_MAJOR_VERSION >= 1
+  is_linked ? local.link_to(proxy) : local.unlink_from(proxy);
+#else
   is_linked ? local.add_link(proxy->get()) : local.remove_link(proxy->get());
+#endif
   mirrored_proxy = nullptr;
 }
 

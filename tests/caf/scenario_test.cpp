@@ -70,8 +70,8 @@ struct three_nodes {
     const auto leader = client.system.spawn(servant);
     for (const auto& [to, is_linked] : {std::pair{follower, true}, {freed, true}, {freed, false}}) {
       must(client.template ask<bool>(leader, caf::open_atom_v, to, is_linked));
+      sync(to); // caf::io echoes a link, and an echo that crosses the unlink makes it again.
     }
-    sync(freed);
     self->send(leader, caf::close_atom_v, std::string{"the leader ends"});
     seen.push_back(to_string(client.template next<caf::down_msg>().reason));
     seen.push_back(must(client.template ask<std::string>(freed, std::string{"unlinked"})));
