@@ -165,7 +165,7 @@ class Packages(unittest.TestCase):
     def test_a_hosts_actors_talk_to_those_in_the_shared_library(self) -> None:
         program = (SOURCE / "examples/actor_service.cpp").read_text()
         host = self.host(program, COMPONENTS="caf", LIBRARIES="weft::weft;weft::caf")
-        self.assertEqual(run(host), "HELLO, ACTORS\n")
+        self.assertEqual(run(host), "the readings add up to 11000\n")
 
     def test_a_component_that_cannot_be_had_says_why(self) -> None:
         for component, reason in (("static", r"needs\s+fmt"), ("sttaic", r"components\s+are")):
