@@ -22,12 +22,13 @@ static_assert(caf::id_block::weft_messages::end <= caf::id_block::weft_handles::
     (caf::init_global_meta_objects<caf::id_block::weft_handles>(), true);
 #endif
 
-/// Has an actor quit, after the messages that it has been sent.
-void tell_to_quit(const caf::actor_addr& whom, const caf::error& reason) {
+/// Has `work` done as an actor of that class, after the messages that it has been sent.
+template <class Actor, class Work>
+void run_as(const caf::actor_addr& whom, Work work) {
   if (const auto alive = caf::actor_cast<caf::strong_actor_ptr>(whom)) {
-    auto* self = static_cast<caf::scheduled_actor*>(alive->get());
+    auto* self = static_cast<Actor*>(alive->get());
     detail::remote::tell(alive, caf::make_message_id(),
-                         detail::gateway_step{[self, reason] { self->quit(reason); }});
+                         detail::gateway_step{[self, work] { work(*self); }});
   }
 }
 
@@ -159,7 +160,9 @@ Handle spawn_front(caf::actor_system& system, const domain& node, Handlers... ha
   });
   const auto stop = std::stop_source{};
   made->attach_functor([stop] { stop.request_stop(); });
-  const auto end = [whom = made.address()](const result<>& /*why*/) { tell_to_quit(whom, {}); };
+  const auto end = [whom = made.address()](const result<>& /*why*/) {
+    run_as<caf::scheduled_actor>(whom, [](caf::scheduled_actor& self) { self.quit(); });
+  };
   if (!node.after(duration::max(), end, stop.get_token())) {
     end({});
   }
@@ -173,8 +176,9 @@ endpoint_actor actor_of(caf::actor_system& system, const endpoint& peer) {
   peer.on_closed([whom = made.address()](const error& why) {
     const bool is_orderly = why.code() == errc::closed || why.code() == errc::peer_closed ||
                             why.code() == errc::peer_shutdown;
-    tell_to_quit(whom,
-                 is_orderly ? caf::error{} : make_error(caf::sec::runtime_error, why.message()));
+    const auto reason =
+        is_orderly ? caf::error{} : make_error(caf::sec::runtime_error, why.message());
+    run_as<endpoint_front>(whom, [reason](endpoint_front& self) { self.quit_when_idle(reason); });
   });
   return made;
 }

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include <caf/actor_config.hpp>
+#include <caf/actor_registry.hpp>
 #include <caf/make_actor.hpp>
 #include <caf/system_messages.hpp>
 
@@ -78,10 +79,17 @@ standing_handle& standing(const caf::strong_actor_ptr& handle) {
 /// What lasts for as long as the tree may start another life.
 struct child_plan {
   child_plan(caf::strong_actor_ptr given, std::function<caf::strong_actor_ptr()> spawn_life)
-      : handle{std::move(given)}, spawn{std::move(spawn_life)} {}
+      : handle{std::move(given)}, spawn{std::move(spawn_life)} {
+    handle->home_system->registry().inc_running(); // So that the system waits between lives too.
+  }
+
   child_plan(const child_plan&) = delete;
   child_plan& operator=(const child_plan&) = delete;
-  ~child_plan() { standing(handle).retire(); }
+
+  ~child_plan() {
+    standing(handle).retire();
+    handle->home_system->registry().dec_running();
+  }
 
   caf::strong_actor_ptr handle;
   std::function<caf::strong_actor_ptr()> spawn;

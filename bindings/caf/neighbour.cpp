@@ -8,6 +8,10 @@ namespace {
 /// What a waiting envelope costs beside its bytes.
 constexpr std::size_t backlog_entry_bytes = 48;
 
+/// What each sender may add to a full backlog. So a heartbeat or a request blocks none of CAF's
+/// workers, nor its clock, while another actor floods.
+constexpr std::size_t light_sender_bytes = std::size_t{64} << 10U;
+
 struct envelope_parts {
   explicit envelope_parts(const envelope& whole)
       : header{whole.header()},
@@ -87,6 +91,8 @@ void neighbour::note_backlog(std::size_t bytes) {
     is_full_ = true;
   } else if (bytes == 0 || (is_full_ && bytes <= max_backlog_bytes_ / 2)) {
     is_full_ = false;
+    bytes_by_sender_.clear();
+    bytes_past_limit_ = 0;
     shrunk_.notify_all();
     for (const auto& source : std::exchange(paused_sources_, {})) {
       source.resume_delivery();
@@ -94,14 +100,23 @@ void neighbour::note_backlog(std::size_t bytes) {
   }
 }
 
-void neighbour::make_room() {
+void neighbour::make_room(std::uint64_t sender, std::size_t bytes) {
   if (!is_full_) [[likely]] {
     return;
   }
-  if (when_full_ == full_backlog::give_up) {
-    abandon();
-  } else if (session_.domain().prepare_to_block()) {
-    auto lock = std::unique_lock{mutex_};
+  const bool may_wait = session_.domain().prepare_to_block().has_value();
+  const auto cost = bytes + envelope::header_bytes + backlog_entry_bytes;
+  auto lock = std::unique_lock{mutex_};
+  if (!is_full_) {
+    return;
+  }
+  const bool has_spare = bytes_past_limit_ + cost <= max_backlog_bytes_;
+  if (when_full_ == full_backlog::give_up ||
+      (!may_wait && bytes_past_limit_ > 2 * max_backlog_bytes_)) {
+    end(duration::zero());
+  } else if (!may_wait || (has_spare && (bytes_by_sender_[sender] += cost) <= light_sender_bytes)) {
+    bytes_past_limit_ += cost;
+  } else {
     shrunk_.wait(lock, [this] { return !is_full_; });
   }
 }

@@ -7,6 +7,7 @@
 #include <memory>
 #include <mutex>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include <weft/middleman.hpp>
@@ -30,8 +31,10 @@ public:
   /// Ahead of the backlog, and of a hold.
   void send_first(const envelope& sent);
 
-  /// Applies middleman_options::when_full. A shard's thread never waits.
-  void make_room();
+  /// Applies middleman_options::when_full, before `sender` sends that many bytes. Only a sender
+  /// that keeps on waits, and never a shard's thread. `sender` is any number that tells it from
+  /// others.
+  void make_room(std::uint64_t sender, std::size_t bytes);
 
   /// The same for an envelope that is being forwarded: to wait is to take no more from `source`.
   void make_room_for(const neighbour& source);
@@ -63,6 +66,9 @@ private:
   std::condition_variable shrunk_;
   std::deque<byte_vector> backlog_;
   std::size_t backlog_bytes_ = 0;
+  // These three are since it became full.
+  std::unordered_map<std::uint64_t, std::size_t> bytes_by_sender_;
+  std::size_t bytes_past_limit_ = 0;
   std::vector<endpoint> paused_sources_;
   bool is_held_ = false;
   bool awaits_room_ = false;

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <unordered_map>
 #include <vector>
 
@@ -31,6 +32,12 @@ public:
   void on_exit() override {
     lines_.clear();
     promises_.clear();
+  }
+
+  /// Once it has answered all that it has been asked.
+  void quit_when_idle(const caf::error& reason) {
+    exit_reason_ = reason;
+    forget_if_idle({});
   }
 
 protected:
@@ -158,11 +165,15 @@ private:
         found != lines_.end() && found->second.unanswered == 0) {
       lines_.erase(found);
     }
+    if (exit_reason_ && lines_.empty()) {
+      this->quit(*exit_reason_);
+    }
   }
 
   std::unordered_map<endpoint, line> lines_;
   std::map<std::uint64_t, caf::response_promise> promises_;
   std::uint64_t operations_ = 0;
+  std::optional<caf::error> exit_reason_;
 };
 
 } // namespace weft::detail

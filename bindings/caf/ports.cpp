@@ -25,7 +25,12 @@ ports::ports(caf::actor_system& system, domain node, switchboard& board, duratio
 
 caf::expected<std::uint16_t> ports::open(offer offered, std::uint16_t port, const char* host) {
   const auto lock = std::scoped_lock{mutex_};
+  const auto wanted = std::string{host != nullptr ? host : ""};
   if (const auto known = bound_.find(port); known != bound_.end()) {
+    if (hosts_.at(port) != wanted) {
+      return make_error(caf::sec::cannot_open_port,
+                        "port " + std::to_string(port) + " stays bound for another host");
+    }
     const auto& last = known->second;
     if (!last || (last->actor != 0 && !system_->registry().get(last->actor))) {
       known->second = std::move(offered);
@@ -33,8 +38,8 @@ caf::expected<std::uint16_t> ports::open(offer offered, std::uint16_t port, cons
     }
     return make_error(caf::sec::cannot_open_port, "port " + std::to_string(port) + " is in use");
   }
-  const bool is_anywhere = host == nullptr || *host == '\0';
-  auto bound = node_.listen(to_string(address{is_anywhere ? "0.0.0.0" : host, port}));
+  const bool is_anywhere = wanted.empty();
+  auto bound = node_.listen(to_string(address{is_anywhere ? "0.0.0.0" : wanted, port}));
   if (is_anywhere && !bound && bound.error().code() == errc::invalid_argument) { // It has no key.
     bound = node_.listen(to_string(address{"127.0.0.1", port}));
   }
@@ -42,6 +47,7 @@ caf::expected<std::uint16_t> ports::open(offer offered, std::uint16_t port, cons
     return make_error(caf::sec::cannot_open_port, bound.error().message());
   }
   bound_[bound->port] = std::move(offered);
+  hosts_[bound->port] = wanted;
   return bound->port;
 }
 

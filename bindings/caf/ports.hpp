@@ -55,6 +55,7 @@ private:
 
   std::mutex mutex_;
   std::map<std::uint16_t, std::optional<offer>> bound_; ///< Empty once it has been closed.
+  std::map<std::uint16_t, std::string> hosts_;          ///< As each was asked for.
 };
 
 } // namespace weft::detail::remote

@@ -60,16 +60,16 @@ bool remote_actor::pass_on(caf::mailbox_element_ptr letter) {
     remote::bounce(letter->sender, letter->mid);
     return false;
   }
-  if (auto& content = letter->content(); !content.match_elements<caf::exit_msg>()) {
-    if (const auto next = route_->via()) {
-      next->make_room();
-    }
-  } else if (const auto& exit = content.get_as<caf::exit_msg>(0); is_from_own_link(exit)) {
+  auto& content = letter->content();
+  if (!content.match_elements<caf::exit_msg>()) {
+    return board_->send_letter(*route_, *this, *letter, true);
+  }
+  if (const auto& exit = content.get_as<caf::exit_msg>(0); is_from_own_link(exit)) {
     // The other node has this link too, to its proxy. So that exits, and only once.
     board_->send_down(*route_, exit.source.id(), exit.reason);
     return true;
   }
-  return board_->send_letter(*route_, *this, *letter);
+  return board_->send_letter(*route_, *this, *letter, false); // CAF may hold an actor's lock.
 }
 
 } // namespace weft::detail::remote

@@ -1,6 +1,7 @@
 #include "switchboard.hpp"
 
 #include <bit>
+#include <thread>
 
 #include <caf/actor_config.hpp>
 #include <caf/actor_registry.hpp>
@@ -102,7 +103,7 @@ caf::strong_actor_ptr switchboard::make_proxy(caf::node_id node, caf::actor_id i
 }
 
 bool switchboard::send_letter(route& way, caf::abstract_actor& receiver,
-                              caf::mailbox_element& letter) {
+                              caf::mailbox_element& letter, bool needs_room) {
   // Taken and not borrowed, since saving a handle can end an actor, which then sends too.
   thread_local auto spare = byte_buffer{};
   auto bytes = std::exchange(spare, {});
@@ -115,6 +116,10 @@ bool switchboard::send_letter(route& way, caf::abstract_actor& receiver,
   if (why) {
     report_loss(sender, caf::strong_actor_ptr{receiver.ctrl()}, letter.mid, why);
     return false;
+  }
+  if (const auto next = needs_room ? way.via() : nullptr) {
+    const auto thread = std::hash<std::thread::id>{}(std::this_thread::get_id());
+    next->make_room(sender ? sender->id() : thread, bytes.size());
   }
   auto from = std::string{};
   if (sender && sender->node() != system_->node()) {

@@ -40,7 +40,8 @@ public:
 
   // For proxies.
 
-  bool send_letter(route& way, caf::abstract_actor& receiver, caf::mailbox_element& letter);
+  bool send_letter(route& way, caf::abstract_actor& receiver, caf::mailbox_element& letter,
+                   bool needs_room);
   void send_link(route& way, envelope_kind kind, caf::abstract_actor& local, caf::actor_id other);
   void send_down(route& way, caf::actor_id ended, caf::error reason);
 

@@ -30,7 +30,7 @@ inline constexpr auto middleman_message_id = message_id{0xfffe};
 /// What a send does while middleman_options::max_backlog_bytes wait for its peer. Neither leaves a
 /// gap in the messages that arrive.
 enum class full_backlog : std::uint8_t {
-  wait = 0,    ///< It blocks its thread, until there is room or the session has ended.
+  wait = 0,    ///< After 64 KiB more, it blocks its thread until there is room or the session ends.
   give_up = 1, ///< It ends the session, so the peer's actors are `down`.
 };
 
@@ -100,7 +100,7 @@ public:
   ~middleman() override;
 
   /// Starts its runtime, and says `busy` if that has happened. Without this, the first function
-  /// that needs a runtime starts one with the `WEFT_CFG_` variables.
+  /// that needs a runtime starts one with the `WEFT_CFG_` variables. This does not read them.
   [[nodiscard]] result<> configure(const middleman_options& options);
 
   /// For metrics, status, supervisors and traffic of the host's own. Throws as result::value does

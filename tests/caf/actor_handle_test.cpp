@@ -102,7 +102,9 @@ BOOST_AUTO_TEST_CASE(handles_are_good_over_restarts_and_down_at_the_end) {
              accepted.info().session_id);
   BOOST_TEST(!has_mail());
 
+  portable::send(self, front, ask::receive{{}, 8});
   must(ask_for(front, ask::close{}));
+  BOOST_TEST(code_of(next<ask::answer<ask::received>>().outcome) == errc::closed);
   const auto down = next<caf::down_msg>();
   BOOST_TEST((down.source == front && !down.reason));
   near.stop();

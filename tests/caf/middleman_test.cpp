@@ -94,6 +94,7 @@ BOOST_AUTO_TEST_CASE(a_frozen_peer_holds_its_sender_back_and_loses_nothing) {
   }};
   before_long([&] { return client.network().runtime().peers().at(0).peer_stalled; });
   BOOST_TEST(sent < count / 4);
+  client.self->send(far, caf::flush_atom_v); // One who sends little does not wait.
   process.signal(SIGCONT);
   sender.join();
   BOOST_TEST(must(client.ask<std::int32_t>(far, caf::get_atom_v)) == count);
@@ -178,7 +179,8 @@ BOOST_FIXTURE_TEST_CASE(ports_say_what_is_wrong_and_may_be_used_again, two_nodes
   BOOST_TEST(static_cast<bool>(server.network().unpublish(home)));
   BOOST_TEST((dialler.remote_actor("127.0.0.1", port).error() == caf::sec::cannot_connect_to_node));
   BOOST_TEST(must(client.ask<std::string>(far, std::string{"still"})) == "still");
-  BOOST_TEST(must(server.network().open(port)) == port);
+  BOOST_TEST((server.network().open(port, "127.0.0.2").error() == caf::sec::cannot_open_port));
+  BOOST_TEST(must(server.network().open(port, "127.0.0.1")) == port);
   BOOST_TEST(
       (dialler.remote_actor("localhost", port).error() == caf::sec::no_actor_published_at_port));
   BOOST_TEST((must(dialler.connect("127.0.0.1", port)) == server.system.node()));
@@ -204,6 +206,18 @@ BOOST_FIXTURE_TEST_CASE(an_actor_that_blocks_holds_up_no_other, two_nodes) {
   client.self->send(client.reach(server.publish(stuck)), caf::get_atom_v);
   BOOST_TEST(must(client.ask<std::string>(far, std::string{"on"})) == "on");
   gate.set_value();
+}
+
+BOOST_AUTO_TEST_CASE(a_key_lets_in_only_those_who_have_it) {
+  auto options = middleman_options{test_options()};
+  options.runtime.domain.auth_key = must(generate_key());
+  auto server = caf_node{options};
+  auto member = caf_node{options};
+  auto stranger = caf_node{};
+  const auto port = server.publish(server.system.spawn(servant));
+  BOOST_TEST(must(member.ask<std::string>(member.reach(port), std::string{"in"})) == "in");
+  BOOST_TEST((stranger.network().remote_actor("127.0.0.1", port).error() ==
+              caf::sec::cannot_connect_to_node));
 }
 
 BOOST_FIXTURE_TEST_CASE(what_a_system_sent_last_arrives, two_nodes) {

@@ -116,6 +116,17 @@ BOOST_AUTO_TEST_CASE(a_child_that_cannot_start_escalates_until_the_host_is_told)
   BOOST_TEST(host.listen("127.0.0.1:0").has_value());
 }
 
+BOOST_AUTO_TEST_CASE(a_system_waits_for_a_child_that_is_between_lives) {
+  auto gate = std::promise<void>{};
+  must(host.shard().post([opened = gate.get_future()] { opened.wait(); }));
+  const auto top = start();
+  must(top.add("a", [this] { return system.spawn(servant); }));
+  BOOST_TEST(system.registry().running() == 2U); // With `self`.
+  gate.set_value();
+  top.stop();
+  self->await_all_other_actors_done();
+}
+
 BOOST_AUTO_TEST_CASE(a_child_that_will_not_stop_is_killed) {
   const auto top = start();
   const auto deaf = [](caf::event_based_actor* own) {

@@ -84,8 +84,9 @@ class Exports(unittest.TestCase):
         # These are weak symbols, like the inline functions that hosts compile for themselves.
         names = set(re.findall(r"^ *template <.*>\n[^{;]*? (\w+)\([^;]*\) const;", HEADERS, re.M))
         self.assertLessEqual({"read", "compare_swap"}, names)
-        public = filter(is_public, self.defined)
-        instances = [each for each in public if each.scopes()[-1] in names]
+        # A type may have a function's name, as ask::atomic has.
+        functions = (each for each in self.defined if is_public(each) and each.kind in "TW")
+        instances = [each for each in functions if each.scopes()[-1] in names]
         self.assertEqual({each.scopes()[-1] for each in instances}, names)
         self.assert_exported(instances)
 
