@@ -20,12 +20,12 @@ template <class T>
 class waiter {
 public:
   /// Fails if the runtime is gone. `keep` is held until it has completed.
-  [[nodiscard]] static result<std::shared_ptr<waiter>> make(const domain& home, callback<T> done,
-                                                            const operation_options& options,
-                                                            std::shared_ptr<void> keep = {}) {
+  [[nodiscard]] static result<std::shared_ptr<waiter>> make(
+      const domain& home, callback<T> done, const operation_options& options,
+      const std::shared_ptr<void>& keep = {}) {
     auto made = std::make_shared<waiter>();
     made->done_ = std::move(done);
-    made->keep_ = std::move(keep);
+    made->keep_ = keep;
     if (!options.timeout && !options.stop.token().stop_possible()) {
       return made;
     }

@@ -114,7 +114,8 @@ void neighbour::make_room(std::uint64_t sender, std::size_t bytes) {
   if (when_full_ == full_backlog::give_up ||
       (!may_wait && bytes_past_limit_ > 2 * max_backlog_bytes_)) {
     end(duration::zero());
-  } else if (!may_wait || (has_spare && (bytes_by_sender_[sender] += cost) <= light_sender_bytes)) {
+  } else if (!may_wait || (has_spare && bytes_by_sender_[sender] + cost <= light_sender_bytes)) {
+    bytes_by_sender_[sender] += cost;
     bytes_past_limit_ += cost;
   } else {
     shrunk_.wait(lock, [this] { return !is_full_; });

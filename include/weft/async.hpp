@@ -27,8 +27,8 @@ public:
   using starter =
       std::function<std::optional<result<T>>(callback<T> done, const operation_options& options)>;
 
-  async(domain home, starter start, const operation_options& options = {})
-      : home_{std::move(home)}, start_{std::move(start)}, options_{options} {}
+  async(domain home, starter start, operation_options options = {})
+      : home_{std::move(home)}, start_{std::move(start)}, options_{std::move(options)} {}
 
   /// `done` may be empty. It never runs inside this call, and after an error not at all.
   [[nodiscard]] result<> then(callback<T> done) const {
@@ -80,8 +80,8 @@ public:
 
   class awaiter {
   public:
-    awaiter(starter start, const operation_options& options)
-        : start_{std::move(start)}, options_{options} {}
+    awaiter(starter start, operation_options options)
+        : start_{std::move(start)}, options_{std::move(options)} {}
 
     [[nodiscard]] bool await_ready() const noexcept { return false; }
     [[nodiscard]] result<T> await_resume() { return std::move(*outcome_); }

@@ -151,7 +151,7 @@ public:
     } else if (seen.size() <= inside_.size()) {
       inside_size_ = seen.size();
       std::ranges::copy(seen, inside_.begin());
-    } else if constexpr (!is_view) {
+    } else if constexpr (!is_view) { // NOLINT(bugprone-branch-clone): it sees discarded branches.
       const auto kept = std::make_shared<decltype(bytes)>(std::move(bytes));
       keep(std::as_bytes(std::span{*kept}), kept);
     } else if constexpr (!std::is_lvalue_reference_v<Value>) {

@@ -126,8 +126,9 @@ private:
 template <class Request, class Reply, std::convertible_to<Request> Value = Request>
 pending_reply<Reply> call(const endpoint& peer, const method<Request, Reply>& called,
                           Value&& request, const operation_options& options = {}) {
-  return {peer, called.id, called.name,
-          [&] { return detail::encode<Request>(std::forward<Value>(request)); }, options};
+  // NOLINTNEXTLINE(modernize-avoid-c-arrays): the request may be a string literal.
+  const auto encode = [&] { return detail::encode<Request>(std::forward<Value>(request)); };
+  return {peer, called.id, called.name, encode, options};
 }
 
 } // namespace weft

@@ -137,11 +137,11 @@ public:
   }
 
   template <class Handle>
-  caf::expected<Handle> remote_spawn(const caf::node_id& node, std::string name,
-                                     caf::message arguments,
+  caf::expected<Handle> remote_spawn(const caf::node_id& node, const std::string& name,
+                                     const caf::message& arguments,
                                      duration timeout = std::chrono::minutes{1}) {
-    return cast<Handle>(remote_spawn_as(system_->message_types<Handle>(), node, std::move(name),
-                                        std::move(arguments), timeout));
+    return cast<Handle>(
+        remote_spawn_as(system_->message_types<Handle>(), node, name, arguments, timeout));
   }
 
   [[nodiscard]] middleman_actor actor_handle();

@@ -71,13 +71,14 @@ public:
   /// The handle that this gives is good over restarts: what is sent between two lives waits for the
   /// next. It is `down` once the child will not be restarted.
   template <std::invocable Spawn, class Handle = std::invoke_result_t<Spawn>>
-  [[nodiscard]] result<Handle> add(std::string name, Spawn spawn,
+  [[nodiscard]] result<Handle> add(const std::string& name, Spawn spawn,
                                    const child_options& options = {}) const {
     auto erased = [spawn = std::move(spawn)]() mutable {
       return caf::actor_cast<caf::strong_actor_ptr>(spawn());
     };
-    return add_child(std::move(name), std::move(erased), options)
-        .map([](const caf::strong_actor_ptr& handle) { return caf::actor_cast<Handle>(handle); });
+    return add_child(name, std::move(erased), options).map([](const caf::strong_actor_ptr& handle) {
+      return caf::actor_cast<Handle>(handle);
+    });
   }
 
   /// Stops its children and removes it, behind the scenes.

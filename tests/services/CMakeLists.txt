@@ -23,5 +23,7 @@ endforeach()
 # Boost 1.74's Asio has no cancellation slots, and Debian's standalone one has.
 find_path(WEFT_STANDALONE_ASIO asio/cancellation_signal.hpp)
 if(WEFT_STANDALONE_ASIO)
-  target_compile_definitions(test_services PRIVATE WEFT_STANDALONE_ASIO)
+  # Asio 1.22 does not know that Clang 16 has coroutines.
+  target_compile_definitions(test_services PRIVATE
+    WEFT_STANDALONE_ASIO ASIO_HAS_CO_AWAIT=1 ASIO_HAS_STD_COROUTINE=1)
 endif()

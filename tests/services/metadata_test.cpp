@@ -9,7 +9,7 @@ namespace {
 constexpr std::string_view example_parent =
     "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";
 
-std::string listed(metadata_view given) {
+std::string listed(const metadata_view& given) {
   auto text = std::string{};
   for (const auto& [key, value] : given.entries()) {
     text += std::string{key} + "=" + std::string{value} + ";";
