@@ -97,9 +97,9 @@ std::optional<result<stream_state::next_item>> stream_state::take_item() {
                                  : result<next_item>{};
 }
 
-std::optional<result<stream_state::next_item>> stream_state::read(callback<next_item> done,
-                                                                  const operation_options& options,
-                                                                  std::shared_ptr<void> handle) {
+std::optional<result<stream_state::next_item>> stream_state::read(
+    callback<next_item> done, const operation_options& options,
+    const std::shared_ptr<void>& handle) {
   const auto lock = std::scoped_lock{mutex_};
   if (auto next = take_item()) { // Then no earlier read waits.
     send_credit();
@@ -108,7 +108,7 @@ std::optional<result<stream_state::next_item>> stream_state::read(callback<next_
   if (!reads_.has_room()) {
     return tl::unexpected{error{errc::would_block}};
   }
-  auto waiting = waiter<next_item>::make(home_, std::move(done), options, std::move(handle));
+  auto waiting = waiter<next_item>::make(home_, std::move(done), options, handle);
   if (!waiting) {
     return tl::unexpected{waiting.error()};
   }
@@ -178,7 +178,7 @@ error stream_state::refusal_to_write() const {
 
 std::optional<result<>> stream_state::write(const buffer<const std::byte>& bytes, completion done,
                                             const operation_options& options,
-                                            std::shared_ptr<void> handle) {
+                                            const std::shared_ptr<void>& handle) {
   if (bytes.parts != nullptr) {
     return tl::unexpected{error{errc::invalid_argument, "a stream's item cannot be a buffer_list"}};
   }
@@ -193,7 +193,7 @@ std::optional<result<>> stream_state::write(const buffer<const std::byte>& bytes
   if (!writes_.has_room()) {
     return tl::unexpected{error{errc::would_block}};
   }
-  auto waiting = waiter<void>::make(home_, std::move(done), options, std::move(handle));
+  auto waiting = waiter<void>::make(home_, std::move(done), options, handle);
   if (!waiting) {
     return tl::unexpected{waiting.error()};
   }

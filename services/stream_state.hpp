@@ -31,10 +31,10 @@ public:
   // As async::starter. `handle` is kept while the operation waits.
   [[nodiscard]] std::optional<result<next_item>> read(callback<next_item> done,
                                                       const operation_options& options,
-                                                      std::shared_ptr<void> handle);
+                                                      const std::shared_ptr<void>& handle);
   [[nodiscard]] std::optional<result<>> write(const buffer<const std::byte>& bytes, completion done,
                                               const operation_options& options,
-                                              std::shared_ptr<void> handle);
+                                              const std::shared_ptr<void>& handle);
 
   /// At the server, `why` is the call's failure, if any.
   void close(const error& why);

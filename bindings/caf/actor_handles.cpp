@@ -155,9 +155,11 @@ private:
 template <class Handle, class... Handlers>
 Handle spawn_front(caf::actor_system& system, const domain& node, Handlers... handlers) {
   using inside = detail::with_steps<Handle>;
-  const auto made = system.spawn<caf::hidden>([=]() -> typename inside::behavior_type {
+  const auto behave = [=](caf::unit_t /*unused*/) -> typename inside::behavior_type {
     return {handlers..., [](detail::gateway_step& step) { step.run(); }};
-  });
+  };
+  // With no argument, CAF 0.17 dereferences a null pointer, and a hardened build aborts.
+  const auto made = system.spawn<caf::hidden>(behave, caf::unit);
   const auto stop = std::stop_source{};
   made->attach_functor([stop] { stop.request_stop(); });
   const auto end = [whom = made.address()](const result<>& /*why*/) {

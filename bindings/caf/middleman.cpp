@@ -388,9 +388,9 @@ public:
   }
 };
 
-caf::behavior serve_groups(caf::event_based_actor* self) {
-  return {[self](caf::get_atom /*unused*/, const std::string& name) {
-    return self->system().groups().get_local(name);
+caf::behavior serve_groups(caf::event_based_actor* /*self*/, caf::group_manager* groups) {
+  return {[groups](caf::get_atom /*unused*/, const std::string& name) {
+    return groups->get_local(name);
   }};
 }
 
@@ -417,7 +417,8 @@ void middleman::init(caf::actor_system_config& config) {
 
 caf::expected<std::uint16_t> middleman::publish_local_groups(std::uint16_t port, const char* host,
                                                              bool /*reuse*/) {
-  const auto server = system_->spawn<caf::hidden + caf::lazy_init>(serve_groups);
+  const auto server =
+      system_->spawn<caf::hidden + caf::lazy_init>(serve_groups, &system_->groups());
   state_->add_helper(server);
   return publish(server, port, host);
 }
