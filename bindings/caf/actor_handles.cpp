@@ -155,7 +155,7 @@ private:
 template <class Handle, class... Handlers>
 Handle spawn_front(caf::actor_system& system, const domain& node, Handlers... handlers) {
   using inside = detail::with_steps<Handle>;
-  const auto behave = [=](caf::unit_t /*unused*/) -> typename inside::behavior_type {
+  const auto behave = [=](const caf::unit_t& /*unused*/) -> typename inside::behavior_type {
     return {handlers..., [](detail::gateway_step& step) { step.run(); }};
   };
   // With no argument, CAF 0.17 dereferences a null pointer, and a hardened build aborts.
