@@ -147,7 +147,10 @@ private:
       const auto opened = (co_await leaders.pick()).and_then([](const weft::endpoint& peer) {
         return weft::open_stream(peer, follow);
       });
-      while (opened && co_await opened->write(log_.entries.size())) {
+      if (!opened) {
+        continue;
+      }
+      while (co_await opened->write(log_.entries.size())) {
         const auto next = co_await opened->read();
         if (!next || !*next) {
           break;
