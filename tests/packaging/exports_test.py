@@ -85,8 +85,8 @@ class Exports(unittest.TestCase):
         names = set(re.findall(r"^ *template <.*>\n[^{;]*? (\w+)\([^;]*\) const;", HEADERS, re.M))
         self.assertLessEqual({"read", "compare_swap"}, names)
         # A type may have a function's name, as ask::atomic has.
-        functions = (each for each in self.defined if is_public(each) and each.kind in "TW")
-        instances = [each for each in functions if each.scopes()[-1] in names]
+        functions = (each for each in self.defined if each.readable.endswith(") const"))
+        instances = [each for each in filter(is_public, functions) if each.scopes()[-1] in names]
         self.assertEqual({each.scopes()[-1] for each in instances}, names)
         self.assert_exported(instances)
 
