@@ -54,7 +54,7 @@ struct undelivered {
 };
 
 template <class Inspector>
-auto inspect(Inspector& inspector, undelivered& it) {
+[[gnu::visibility("hidden")]] auto inspect(Inspector& inspector, undelivered& it) {
 #if CAF_MAJOR_VERSION >= 1
   return inspector.object(it).fields(inspector.field("receiver", it.receiver),
                                      inspector.field("reason", it.reason));
