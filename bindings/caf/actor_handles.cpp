@@ -11,6 +11,7 @@
 
 #include "caf_versions.hpp"
 #include "operating_actor.hpp"
+#include "runtime/session/session_record.hpp"
 
 namespace weft {
 namespace {
@@ -176,10 +177,8 @@ Handle spawn_front(caf::actor_system& system, const domain& node, Handlers... ha
 endpoint_actor actor_of(caf::actor_system& system, const endpoint& peer) {
   const auto made = system.spawn<endpoint_front, caf::hidden>(peer);
   peer.on_closed([whom = made.address()](const error& why) {
-    const bool is_orderly = why.code() == errc::closed || why.code() == errc::peer_closed ||
-                            why.code() == errc::peer_shutdown;
     const auto reason =
-        is_orderly ? caf::error{} : make_error(caf::sec::runtime_error, why.message());
+        detail::is_orderly(why) ? caf::error{} : make_error(caf::sec::runtime_error, why.message());
     run_as<endpoint_front>(whom, [reason](endpoint_front& self) { self.quit_when_idle(reason); });
   });
   return made;

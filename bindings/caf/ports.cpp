@@ -27,13 +27,13 @@ caf::expected<std::uint16_t> ports::open(offer offered, std::uint16_t port, cons
   const auto lock = std::scoped_lock{mutex_};
   const auto wanted = std::string{host != nullptr ? host : ""};
   if (const auto known = bound_.find(port); known != bound_.end()) {
-    if (hosts_.at(port) != wanted) {
+    if (known->second.host != wanted) {
       return make_error(caf::sec::cannot_open_port,
                         "port " + std::to_string(port) + " stays bound for another host");
     }
-    const auto& last = known->second;
+    auto& last = known->second.offered;
     if (!last || (last->actor != 0 && !system_->registry().get(last->actor))) {
-      known->second = std::move(offered);
+      last = std::move(offered);
       return port;
     }
     return make_error(caf::sec::cannot_open_port, "port " + std::to_string(port) + " is in use");
@@ -46,15 +46,15 @@ caf::expected<std::uint16_t> ports::open(offer offered, std::uint16_t port, cons
   if (!bound) {
     return make_error(caf::sec::cannot_open_port, bound.error().message());
   }
-  bound_[bound->port] = std::move(offered);
-  hosts_[bound->port] = wanted;
+  bound_[bound->port] = {wanted, std::move(offered)};
   return bound->port;
 }
 
 bool ports::close(std::uint16_t port, std::optional<caf::actor_id> actor) {
   const auto lock = std::scoped_lock{mutex_};
   bool found = false;
-  for (auto& [number, offered] : bound_) {
+  for (auto& [number, each] : bound_) {
+    auto& offered = each.offered;
     if (offered && (port == 0 || port == number) && (!actor || actor == offered->actor)) {
       offered.reset();
       found = true;
@@ -70,7 +70,7 @@ void ports::introduce(request asked) {
   }
   auto lock = std::unique_lock{mutex_};
   const auto known = bound_.find(asked.endpoint().info().local_address.port);
-  auto offered = known != bound_.end() ? known->second : std::nullopt;
+  auto offered = known != bound_.end() ? known->second.offered : std::nullopt;
   lock.unlock();
   if (!offered) {
     return asked.fail({errc::refused, "nothing is published at that port"});

@@ -44,6 +44,11 @@ public:
             const std::function<void(caf::expected<introduction>)>& done);
 
 private:
+  struct bound_port {
+    std::string host;             ///< As it was asked for.
+    std::optional<offer> offered; ///< Empty once it has been closed.
+  };
+
   void introduce(request asked);
   [[nodiscard]] caf::expected<introduction> meet(const endpoint& session,
                                                  const result<parcel>& reply);
@@ -54,8 +59,7 @@ private:
   duration dial_timeout_;
 
   std::mutex mutex_;
-  std::map<std::uint16_t, std::optional<offer>> bound_; ///< Empty once it has been closed.
-  std::map<std::uint16_t, std::string> hosts_;          ///< As each was asked for.
+  std::map<std::uint16_t, bound_port> bound_;
 };
 
 } // namespace weft::detail::remote
