@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "rig.hpp"
+#include "stress/presence.hpp"
 
 namespace weft::test {
 namespace {
@@ -12,13 +13,16 @@ namespace {
 /// A process that publishes a servant. Make it before any thread.
 class forked_server {
 public:
-  forked_server() {
+  explicit forked_server(bool seems_remote = false) {
     auto ends = std::array<int, 2>{};
     BOOST_TEST_REQUIRE(::pipe(ends.data()) == 0);
     id_ = ::fork();
     if (id_ == 0) {
       ::prctl(PR_SET_PDEATHSIG, SIGKILL);
       auto own = caf_node{};
+      if (seems_remote) {
+        hide_presence();
+      }
       port = own.publish(own.system.spawn(servant));
       while (::write(ends[1], &port, sizeof port) > 0) {
         ::pause();
@@ -78,6 +82,21 @@ BOOST_AUTO_TEST_CASE(a_killed_process_is_down_with_no_time_out_also_for_a_third_
   BOOST_TEST(client.next<std::string>() == to_string(reason));
   BOOST_TEST(
       (client.ask<std::int32_t>(far, caf::get_atom_v).error() == caf::sec::request_receiver_down));
+}
+
+BOOST_AUTO_TEST_CASE(one_on_another_host_is_down_at_a_refused_redial_or_else_at_the_time_out) {
+  for (const bool trusts : {true, false}) {
+    const auto process = forked_server{true};
+    auto options = patient_options();
+    options.runtime.trust_refused_redial = trusts;
+    options.runtime.session_timeout = trusts ? duration{3h} : stretched(500ms);
+    auto client = caf_node{options};
+    client.self->monitor(client.reach(process.port));
+    const auto killed_at = std::chrono::steady_clock::now();
+    process.signal(SIGKILL);
+    BOOST_TEST((client.next<caf::down_msg>().reason == caf::exit_reason::remote_link_unreachable));
+    BOOST_TEST((trusts || std::chrono::steady_clock::now() - killed_at >= 500ms));
+  }
 }
 
 BOOST_AUTO_TEST_CASE(a_frozen_peer_holds_its_sender_back_and_loses_nothing) {

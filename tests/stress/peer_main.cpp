@@ -2,8 +2,6 @@
 // obeys peer_orders.hpp, and leaves in order when its standard input ends.
 
 #include <sys/prctl.h>
-#include <sys/socket.h>
-#include <sys/un.h>
 
 #include <algorithm>
 #include <csignal>
@@ -12,6 +10,7 @@
 #include <limits>
 
 #include "stress/peer_orders.hpp"
+#include "stress/presence.hpp"
 #include "support/node.hpp"
 
 using namespace weft;
@@ -79,20 +78,6 @@ task<> echo_items(decltype(orders::echo_items)::server served) {
   while (auto item = (co_await served.read()).value()) {
     must(co_await served.write(std::move(*item)));
   }
-}
-
-/// Replaces the socket by which others on this host know that the process lives.
-void hide_presence() {
-  for (int number = 0; number < 1024; ++number) {
-    auto name = sockaddr_un{};
-    socklen_t size = sizeof name;
-    if (getsockname(number, reinterpret_cast<sockaddr*>(&name), &size) == 0 &&
-        std::string_view{&name.sun_path[1]}.starts_with("weft-alive-")) {
-      dup2(STDIN_FILENO, number);
-      return;
-    }
-  }
-  throw std::runtime_error{"the runtime has announced no presence"};
 }
 
 void obey(const node& self) {
