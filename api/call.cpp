@@ -7,9 +7,14 @@
 #include <stop_token>
 #include <utility>
 
+#include "memreg/budget.hpp"
 #include "runtime/session/call_table.hpp"
 
 namespace weft {
+
+void parcel::release_from_budget() const {
+  detail::memory_budget::hand_over(std::const_pointer_cast<std::byte>(outside_));
+}
 
 request& request::operator=(request&& other) noexcept {
   if (this != &other) {

@@ -97,6 +97,15 @@ result<address> domain::listen(std::string_view where) const {
   return set_up([&] { return detail::listen(*state_, where); });
 }
 
+result<> domain::stop_listening(const address& bound) const {
+  return set_up([&] {
+    return state_->node().listeners.close(*state_, bound)
+               ? result<>{}
+               : detail::fail(errc::invalid_address, "this domain does not listen at " +
+                                                         detail::escaped(to_string(bound)));
+  });
+}
+
 result<endpoint> domain::connect(std::string_view where, const connect_options& options) const {
   return set_up([&] { return detail::connect(*state_, where, options); });
 }

@@ -18,6 +18,10 @@ payload& payload::operator=(payload&& other) noexcept {
   return *this;
 }
 
+void payload::release_from_budget() const {
+  detail::memory_budget::hand_over(owner_);
+}
+
 payload message::retain() const {
   return parts_->source->retain(parts_->bytes);
 }
@@ -32,6 +36,12 @@ std::span<const std::byte> loan::bytes() const noexcept {
 
 bool loan::is_in_place() const noexcept {
   return state_ && state_->lent();
+}
+
+void loan::release_from_budget() const {
+  if (state_) {
+    state_->copy().release_from_budget();
+  }
 }
 
 bool loan::is_intact() const noexcept {

@@ -1,5 +1,8 @@
 #include "memreg/budget.hpp"
 
+#include <sys/mman.h>
+
+#include <memory>
 #include <utility>
 
 #include "base/assert.hpp"
@@ -12,6 +15,14 @@ namespace {
 // What the allocator, the owner's control block and a place in a subscriber's queue take, so that
 // empty payloads are not free.
 constexpr std::size_t overhead_bytes = 176;
+
+/// A large block is fresh memory, and faulting it in page by page costs more than filling it.
+void ask_for_huge_pages(void* block, std::size_t size) noexcept {
+  constexpr auto huge_page_bytes = std::size_t{2} << 20U;
+  if (size >= 2 * huge_page_bytes && std::align(huge_page_bytes, 1, block, size) != nullptr) {
+    ::madvise(block, size / huge_page_bytes * huge_page_bytes, MADV_HUGEPAGE); // Only advice.
+  }
+}
 
 } // namespace
 
@@ -31,6 +42,7 @@ struct memory_budget::refund {
 std::shared_ptr<std::byte> memory_budget::allocate(std::size_t size, std::size_t kept_beside) {
   const auto may_fail = fallible_section{};
   auto* memory = static_cast<std::byte*>(::operator new(size));
+  ask_for_huge_pages(memory, size);
   const auto charge = size + kept_beside + overhead_bytes;
   take(charge);
   return std::shared_ptr<std::byte>{memory, refund{shared_from_this(), charge}};
@@ -67,13 +79,15 @@ bool memory_budget::allocated(const std::shared_ptr<void>& memory) noexcept {
 }
 
 void memory_budget::hand_over(const std::shared_ptr<void>& memory) {
-  if (auto* due = std::get_deleter<refund>(memory); due != nullptr && due->budget) {
+  if (auto* due = std::get_deleter<refund>(memory);
+      due != nullptr && due->budget && !due->made.is_inherited()) {
     std::exchange(due->budget, nullptr)->release(due->charge);
   }
 }
 
 bool memory_budget::admits(std::size_t size) const noexcept {
-  return size <= limit_bytes_ && (!total_ || size <= total_->limit_bytes());
+  return size <= std::max(limit_bytes_, oversize_bytes_) &&
+         (!total_ || size <= total_->limit_bytes());
 }
 
 bool memory_budget::fits_optional(std::size_t size) const noexcept {

@@ -39,9 +39,10 @@ private:
 /// has one. Any thread may free them; all else is for the receiver's own thread.
 class memory_budget : public std::enable_shared_from_this<memory_budget> {
 public:
-  explicit memory_budget(std::size_t limit_bytes,
-                         std::shared_ptr<shared_budget> total = {}) noexcept
-      : limit_bytes_{limit_bytes}, total_{std::move(total)} {}
+  /// One allocation of up to `oversize_bytes` may pass the limit, if that has not been reached.
+  explicit memory_budget(std::size_t limit_bytes, std::shared_ptr<shared_budget> total = {},
+                         std::size_t oversize_bytes = 0) noexcept
+      : limit_bytes_{limit_bytes}, oversize_bytes_{oversize_bytes}, total_{std::move(total)} {}
 
   /// Uninitialised memory, charged until its last owner goes. `kept_beside` is charged with it, for
   /// what the caller keeps elsewhere. It does not check the limit. Throws std::bad_alloc.
@@ -53,7 +54,7 @@ public:
   /// Whether `memory` came from allocate().
   [[nodiscard]] static bool allocated(const std::shared_ptr<void>& memory) noexcept;
 
-  /// Stops charging for `memory`, if it came from allocate(). No other thread has it yet.
+  /// Stops charging for `memory`, if it came from allocate(). One thread at a time may do that.
   static void hand_over(const std::shared_ptr<void>& memory);
 
   [[nodiscard]] std::size_t used_bytes() const noexcept { return used_bytes_; }
@@ -99,7 +100,10 @@ private:
 
   [[nodiscard]] bool fits_own_limit(std::size_t size) const noexcept {
     const std::size_t used = used_bytes_;
-    return size <= limit_bytes_ && used - std::min(used, overdraft_bytes_) <= limit_bytes_ - size;
+    if (size > limit_bytes_) {
+      return size <= oversize_bytes_ && used < limit_bytes_;
+    }
+    return used - std::min(used, overdraft_bytes_) <= limit_bytes_ - size;
   }
 
   [[nodiscard]] bool fits_own_limit_or_wait(std::size_t size, const std::function<void()>& wake);
@@ -107,6 +111,7 @@ private:
   void release(std::size_t size);
 
   std::size_t limit_bytes_;
+  std::size_t oversize_bytes_;
   std::size_t overdraft_bytes_ = 0;
   std::shared_ptr<shared_budget> total_;
   shared_budget::turn turn_;

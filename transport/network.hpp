@@ -51,6 +51,9 @@ public:
 
   /// Null if nobody is waiting.
   [[nodiscard]] virtual result<std::unique_ptr<stream>> accept() = 0;
+
+  /// Refuses connections and frees the port, while the handle stays valid. Any thread.
+  virtual void stop() noexcept {}
 };
 
 /// Shows the other runtimes of this host that this one is alive, for as long as it exists. Any

@@ -160,6 +160,7 @@ constexpr auto keys = std::to_array<config_key>({
     {"congestion_control", into<&all::congestion_control>},
     {"receive_budget_bytes", bytes_into<&all::receive_budget_bytes>},
     {"total_receive_budget_bytes", bytes_into<&all::total_receive_budget_bytes>},
+    {"max_payload_bytes", bytes_into<&all::max_payload_bytes>},
     {"headroom_bytes", bytes_into<&all::headroom_bytes>},
     {"cache_bytes", bytes_into<&all::cache_bytes>},
     {"cache_entries", into<&all::cache_entries>},

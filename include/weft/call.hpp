@@ -28,6 +28,9 @@ public:
     return {outside_ ? outside_.get() : inside_.data(), size_};
   }
 
+  /// As payload::release_from_budget, for a request's bytes and all copies. One thread at a time.
+  void release_from_budget() const;
+
 private:
   friend class detail::delivery;
 
@@ -48,6 +51,8 @@ public:
 
   [[nodiscard]] message_id id() const noexcept { return id_; }
   [[nodiscard]] std::span<const std::byte> bytes() const noexcept { return bytes_.bytes(); }
+  /// The same bytes. Copy it to keep them for longer than the request.
+  [[nodiscard]] const parcel& body() const noexcept { return bytes_; }
   [[nodiscard]] const weft::endpoint& endpoint() const noexcept { return from_; }
 
   /// Valid until this request is moved or destroyed.

@@ -131,6 +131,10 @@ public:
   /// resolved in the calling thread. Gives the address that was bound.
   [[nodiscard]] result<address> listen(std::string_view where) const;
 
+  /// Closes the listener at an address that listen() gave, and frees its port at once. Sessions
+  /// that came through it go on, but cannot get another link until something listens there again.
+  [[nodiscard]] result<> stop_listening(const address& bound) const;
+
   /// Gives an endpoint that is usable at once, and dials behind the scenes until the peer answers.
   [[nodiscard]] result<endpoint> connect(std::string_view where,
                                          const connect_options& options = {}) const;

@@ -89,6 +89,9 @@ struct endpoint_info {
   std::uint64_t calls_failed_in_a_row = 0;
   /// For one that a peer opened: where it reached this node. Not in a weft::node_status.
   address local_address{};
+  /// The peer is in this network namespace, so its death ends the session at once. Not in a
+  /// weft::node_status.
+  bool peer_is_local = false;
 };
 
 /// One end of a session with a peer. Messages arrive once and in order, whatever happens to the

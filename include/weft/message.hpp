@@ -41,6 +41,9 @@ public:
   /// runtime_options::headroom_bytes, directly in front of bytes().
   [[nodiscard]] std::span<std::byte> headroom() const noexcept { return headroom_; }
 
+  /// Makes the bytes the host's own, so that keeping them no longer holds the sender back.
+  void release_from_budget() const;
+
 private:
   friend class detail::delivery;
 
@@ -65,6 +68,9 @@ public:
   /// end. They stay mapped, but may change. Ask after reading them: true means that all that was
   /// read so far is the message.
   [[nodiscard]] bool is_intact() const noexcept;
+
+  /// As payload::release_from_budget, for one that is not in place. One thread at a time.
+  void release_from_budget() const;
 
 private:
   friend class detail::delivery;

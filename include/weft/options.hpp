@@ -159,6 +159,9 @@ struct runtime_options {
   duration blocking_threshold = std::chrono::milliseconds{100};
   /// Call ids that have metric series of their own. At most 1024.
   std::size_t max_method_series = 64;
+  /// Admits a message, request or reply of up to this size although it is larger than
+  /// `receive_budget_bytes`, one at a time for each endpoint. The total budget still holds.
+  std::size_t max_payload_bytes = 0;
 };
 
 /// For one endpoint, in place of the runtime's options whose names end in `_timeout`.

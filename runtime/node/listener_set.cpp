@@ -1,5 +1,7 @@
 #include "runtime/node/listener_set.hpp"
 
+#include <algorithm>
+
 namespace weft::detail {
 
 void listener_set::add(entry listening) {
@@ -8,6 +10,22 @@ void listener_set::add(entry listening) {
     entries_.push_back(std::move(listening));
   }
   acceptor.send(listeners_changed{});
+}
+
+bool listener_set::close(const domain_state& owner, const address& bound) {
+  {
+    const auto lock = std::scoped_lock{mutex_};
+    const auto found = std::ranges::find_if(entries_, [&](const entry& each) {
+      return each.owner.get() == &owner && each.socket->bound() == bound;
+    });
+    if (found == entries_.end()) {
+      return false;
+    }
+    found->socket->stop(); // The acceptor keeps the socket open until it hears of this.
+    entries_.erase(found);
+  }
+  acceptor.send(listeners_changed{});
+  return true;
 }
 
 void listener_set::close_all() {

@@ -23,6 +23,8 @@ public:
   };
 
   void add(entry listening);
+  /// False if `owner` has no listener there.
+  [[nodiscard]] bool close(const domain_state& owner, const address& bound);
   void close_all();
   void close_those_of(const domain_state& owner);
   [[nodiscard]] std::vector<entry> entries() const;

@@ -41,6 +41,7 @@ void endpoint_reporter::note_peer(const handshake::hello& peer) {
   endpoint_->change_info([&](endpoint_info& info) {
     info.peer_name = peer.name;
     info.peer_incarnation = peer.incarnation;
+    info.peer_is_local = record_->peer_is_local;
     info.connection_id = static_cast<std::uint64_t>(record_->slot->connection);
     info.session_id = session_id(endpoint_->node().incarnation, *record_->slot);
   });

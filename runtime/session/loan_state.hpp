@@ -29,6 +29,9 @@ public:
 
   [[nodiscard]] const_bytes bytes() const noexcept { return lent_ ? lent_->bytes : copy_.bytes(); }
 
+  /// Empty for a loan in place.
+  [[nodiscard]] const payload& copy() const noexcept { return copy_; }
+
   /// Empty for a copy.
   [[nodiscard]] const std::optional<borrowed_bytes>& lent() const noexcept { return lent_; }
 

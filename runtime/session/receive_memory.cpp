@@ -9,7 +9,8 @@ namespace weft::detail {
 namespace {
 
 std::shared_ptr<memory_budget> make_budget(const node_context& node) {
-  return std::make_shared<memory_budget>(node.options.receive_budget_bytes, node.receive_budget);
+  return std::make_shared<memory_budget>(node.options.receive_budget_bytes, node.receive_budget,
+                                         node.options.max_payload_bytes);
 }
 
 } // namespace
@@ -26,7 +27,8 @@ void receive_memory::begin_session() {
 
 result<receive_buffer> receive_memory::allocate_reply(std::size_t size) {
   if (!reply_budget_) {
-    reply_budget_ = std::make_shared<memory_budget>(node_->options.receive_budget_bytes);
+    reply_budget_ = std::make_shared<memory_budget>(node_->options.receive_budget_bytes, nullptr,
+                                                    node_->options.max_payload_bytes);
   }
   return allocate(*reply_budget_, size, 0, 0);
 }

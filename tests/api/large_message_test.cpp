@@ -275,6 +275,50 @@ BOOST_AUTO_TEST_CASE(the_budget_limits_what_weft_allocates_but_not_what_the_host
   BOOST_TEST(pair.server.await_messages(1).bytes == large.size());
 }
 
+BOOST_AUTO_TEST_CASE(max_payload_bytes_admits_one_payload_at_a_time_past_the_budget) {
+  auto options = with_budgets(mib, 64 * mib);
+  options.max_payload_bytes = 2 * mib;
+  const auto pair = connected_pair{options};
+  const auto kept = watched<payload>{};
+  pair.server->on_message(spare_id, [kept](message arrived) { kept.set(arrived.retain()); });
+  pair.server->on_call(spare_id, [](request asked) { asked.reply(asked.bytes()); });
+  const auto large = pattern({}, 2 * mib);
+  BOOST_TEST(matches(must(pair.to_server.call(spare_id, large).wait()).bytes(), {}));
+  BOOST_TEST(deliver(pair.to_server, spare_id, pattern({}, 2 * mib + 1)).code() ==
+             errc::message_too_large);
+  BOOST_TEST_REQUIRE(!deliver(pair.to_server, spare_id, large));
+
+  const auto second = outcome{};
+  must(pair.to_server.send(spare_id, large, second));
+  BOOST_TEST(code_of(pair.to_server.flush({.timeout = stretched(50ms)}).wait()) != errc::none);
+  BOOST_TEST(!second.ready());
+  kept.set({});
+  second.must_succeed();
+}
+
+BOOST_AUTO_TEST_CASE(what_is_released_from_the_budget_stays_readable_and_holds_nobody_back) {
+  const auto pair = connected_pair{with_budgets(mib, mib)};
+  const auto loans = watched<std::vector<loan>>{};
+  const auto parcels = watched<std::vector<parcel>>{};
+  pair.server->on_message(spare_id, [loans](message arrived) {
+    loans.with([&](auto& all) { all.emplace_back(arrived.borrow()).release_from_budget(); });
+  });
+  pair.server->on_call(spare_id, [parcels](request asked) {
+    parcels.with([&](auto& all) { all.emplace_back(asked.body()).release_from_budget(); });
+    asked.reply({});
+  });
+  const auto patient = operation_options{.timeout = patience()};
+  for (const auto size : {30 * kib, 700 * kib}) {
+    for (std::size_t sent = 0; sent < 3 * mib; sent += size) {
+      must(pair.to_server.deliver(spare_id, pattern({}, size), patient).wait());
+      must(pair.to_server.call(spare_id, pattern({}, size), patient).wait());
+    }
+  }
+  const auto is_whole = [](const auto& kept) { return matches(kept.bytes(), {}); };
+  BOOST_TEST(std::ranges::all_of(loans.get(), is_whole));
+  BOOST_TEST(std::ranges::all_of(parcels.get(), is_whole));
+}
+
 BOOST_AUTO_TEST_CASE(what_one_endpoint_retains_counts_against_the_budget_of_all) {
   const auto pair = connected_pair{with_budgets(mib, mib)};
   const auto other = pair.client.connect(pair.server_address);

@@ -186,6 +186,23 @@ BOOST_AUTO_TEST_CASE(a_busy_port_is_an_error_until_its_owner_has_gone) {
   BOOST_TEST(other.listen(where) == where);
 }
 
+BOOST_AUTO_TEST_CASE(a_stopped_listener_frees_its_port_at_once_and_its_sessions_go_on) {
+  const auto pair = connected_pair{};
+  const auto bound = must(address::parse(pair.server_address));
+  BOOST_TEST(pair.to_server.info().peer_is_local);
+  BOOST_TEST(code_of(pair.client->stop_listening(bound)) == errc::invalid_address);
+  for (auto round = 0; round < 100; ++round) {
+    must(pair.server->stop_listening(bound));
+    BOOST_TEST(pair.server.listen(pair.server_address) == pair.server_address);
+  }
+  must(pair.server->stop_listening(bound));
+  BOOST_TEST(code_of(pair.server->stop_listening(bound)) == errc::invalid_address);
+
+  BOOST_TEST(!deliver(pair.to_server, checked_id, pattern({})));
+  const auto late = must(pair.client->connect(pair.server_address));
+  BOOST_TEST(code_of(late.call(spare_id, {}, {.fail_fast = true}).wait()) == errc::not_sent);
+}
+
 BOOST_AUTO_TEST_CASE(listening_beyond_loopback_has_to_be_asked_for) {
   const auto host = node{};
   for (const auto* everywhere : {"0.0.0.0:0", "[::]:0"}) {

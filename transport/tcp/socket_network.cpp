@@ -146,11 +146,14 @@ public:
     if (socket) {
       return std::make_unique<socket_stream>(std::move(socket));
     }
-    if (errno == EAGAIN || errno == EINTR || errno == ECONNABORTED) {
+    // EINVAL follows stop().
+    if (errno == EAGAIN || errno == EINTR || errno == ECONNABORTED || errno == EINVAL) {
       return nullptr;
     }
     return fail_system(errc::system_error, "accept", errno);
   }
+
+  void stop() noexcept override { ::shutdown(socket_.get(), SHUT_RDWR); }
 
 private:
   descriptor socket_;
