@@ -42,7 +42,8 @@ bool blocked_caller::turn() {
   auto& loop = *driver_->loop_;
   if (!loop.is_borrowed()) {
     driver_->count_host_turn();
-    return (driver_->turn() || driver_->spin()) && !driver_->after_turn_ && !loop.is_closed();
+    return (driver_->turn() || driver_->spin() || driver_->nap()) && !driver_->after_turn_ &&
+           !loop.is_closed();
   }
   const bool busy = loop.turn_borrowed();
   if (busy) {

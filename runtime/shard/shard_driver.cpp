@@ -43,11 +43,25 @@ bool shard_driver::has_missed_work() {
 bool shard_driver::spin() {
   const auto next = spin_.next(loop_->now());
   if (next == spin_policy::step::offer_core) {
+    const auto steps = own_thread_steps_.load(std::memory_order_relaxed);
     const bool taken = offer_core();
-    spin_.note_offer(loop_->events().now(), taken);
+    // weft's thread, which only looks whether the host is still there, does not want the core.
+    spin_.note_offer(loop_->events().now(),
+                     taken && own_thread_steps_.load(std::memory_order_relaxed) == steps);
     loop_->share_core_until(spin_.resting_until());
   }
   return next != spin_policy::step::sleep;
+}
+
+bool shard_driver::nap() {
+  const auto end = std::min(spin_.idle_at(), loop_->now() + takeover_interval);
+  if (loop_->now() >= end) {
+    return false;
+  }
+  if (!after_turn_ && loop_->arm(end)) {
+    loop_->events().sleep();
+  }
+  return true;
 }
 
 bool shard_driver::turn_until_work(time_point deadline) {
@@ -183,11 +197,14 @@ void shard_driver::run_alone() {
 void shard_driver::await_host_absence() {
   for (auto seen = ~host_turns_.load();
        !stopping_ && handed_over_.exchange(0) == 0 && std::exchange(seen, host_turns_) != seen;) {
+    own_thread_steps_.fetch_add(1, std::memory_order_relaxed);
     futex_wait_for(handed_over_, 0, takeover_interval);
+    own_thread_steps_.fetch_add(1, std::memory_order_relaxed);
   }
 }
 
 void shard_driver::run_behind_host() {
+  auto own_spin = spin_policy{spin_.limit()};
   for (await_host_absence(); !stopping_; await_host_absence()) {
     const auto host_turns = host_turns_.load();
     // This waits for a host that is asleep in wait(), or in a long handler.
@@ -196,9 +213,16 @@ void shard_driver::run_behind_host() {
     }
     stepping_aside_ = false;
     own_thread_is_awake_ = true;
+    // This thread loses its core to the host that it wakes. That must not keep the host from
+    // spinning, or the two would pass the shard to and fro for every message.
+    const auto hosts_spin = spin_;
+    spin_.resume_resting_of(own_spin);
     while (!stopping_ && !stepping_aside_ && !after_turn_ && host_turns_ == host_turns) {
       turn_until_work(never);
     }
+    own_spin = spin_;
+    spin_.resume_resting_of(hosts_spin);
+    loop_->share_core_until(spin_.resting_until());
     own_thread_is_awake_ = false;
     release();
   }

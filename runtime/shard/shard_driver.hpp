@@ -69,6 +69,10 @@ private:
   /// After a turn without work. False if it is time to sleep.
   [[nodiscard]] bool spin();
 
+  /// On a shared core, sleeps for as long as it would otherwise have spun, or until there is work.
+  /// That costs one thread switch, where handing the shard over costs four. False after that time.
+  [[nodiscard]] bool nap();
+
   /// Turns, spins and sleeps until there was work (true), or `deadline`, or the host wants the
   /// shard from weft's thread.
   bool turn_until_work(time_point deadline);
@@ -96,6 +100,7 @@ private:
   // Relaxed, unless a wake-up depends on them: the shard's mutex orders all that matters.
   std::atomic<std::uint64_t> busy_turns_{0};
   std::atomic<std::uint64_t> host_turns_{0};
+  std::atomic<std::uint64_t> own_thread_steps_{0}; ///< While it stands by, with `host_first`.
   std::atomic<const void*> own_thread_{nullptr};
   std::atomic<bool> own_thread_is_awake_{false}; ///< It has the shard, or is about to take it.
   std::atomic<bool> stepping_aside_{false};      ///< It is to give the shard up.

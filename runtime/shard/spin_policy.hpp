@@ -29,6 +29,9 @@ public:
 
   [[nodiscard]] time_point resting_until() const noexcept { return resting_until_; }
 
+  /// When the shard will have been without work for the whole limit.
+  [[nodiscard]] time_point idle_at() const noexcept { return busy_at_ + limit_; }
+
   void note_work(time_point now) noexcept {
     busy_at_ = now;
     next_offer_ = first_offer;
@@ -46,6 +49,12 @@ public:
     next_offer_ = 2 * (now - busy_at_);
     rest_ = taken ? std::clamp(2 * rest_, shortest_rest, longest_rest) : duration{};
     resting_until_ = now + rest_;
+  }
+
+  /// For when another thread takes over: who wants the core differs from thread to thread.
+  void resume_resting_of(const spin_policy& earlier) noexcept {
+    rest_ = earlier.rest_;
+    resting_until_ = earlier.resting_until_;
   }
 
 private:
