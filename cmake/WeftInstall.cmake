@@ -22,7 +22,7 @@ if(TARGET weft_libfabric)
     LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}/libfabric" COMPONENT provider)
 endif()
 install(DIRECTORY "${PROJECT_SOURCE_DIR}/include/weft" "${PROJECT_BINARY_DIR}/include/weft"
-  TYPE INCLUDE FILES_MATCHING PATTERN "*.hpp")
+  TYPE INCLUDE FILES_MATCHING PATTERN "*.hpp" PATTERN "*.h")
 
 # One export for each component of find_package, so that a host needs only the dependencies of
 # those it asks for.

@@ -2,6 +2,7 @@
 #
 #   libweft<soversion>_<version>_<architecture>.deb   the shared library
 #   weft-libfabric_<version>_<architecture>.deb       the libfabric provider, if it is built
+#   python3-weft_<version>_<architecture>.deb         the Python package, if it is built
 #   weft-tools_<version>_<architecture>.deb           everything else
 set(CPACK_GENERATOR DEB)
 set(CPACK_PACKAGE_VENDOR "The weft project")
@@ -49,6 +50,19 @@ set(CPACK_DEBIAN_PROVIDER_DESCRIPTION
 libfabric provider, on which MPI programs run unchanged.")
 set(CPACK_DEBIAN_PROVIDER_PACKAGE_DEPENDS
   "libweft${WEFT_SOVERSION} (= ${PROJECT_VERSION}-${CPACK_DEBIAN_PACKAGE_RELEASE})")
+
+if(TARGET weft_python)
+  set(CPACK_DEBIAN_PYTHON_PACKAGE_NAME python3-weft)
+  set(CPACK_DEBIAN_PYTHON_PACKAGE_SECTION python)
+  set(CPACK_DEBIAN_PYTHON_DESCRIPTION
+    "A C++20 runtime whose sessions outlive broken links. This package has its
+Python interface, and a comm backend for Dask.")
+  math(EXPR next_python "${Python_VERSION_MINOR} + 1")
+  set(CPACK_DEBIAN_PYTHON_PACKAGE_DEPENDS "${CPACK_DEBIAN_PROVIDER_PACKAGE_DEPENDS}, \
+python3 (>= 3.${Python_VERSION_MINOR}~), python3 (<< 3.${next_python})")
+  set(CPACK_DEBIAN_PYTHON_PACKAGE_SUGGESTS "python3-distributed, python3-numpy")
+endif()
+
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS_PRIVATE_DIRS "${PROJECT_BINARY_DIR}")
 
 include(CPack)

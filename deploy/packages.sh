@@ -4,15 +4,16 @@
 # prometheus-cpp-dev brings the civetweb, curl and zlib packages that its CMake files ask for.
 build_packages=(g++ cmake ninja-build libcaf-dev libibverbs-dev ibverbs-providers prometheus-cpp-dev
                 libboost-dev libcli11-dev libfmt-dev nlohmann-json3-dev libexpected-dev
-                libssl-dev libtomlplusplus-dev libfabric-dev)
+                libssl-dev libtomlplusplus-dev libfabric-dev python3-dev pybind11-dev)
 test_packages=(libboost-test-dev openssl python3 iproute2 nftables dpkg-dev file git pkgconf
-               libasio-dev libprotobuf-dev protobuf-compiler)
+               libasio-dev libprotobuf-dev protobuf-compiler
+               python3-pytest python3-numpy python3-distributed)
 mpi_packages=(libopenmpi-dev openmpi-bin)
 mpi_test_packages=(libfabric-bin netpipe-openmpi hpcc scalapack-mpi-test)
 vm_packages=(qemu-system-x86 busybox-static cpio kmod iproute2 ibverbs-providers procps)
 fuzz_packages=(clang-16 libclang-rt-16-dev)
 lint_packages=(clang-format-16 clang-tidy-16 shellcheck flake8 mypy git libucx-dev
-               libiceoryx-posh-dev libgrpc++-dev protobuf-compiler-grpc libzmq3-dev)
+               libiceoryx-posh-dev libgrpc++-dev protobuf-compiler-grpc libzmq3-dev python3-zmq)
 deploy_packages=(prometheus docker-compose systemd python3-yaml)
 # Debian's npm conflicts with a Node.js from elsewhere.
 hash npm 2>/dev/null || deploy_packages+=(npm)

@@ -44,3 +44,7 @@ if(WEFT_OPEN_MPI_COMPILER)
   target_link_libraries(mpi_exchange PRIVATE MPI::MPI_CXX)
   weft_warnings(mpi_exchange)
 endif()
+
+# tests/c builds this as its comment says, and runs it. The target is for the linters.
+add_library(example_counter OBJECT EXCLUDE_FROM_ALL c/counter.c)
+target_link_libraries(example_counter PRIVATE weft_headers)

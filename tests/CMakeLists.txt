@@ -1,4 +1,6 @@
 find_package(Boost 1.74 REQUIRED COMPONENTS unit_test_framework)
+# The system's Python comes first, since the virtual machine of the verbs tests sees only /usr.
+find_program(WEFT_PYTHON python3 HINTS /usr/bin REQUIRED)
 include(schedule.cmake)
 
 # weft_test_program(<name> SOURCES ... LIBRARIES ...): a Boost.Test program, test_<name>.
@@ -70,6 +72,10 @@ add_subdirectory(stress)
 add_subdirectory(cli)
 if(TARGET weft_libfabric)
   add_subdirectory(libfabric)
+endif()
+add_subdirectory(c)
+if(TARGET weft_python)
+  add_subdirectory(python)
 endif()
 add_subdirectory(deploy)
 add_subdirectory(docs)

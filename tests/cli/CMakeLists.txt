@@ -1,6 +1,3 @@
-# The system's Python comes first, since the virtual machine of the verbs tests sees only /usr.
-find_program(WEFT_PYTHON python3 HINTS /usr/bin REQUIRED)
-
 set(environment
   "WEFT_PROGRAM=$<TARGET_FILE:weft_cli>" "WEFT_BUILD=${PROJECT_BINARY_DIR}" "WEFT_CMAKE=${CMAKE_COMMAND}")
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")

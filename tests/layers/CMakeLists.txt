@@ -3,8 +3,6 @@ if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")
   return()
 endif()
 
-find_program(WEFT_PYTHON python3 HINTS /usr/bin REQUIRED)
-
 weft_test(layers.includes LABELS layers
   COMMAND "${WEFT_PYTHON}" -B "${CMAKE_CURRENT_SOURCE_DIR}/check_includes.py" "${PROJECT_SOURCE_DIR}")
 weft_test(layers.self_test LABELS layers

@@ -16,7 +16,6 @@ if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")
   return()
 endif()
 
-find_program(WEFT_PYTHON python3 HINTS /usr/bin REQUIRED)
 set(python env "WEFT_PROGRAM=$<TARGET_FILE:weft_cli>" "WEFT_BUILD=${PROJECT_BINARY_DIR}"
   "PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/cli:${PROJECT_SOURCE_DIR}/examples/mpi" "${WEFT_PYTHON}" -B)
 

@@ -2,15 +2,18 @@
 
 import os
 import re
+import sys
 import tempfile
 import unittest
 from pathlib import Path
 
 from hosts import (
+    CMAKE,
     README_OUTPUT,
     SOURCE,
     CommandFailed,
     build,
+    check_python_package,
     configure,
     full_only,
     main,
@@ -25,7 +28,7 @@ DEBIAN_VERSION = f"{VERSION}-1"
 SOVERSION = os.environ["WEFT_SOVERSION"]
 SONAME = f"libweft.so.{SOVERSION}"
 LIBRARY_PACKAGE = f"libweft{SOVERSION}"
-PACKAGES = (LIBRARY_PACKAGE, "weft-tools", "weft-libfabric")
+PACKAGES = (LIBRARY_PACKAGE, "weft-tools", "weft-libfabric", "python3-weft")
 PRIVATE_PACKAGES = ("Boost", "CAF", "fmt", "IBVerbs", "OpenSSL", "prometheus-cpp", "tomlplusplus")
 
 
@@ -132,6 +135,21 @@ class Packages(unittest.TestCase):
         self.assertLessEqual({LIBRARY_PACKAGE, "libfabric1"}, depends)
         found = run("fi_info", "-p", "weft", FI_PROVIDER_PATH=str(self.libraries / "libfabric"))
         self.assertIn("provider: weft\n", found)
+
+    def test_the_python_package_is_where_debians_python_looks(self) -> None:
+        site = self.prefix / "lib/python3/dist-packages"
+        found = check_python_package(sys.executable, self.folder, PYTHONPATH=str(site))
+        self.assertEqual(found, str(site / "weft"))
+        package = self.packages["python3-weft"]
+        self.assertLessEqual({"py.typed", "_core.pyi"}, files(package))
+        depends = {each.split()[0] for each in field(package, "Depends")}
+        self.assertLessEqual({LIBRARY_PACKAGE, "python3"}, depends)
+
+    def test_cmake_installs_the_python_package_where_it_would_look_under_usr_local(self) -> None:
+        run(CMAKE, "--install", os.environ["WEFT_BUILD"], "--prefix", self.folder / "local")
+        site = self.folder / f"local/lib/python3.{sys.version_info.minor}/dist-packages"
+        found = check_python_package(sys.executable, self.folder, PYTHONPATH=str(site))
+        self.assertEqual(found, str(site / "weft"))
 
     def test_the_command_runs(self) -> None:
         self.assertEqual(run(self.prefix / "bin/weft", "--version"), f"weft {VERSION}\n")

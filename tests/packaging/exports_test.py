@@ -58,7 +58,9 @@ class Exports(unittest.TestCase):
         self.assertEqual([each.readable for each in wanted if each.mangled not in names], [])
 
     def test_nothing_of_another_library_is_exported(self) -> None:
-        self.assertEqual([each.readable for each in self.exported if not each.is_in("weft")], [])
+        others = [each.readable for each in self.exported if not each.is_in("weft")]
+        # tests/c compares the C interface's with their header.
+        self.assertEqual([name for name in others if not name.startswith("weft_")], [])
 
     def test_no_template_is_exported_for_an_internal_type_or_one_of_cafs(self) -> None:
         weak = [each.readable for each in self.exported if each.kind != "T"]

@@ -38,9 +38,23 @@ def run(*command: str | Path, cwd: Path | None = None, **environment: str) -> st
     return ended.stdout
 
 
-def readme_program() -> str:
-    [program] = re.findall(r"^```cpp\n(.*?)^```", (SOURCE / "README.md").read_text(), re.M | re.S)
+def readme_program(language: str = "cpp") -> str:
+    text = (SOURCE / "README.md").read_text()
+    [program] = re.findall(rf"^```{language}\n(.*?)^```", text, re.M | re.S)
     return program
+
+
+def check_python_package(python: str | Path, folder: Path, **environment: str) -> str:
+    """Runs the README's program and finds Dask's entry point. Gives the package's path."""
+    (folder / "hello.py").write_text(readme_program("python"))
+    heard = run(python, "-B", "hello.py", cwd=folder, **environment)
+    look = """import importlib.metadata, weft
+[backend] = importlib.metadata.entry_points(group="distributed.comm.backends", name="weft")
+print(backend.value, backend.dist.version == weft.__version__, weft.__path__[0])"""
+    *found, path = run(python, "-Bc", look, cwd=folder, **environment).split()
+    if (heard, found) != ("b'HELLO'\n", ["weft.dask:Backend", "True"]):
+        raise CommandFailed(f"the program printed {heard!r}, and the entry point is {found}")
+    return path
 
 
 def configure(project: str, folder: Path, program: str, **settings: str | Path) -> Path:
