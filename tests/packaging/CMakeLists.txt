@@ -12,9 +12,10 @@ set(environment
   "WEFT_BUILD=${PROJECT_BINARY_DIR}" "WEFT_VERSION=${PROJECT_VERSION}" "WEFT_SOVERSION=${WEFT_SOVERSION}"
   "WEFT_SHARED=$<TARGET_FILE:weft_shared>" "WEFT_STATIC=$<TARGET_FILE:weft_static>"
   "WEFT_CMAKE=${CMAKE_COMMAND}" "WEFT_CPACK=${CMAKE_CPACK_COMMAND}" "CXX=${CMAKE_CXX_COMPILER}"
-  "WEFT_CAF_DIR=$<$<BOOL:${CAF_DIR}>:${CAF_DIR}>")
+  "WEFT_CAF_DIR=$<$<BOOL:${CAF_DIR}>:${CAF_DIR}>"
+  "WEFT_CAF_HEADERS=$<JOIN:$<TARGET_PROPERTY:CAF::core,INTERFACE_INCLUDE_DIRECTORIES>,:>")
 
-foreach(name IN ITEMS exports deb fetch_content release)
+foreach(name IN ITEMS caf_check exports deb fetch_content release)
   weft_test(packaging.${name} LABELS packaging TIMEOUT 600
     COMMAND env ${environment} "${WEFT_PYTHON}" -B "${CMAKE_CURRENT_SOURCE_DIR}/${name}_test.py")
 endforeach()
