@@ -109,8 +109,7 @@ class Compose(DeployedTest):
 class Systemd(DeployedTest):
     def test_systemd_finds_no_fault_with_the_unit(self) -> None:
         unit = self.folder / "weft.service"
-        # It looks for the programs, and a slim system has neither.
-        unit.write_text(re.sub("/usr/bin/weft|/bin/kill", PROGRAM, UNIT))
+        unit.write_text(UNIT.replace("/usr/bin/weft", PROGRAM))  # It looks for the program.
         said = run("systemd-analyze", "verify", unit)
         self.assertNotIn("weft.service", said)  # It only warns of a setting that it ignores.
 
