@@ -14,12 +14,13 @@ RUN cmake --preset release -DWEFT_BUILD_TESTS=OFF \
  && mv build/release/libweft[0-9]*.deb build/release/weft-tools_*.deb /packages/
 
 FROM debian:12-slim
+# Not RUN --mount, which Docker's classic builder lacks, and Buildah 1.28 gets wrong for a cached stage.
+COPY --from=build /packages /tmp/packages
 # libibverbs only recommends the providers, and without them it finds no device.
-RUN --mount=from=build,source=/packages,target=/tmp/packages \
-    apt-get update \
+RUN apt-get update \
  && DEBIAN_FRONTEND=noninteractive \
     apt-get install -y --no-install-recommends /tmp/packages/*.deb ibverbs-providers \
- && rm -rf /var/lib/apt/lists/* \
+ && rm -rf /tmp/packages /var/lib/apt/lists/* \
  && install -d -o 10001 -g 10001 /etc/weft
 USER 10001:10001
 EXPOSE 7400 9464
