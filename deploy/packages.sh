@@ -11,6 +11,7 @@ test_packages=(libboost-test-dev openssl python3 iproute2 nftables dpkg-dev file
 mpi_packages=(libopenmpi-dev openmpi-bin)
 mpi_test_packages=(libfabric-bin netpipe-openmpi hpcc scalapack-mpi-test)
 vm_packages=(qemu-system-x86 busybox-static cpio kmod iproute2 ibverbs-providers procps)
+container_packages=(buildah mmdebstrap e2fsprogs qemu-system-x86)
 fuzz_packages=(clang-16 libclang-rt-16-dev)
 lint_packages=(clang-format-16 clang-tidy-16 shellcheck flake8 mypy git libucx-dev
                libiceoryx-posh-dev libgrpc++-dev protobuf-compiler-grpc libzmq3-dev python3-zmq)
