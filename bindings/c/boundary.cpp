@@ -83,6 +83,9 @@ result<> copy_text(std::string_view text, char* target, std::size_t capacity) {
 
 const char* weft_status_name(weft_status status) {
   constexpr weft_status unknown = std::numeric_limits<std::uint16_t>::max();
+  if (status == WEFT_OK) {
+    return "ok";
+  }
   // The names are string literals.
   return to_string(static_cast<weft::errc>(status < 0 || status > unknown ? unknown : status))
       .data();

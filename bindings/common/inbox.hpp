@@ -93,7 +93,9 @@ public:
         return tl::unexpected{error{closed_ ? errc::closed : errc::cancelled}};
       }
       if (!slept) {
-        return slept;
+        return slept.error().code() == errc::closed
+                   ? tl::unexpected{error{errc::closed, "the runtime is gone"}}
+                   : slept;
       }
       if (!has_leader_) {
         slept = lead(lock, deadline - clock::now());
@@ -108,7 +110,7 @@ public:
   void wake() {
     const auto lock = std::scoped_lock{mutex_};
     woken_ = true;
-    sleeper_->wake();
+    wake_leader();
   }
 
   /// Refuses further items. Those that are here can still be taken.
@@ -116,6 +118,7 @@ public:
     const auto lock = std::scoped_lock{mutex_};
     closed_ = true;
     announce();
+    sleeper_.reset(); // It keeps the runtime, whose handlers and log keep this inbox.
   }
 
   [[nodiscard]] bool is_closed() const {
@@ -127,8 +130,9 @@ private:
   /// The sleeper takes one thread, and the others wait for that thread.
   result<> lead(std::unique_lock<std::mutex>& lock, duration timeout) {
     has_leader_ = true;
+    const auto mine = *sleeper_;
     lock.unlock();
-    auto slept = sleeper_->sleep(timeout);
+    auto slept = mine.sleep(timeout);
     lock.lock();
     has_leader_ = false;
     leader_left_.notify_all();
@@ -138,7 +142,11 @@ private:
   void announce() {
     has_news_.store(true, std::memory_order_relaxed);
     update_descriptor();
-    if (has_leader_) {
+    wake_leader();
+  }
+
+  void wake_leader() {
+    if (has_leader_ && sleeper_) {
       sleeper_->wake();
     }
   }

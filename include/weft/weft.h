@@ -73,7 +73,7 @@ enum {
   WEFT_E_MALFORMED_PAYLOAD = 47
 };
 
-/** Such as "would_block". Never NULL. */
+/** Such as "ok" or "would_block". Never NULL. */
 const char* weft_status_name(weft_status status);
 
 /** The sentence for this thread's last failed call, valid until its next one. Never NULL. */
@@ -312,7 +312,8 @@ weft_status weft_runtime_drain(weft_runtime* runtime, uint64_t timeout_ns, weft_
 weft_status weft_runtime_reload_credentials(weft_runtime* runtime);
 
 /** Set, replace or remove a handler. Calls have ids apart from messages. Each endpoint's messages,
-    calls and events keep their order if they go to callbacks, or to one queue. */
+    calls and events keep their order if they go to callbacks, or to one queue. A shard may still be
+    inside a callback that was replaced, so keep its context until the runtime is freed. */
 weft_status weft_on_message(weft_runtime* runtime, uint16_t id, weft_target target);
 weft_status weft_on_call(weft_runtime* runtime, uint16_t id, weft_target target);
 weft_status weft_on_event(weft_runtime* runtime, weft_target target);

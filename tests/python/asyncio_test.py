@@ -134,3 +134,28 @@ def test_a_blocking_runtime_can_be_awaited_from_loops_that_come_and_go(pair):
     assert len(os.listdir("/proc/self/fd")) <= descriptors
     with pytest.raises(TypeError, match="AsyncRuntime"):
         pair.server.on_call(2, call)
+
+
+def test_an_await_ends_when_another_thread_closes_its_runtime():
+    async def close_under_it():
+        node = weft.Runtime()
+        receiving = asyncio.create_task(node.receive(bytearray(1)))
+        await asyncio.sleep(0)
+        await asyncio.sleep(0)
+        node.close()
+        await asyncio.wait([receiving], timeout=PATIENCE_S)
+        assert isinstance(receiving.exception(), weft.Closed)
+
+    for _ in range(20):
+        asyncio.run(close_under_it())
+
+
+def test_closing_gives_up_a_message_handler_that_is_stuck_and_says_what_is_lost(pair, caplog):
+    async def run():
+        async with weft.AsyncRuntime(close_timeout=0.1) as node:
+            node.on_message(1, asyncio.Queue(1).put)
+            peer = pair.client.connect(node.listen("127.0.0.1:0"))
+            await asyncio.gather(*(peer.send(1) for _ in range(10)))
+
+    asyncio.run(asyncio.wait_for(run(), PATIENCE_S))
+    assert "8 later items" in caplog.text

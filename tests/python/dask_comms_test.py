@@ -64,8 +64,10 @@ async def test_with_a_pair(name):
 
 
 @gen_test()
-async def test_connect_timeout():
+async def test_connect_timeout(caplog):
     await theirs.check_connect_timeout(LOCAL + ":44444")
+    await asyncio.sleep(0.05)
+    assert [each.message for each in caplog.records if each.name == "weft"] == []
 
 
 @contextlib.asynccontextmanager

@@ -130,7 +130,9 @@ def test_children_of_multiprocessing_have_runtimes_of_their_own(pair, start, met
     pair.server.on_message(2, got)
     text = f"""
         def child(number):
-            weft.Runtime().connect(ADDRESS).send(2, bytes([number]))  # It neither waits nor closes.
+            # A thread that outlasts this function sends, and neither waits nor closes.
+            peer = weft.Runtime().connect(ADDRESS)
+            threading.Timer(0.05, peer.send, [2, bytes([number])]).start()
 
         def chatter():
             while not done.is_set():

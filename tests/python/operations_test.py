@@ -2,7 +2,9 @@
 
 import concurrent.futures
 import datetime
+import gc
 import logging
+import os
 import pickle
 import random
 import threading
@@ -220,6 +222,10 @@ def test_a_wrong_argument_is_named(pair):
             ValueError,
             "4294967295",
         ),
+        (lambda: pair.peer.lend(1, b"x"), TypeError, "weft.Region"),
+        (lambda: pair.peer.run(None), TypeError, "weft.Transfer"),
+        (lambda: pair.client.connect(("host", 1)), TypeError, "address must be a str"),
+        (lambda: pair.client.close(timeout=-1), ValueError, "timeout"),
         (lambda: pair.server.on_call(2, 3), TypeError, "callable"),
         (lambda: pair.server.allocate(8, 15), TypeError, "weft.Access"),
         (lambda: pair.client.connect("no port"), ValueError, "no port"),
@@ -237,7 +243,7 @@ def test_options_come_from_code_a_file_and_the_environment(tmp_path, monkeypatch
     (tmp_path / "cluster.key").chmod(0o600)
     (tmp_path / "weft.toml").write_text('key_file = "cluster.key"\r\nname = "from a file"\r\n')
     monkeypatch.setenv("WEFT_CFG_NAME", "from the environment")
-    config = weft.Config(link_timeout=datetime.timedelta(seconds=5), session_timeout=0.5)
+    config = weft.Config(link_timeout=datetime.timedelta(seconds=5), session_timeout=numpy.int64(5))
     config.read_file(tmp_path / "weft.toml").read_environment()
     with weft.Runtime(config) as server, weft.Runtime(config, shards=2) as client:
         address = server.listen("127.0.0.1:0")
@@ -308,3 +314,22 @@ def test_many_threads_call_at_once_and_a_handler_may_block_on_a_call(threads):
         words = [b"word %d" % number for number in range(1000)]
         replies = pool.map(lambda word: pair.peer.call(2, word).wait(), words)
         assert list(replies) == [word.upper() for word in words]
+
+
+def test_an_operation_keeps_its_endpoint_open(pair):
+    receiving = pair.client.connect(pair.address).receive(bytearray(1))
+    other = pair.events.next().endpoint
+    other.post(b"x").wait()
+    assert receiving.wait().size == 1
+    del receiving
+    assert pair.events.next().kind == "closed"
+
+
+def test_a_closed_runtime_leaves_no_descriptor():
+    gc.collect()
+    before = len(os.listdir("/proc/self/fd"))
+    for _ in range(10):
+        with Pair():
+            pass
+    gc.collect()
+    assert len(os.listdir("/proc/self/fd")) <= before

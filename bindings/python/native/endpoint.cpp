@@ -16,7 +16,7 @@ pending<void> confirmed_if(bool confirm, pending<void> described) {
 
 operation send(const peer& self, py::handle id, py::handle data, py::handle timeout, bool confirm,
                bool fail_fast, bool reset_on_gap) {
-  auto sending = operation{self.owner};
+  auto sending = operation{self};
   auto options = sending.options(timeout);
   options.fail_fast = fail_fast;
   options.reset_on_gap = reset_on_gap;
@@ -27,7 +27,7 @@ operation send(const peer& self, py::handle id, py::handle data, py::handle time
 
 operation post(const peer& self, py::handle data, py::handle tag, py::handle remote_data,
                py::handle timeout, bool confirm, bool fail_fast) {
-  auto sending = operation{self.owner};
+  auto sending = operation{self};
   auto options = sending.options(timeout);
   options.fail_fast = fail_fast;
   options.data = optional_number_of<std::uint64_t>(remote_data, "remote_data");
@@ -40,7 +40,7 @@ operation post(const peer& self, py::handle data, py::handle tag, py::handle rem
 
 operation call(const peer& self, py::handle id, py::handle data, py::handle timeout, bool fail_fast,
                py::handle entries) {
-  auto calling = operation{self.owner};
+  auto calling = operation{self};
   auto options = calling.options(timeout);
   options.fail_fast = fail_fast;
   if (!entries.is_none()) {
@@ -64,14 +64,14 @@ operation lend(const peer& self, py::handle id, const held_region& from, py::han
   const auto rest = memory.bytes().size() - std::min(start, memory.bytes().size());
   const auto slice = checked(
       memory.slice(start, optional_number_of<std::size_t>(length, "length").value_or(rest)));
-  auto lending = operation{self.owner};
+  auto lending = operation{self};
   const auto described = self->lend(id_of(id), slice, lending.options(timeout));
   return std::move(lending).start(described);
 }
 
 operation put(const peer& self, py::handle data, const region_descriptor& region, py::handle offset,
               py::handle timeout, bool fence) {
-  auto putting = operation{self.owner};
+  auto putting = operation{self};
   auto options = putting.options(timeout);
   options.fence = fence;
   return std::move(putting).start_reading(data, [&](source bytes) {
@@ -81,7 +81,7 @@ operation put(const peer& self, py::handle data, const region_descriptor& region
 
 operation get(const peer& self, py::handle target, const region_descriptor& region,
               py::handle offset, py::handle timeout, bool fence) {
-  auto getting = operation{self.owner};
+  auto getting = operation{self};
   auto options = getting.options(timeout);
   options.fence = fence;
   const auto described = self->get(getting.writing(target), region,
@@ -93,7 +93,7 @@ operation get(const peer& self, py::handle target, const region_descriptor& regi
 template <atomic_word Word>
 operation atomic(const peer& self, std::uint8_t op, const region_descriptor& region,
                  py::handle offset, py::handle operand, py::handle expected, py::handle timeout) {
-  auto applying = operation{self.owner};
+  auto applying = operation{self};
   const auto options = applying.options(timeout);
   const auto place = number_of<std::uint64_t>(offset, "offset");
   const auto value = number_of<Word>(operand, "the value");
@@ -106,7 +106,7 @@ operation atomic(const peer& self, std::uint8_t op, const region_descriptor& reg
 
 operation run(const peer& self, const held_transfer& what, py::handle id, py::handle notification,
               py::handle timeout, bool fence) {
-  auto running = operation{self.owner};
+  auto running = operation{self};
   auto options = running.options(timeout);
   options.fence = fence;
   if (id.is_none()) {
@@ -121,7 +121,7 @@ operation run(const peer& self, const held_transfer& what, py::handle id, py::ha
 }
 
 operation flush(const peer& self, py::handle timeout) {
-  auto flushing = operation{self.owner};
+  auto flushing = operation{self};
   const auto described = self->flush(flushing.options(timeout));
   return std::move(flushing).start(described);
 }
@@ -131,7 +131,7 @@ operation close(const peer& self, py::handle timeout) {
   if (!self.owner->is_running()) {
     return operation::ended(self.owner);
   }
-  auto closing = operation{self.owner};
+  auto closing = operation{self};
   self->on_closed([done = closing.completion()](const error& /*cause*/) { done({}); });
   self->close(limit);
   return closing;

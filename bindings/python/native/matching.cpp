@@ -21,9 +21,8 @@ auto with_matcher(const node& owner, const bound<endpoint>* source, const Use& u
 
 /// `describe` gets the buffer and the options.
 template <class Describe>
-operation start_receive(const shared_node& owner, py::handle target, py::handle timeout,
+operation start_receive(operation receiving, py::handle target, py::handle timeout,
                         bool allow_truncation, const Describe& describe) {
-  auto receiving = operation{owner};
   auto options = receiving.options(timeout);
   options.allow_truncation = allow_truncation;
   const auto described = describe(receiving.writing(target), options);
@@ -33,7 +32,8 @@ operation start_receive(const shared_node& owner, py::handle target, py::handle 
 operation receive(const shared_node& owner, const bound<endpoint>* source, py::handle target,
                   py::handle tag, py::handle ignore, py::handle timeout, bool allow_truncation) {
   const auto wanted = pattern_of(tag, ignore);
-  return start_receive(owner, target, timeout, allow_truncation,
+  return start_receive(source == nullptr ? operation{owner} : operation{*source}, target, timeout,
+                       allow_truncation,
                        [&](const buffer<std::byte>& into, const operation_options& options) {
                          return with_matcher(*owner, source, [&](const auto& matcher) {
                            return wanted ? matcher.receive_tagged(*wanted, into, options)
@@ -64,7 +64,7 @@ void define_matching(py::module_& module) {
       .def("receipt", [](const held& self) { return describe_receipt(self.owner, self->info()); })
       .def("discard", [](const held& self) { self->discard(); })
       .def("receive", [](const held& self, py::handle target, py::handle timeout) {
-        return start_receive(self.owner, target, timeout, false,
+        return start_receive(operation{self.owner}, target, timeout, false,
                              [&](const buffer<std::byte>& into, const operation_options& options) {
                                return self->receive(into, options);
                              });

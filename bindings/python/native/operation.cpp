@@ -21,6 +21,7 @@ operation_state::~operation_state() {
 
 void operation_state::announce() {
   place_.reset();
+  peer_ = {};
   const auto lock = std::scoped_lock{mutex_};
   done_ = true;
   for (const auto& each : waiters_) {

@@ -51,6 +51,7 @@ private:
 
   shared_node owner_;
   quota::share place_;
+  endpoint peer_; ///< Until the end, as is the place.
 
   // Python's, under the GIL.
   std::stop_source stop_;
@@ -72,6 +73,8 @@ class operation {
 public:
   /// Raises at node::max_operations.
   explicit operation(const shared_node& owner);
+  /// The operation keeps the endpoint open, which otherwise closes with its last handle.
+  explicit operation(const bound<endpoint>& peer) : operation{peer.owner} { state_->peer_ = *peer; }
   /// One that has succeeded, for closing what is closed.
   [[nodiscard]] static operation ended(const shared_node& owner);
   operation(operation&&) noexcept = default;

@@ -175,13 +175,13 @@ bool reader::wait() const {
 bool reader::spin() {
   owner_->made.require_same_process();
   const auto& shard = owner_->turnable;
-  if (!shard || owner_->has_stopped()) {
+  if (!shard) {
     return false;
   }
   if (!std::exchange(is_spinning_, true)) {
     items_->watch_descriptor(false);
   }
-  is_spinning_ = without_gil([&] {
+  is_spinning_ = !owner_->has_stopped() && without_gil([&] {
     const auto start = clock::now();
     auto now = start;
     do {

@@ -74,8 +74,12 @@ bound<endpoint> connect(const shared_node& self, const std::string& where, std::
 }
 
 operation drain(const shared_node& self, py::handle timeout) {
+  const auto limit = duration_of(timeout).value_or(self->close_timeout);
+  if (!self->is_running()) {
+    return operation::ended(self);
+  }
   auto draining = operation{self};
-  self->running().drain(duration_of(timeout).value_or(self->close_timeout), draining.completion());
+  self->running().drain(limit, draining.completion());
   return draining;
 }
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import numbers
 import os
 from collections.abc import Sequence
 from typing import Union
@@ -12,6 +13,7 @@ from weft import _core
 Setting = Union[str, int, float, bool, datetime.timedelta, "os.PathLike[str]", Sequence[str]]
 
 _TIME_KEYS = ("_timeout", "_period", "_threshold", "spin")
+_LONGEST_SECONDS = 1e9  # What infinity stands for.
 _TABLES = ("certificate", "domain", "rdma")
 
 
@@ -25,8 +27,8 @@ def _text_for(key: str, value: Setting) -> str | bytes:
         value = value.total_seconds()
     if isinstance(value, bool):
         return "true" if value else "false"
-    if isinstance(value, (int, float)) and key.endswith(_TIME_KEYS):
-        return f"{value * 1e6:.0f}us"
+    if isinstance(value, (int, float, numbers.Real)) and key.endswith(_TIME_KEYS):
+        return f"{min(float(value), _LONGEST_SECONDS) * 1e6:.0f}us"
     if isinstance(value, (str, os.PathLike)):
         return os.fsencode(value)
     if isinstance(value, (list, tuple)):

@@ -114,14 +114,18 @@ class LoopDispatcher(Dispatcher):
                 return
         super().handle(item)
 
-    async def finish(self) -> None:
+    async def finish(self, patience: float) -> None:
         """For when the runtime has stopped, and no reply would arrive any more."""
+        stuck = False
         while others := self._tasks.keys() - {asyncio.current_task()}:
             await asyncio.sleep(0)  # A task that is cancelled before it starts leaks its handler.
             for task in others:
-                if self._tasks.get(task):
+                if stuck or self._tasks.get(task):
                     task.cancel()
-            await asyncio.wait(others)
+            ended, _ = await asyncio.wait(
+                others, timeout=patience, return_when=asyncio.FIRST_COMPLETED
+            )
+            stuck = not ended
 
     def _go_on(self, item: _Delivery, handler: Coroutine[Any, Any, object]) -> None:
         peer = None
@@ -137,8 +141,17 @@ class LoopDispatcher(Dispatcher):
     ) -> None:
         try:
             self._succeed(item, await handler)
+        except GeneratorExit:  # The loop was closed under it.
+            raise
         except BaseException as failure:
             self._fail(item, failure)
+            task = asyncio.current_task()
+            if peer is not None and task is not None and task.cancelling():
+                left = len(self._held_back.pop(peer))
+                logger.error(
+                    "a handler was cancelled, and %d later items of its peer are dropped", left
+                )
+                raise
             if not isinstance(failure, (Exception, asyncio.CancelledError)):
                 raise
         if peer is not None:

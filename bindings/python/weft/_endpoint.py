@@ -8,7 +8,7 @@ from typing import Literal, get_args
 
 from weft import _core
 from weft._buffers import Buffer, Buffers
-from weft._errors import Error, make_error
+from weft._errors import Error, make_error, require
 from weft._loops import Hub
 from weft._memory import Descriptor, Region, Transfer, native_of
 from weft._operation import Closing, Operation
@@ -196,7 +196,12 @@ class Endpoint(Receiver, Closing):
 
         It ends when the peer has let go of the message. Until then, write nothing to those bytes.
         """
-        return Operation(self._hub, self._native.lend(id, region._native, offset, length, timeout))
+        return Operation(
+            self._hub,
+            self._native.lend(
+                id, require(region, Region, "region")._native, offset, length, timeout
+            ),
+        )
 
     def put(
         self,
@@ -270,7 +275,9 @@ class Endpoint(Receiver, Closing):
         With `notify`, the peer's `on_message` handler for that id then gets `notification`, which
         is shorter than 64 KiB. After a failure the peer gets nothing.
         """
-        started = self._native.run(transfer._native, notify, notification, timeout, fence)
+        started = self._native.run(
+            require(transfer, Transfer, "transfer")._native, notify, notification, timeout, fence
+        )
         return Operation(self._hub, started)
 
     def flush(self, *, timeout: float | None = None) -> Operation[None]:

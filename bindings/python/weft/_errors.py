@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+from typing import Any, TypeVar
+
+_T = TypeVar("_T")
 
 
 class Error(Exception):
@@ -115,6 +117,14 @@ _CODES: dict[type[Error], str] = {
     Unsupported: "unsupported",
 }
 _CLASSES = {code: kind for kind, codes in _CODES.items() for code in codes.split()}
+
+
+def require(value: object, kind: type[_T], name: str) -> _T:
+    """Gives the value, or raises the TypeError that names the argument."""
+    if not isinstance(value, kind):
+        wanted = f"{kind.__module__}.{kind.__name__}".removeprefix("builtins.")
+        raise TypeError(f"{name} must be a {wanted}, not {type(value).__name__}")
+    return value
 
 
 @functools.cache

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from weft import _core
 from weft._buffers import Buffer, Ranges, flatten
+from weft._errors import require
 from weft._loops import Hub
 from weft._operation import Closing, Operation
 
@@ -26,9 +27,7 @@ class Access(enum.Flag):
 
 
 def bits_of(access: Access) -> int:
-    if not isinstance(access, Access):
-        raise TypeError(f"access must be a weft.Access, not {type(access).__name__}")
-    return access.value
+    return require(access, Access, "access").value
 
 
 class Descriptor:
@@ -70,9 +69,7 @@ class Descriptor:
 
 
 def native_of(region: Descriptor) -> _core.Descriptor:
-    if not isinstance(region, Descriptor):
-        raise TypeError(f"a region is named by a weft.Descriptor, not by {type(region).__name__}")
-    return region._native
+    return require(region, Descriptor, "region")._native
 
 
 class Grant(Closing):
@@ -120,6 +117,9 @@ class Region(Closing):
         The region itself need not give `access` to all. After `expires_after` seconds the grant
         revokes itself; still close it before using the memory for something else.
         """
+        from weft._endpoint import Endpoint  # That module imports this one.
+
+        require(holder, Endpoint, "holder")
         rows = flatten(ranges, ("offset", "length"))
         return Grant(
             self._hub, self._native.grant(holder._native, rows, bits_of(access), expires_after)

@@ -18,7 +18,7 @@ from weft._buffers import Buffer, Buffers, Ranges, flatten
 from weft._config import Config, Setting
 from weft._dispatch import Dispatcher, LoopDispatcher, logger
 from weft._endpoint import Endpoint, Receiver
-from weft._errors import Closed, TimedOut
+from weft._errors import Closed, TimedOut, require
 from weft._incoming import Event, Message, Request
 from weft._loops import Hub
 from weft._memory import Access, Descriptor, Region, Transfer, bits_of, native_of
@@ -42,9 +42,8 @@ class BaseRuntime(Receiver):
     _dispatcher: Dispatcher
 
     def __init__(self, config: Config | None, options: dict[str, Setting]) -> None:
-        if config is not None and not isinstance(config, Config):
-            raise TypeError(f"config must be a weft.Config, not {type(config).__name__}")
-        self._hub = Hub(_core.Runtime((config or Config())._with(options)))
+        config = Config() if config is None else require(config, Config, "config")
+        self._hub = Hub(_core.Runtime(config._with(options)))
         self._source = None
         _close_at_exit(self)
 
@@ -79,11 +78,11 @@ class BaseRuntime(Receiver):
 
         Set the handlers first. Beyond loopback it needs a key, or `allow_unauthenticated`.
         """
-        return self._hub.native.listen(address)
+        return self._hub.native.listen(require(address, str, "address"))
 
     def stop_listening(self, address: str) -> None:
         """Frees an address that `listen` gave. Its sessions go on, but cannot get a new link."""
-        self._hub.native.stop_listening(address)
+        self._hub.native.stop_listening(require(address, str, "address"))
 
     def connect(
         self,
@@ -102,6 +101,8 @@ class BaseRuntime(Receiver):
         Two nodes that dial each other on one `channel` share a session. With `peer_name`, only a
         peer of that name will do. The last three stand in for the runtime's options.
         """
+        for name, text in (("address", address), ("channel", channel), ("peer_name", peer_name)):
+            require(text, str, name)
         native = self._hub.native.connect(
             address,
             channel,
@@ -236,9 +237,10 @@ class Runtime(BaseRuntime):
     def _close(self, timeout: float | None, patience: float | None) -> None:
         if self._hub.native.inherited():
             return
+        draining = self._drain(timeout)
         try:
             with contextlib.suppress(Closed, TimedOut):
-                self._drain(timeout).wait()
+                draining.wait()
         finally:
             self._stop()
         if self._thread is not None and self._thread is not threading.current_thread():
@@ -274,18 +276,20 @@ class AsyncRuntime(BaseRuntime):
         """Closes every endpoint in order, and lets the handlers finish what has arrived.
 
         After `timeout` seconds, by default `close_timeout`, it no longer waits for peers. The
-        handlers of calls that are then still running are cancelled.
+        handlers of calls that are then still running are cancelled, and so are the others if none
+        of them ends for `close_timeout`.
         """
         if self._hub.native.inherited():
             return
+        draining = self._drain(timeout)
         try:
             with contextlib.suppress(Closed, TimedOut):
-                await self._drain(timeout)
+                await draining
         finally:
             self._stop()
         while self._pump.take_items():
             pass
-        await self._dispatcher.finish()
+        await self._dispatcher.finish(self._hub.native.close_timeout())
 
     async def __aenter__(self: _Self) -> _Self:
         return self
@@ -295,6 +299,7 @@ class AsyncRuntime(BaseRuntime):
 
 
 _open: set[BaseRuntime] = set()
+_finalized: set[int] = set()  # The process, once it has asked multiprocessing to tell of its end.
 
 
 def _stop_all() -> None:
@@ -302,10 +307,27 @@ def _stop_all() -> None:
         runtime._stop_at_exit()
 
 
+def _stop_after_other_threads() -> None:
+    """multiprocessing calls this before it waits for the child's threads, which may need them."""
+
+    def stop() -> None:
+        me = threading.current_thread()
+        while others := [
+            each
+            for each in threading.enumerate()
+            if each is not me and not each.daemon and each.is_alive()
+        ]:
+            others[0].join()
+        _stop_all()
+
+    threading.Thread(target=stop, name="weft-exit").start()
+
+
 def _close_at_exit(runtime: BaseRuntime) -> None:
-    if not _open and multiprocessing.parent_process() is not None:
+    if multiprocessing.parent_process() is not None and os.getpid() not in _finalized:
+        _finalized.add(os.getpid())
         # A child that multiprocessing has forked ends without running atexit's functions.
-        multiprocessing.util.Finalize(None, _stop_all, exitpriority=0)
+        multiprocessing.util.Finalize(None, _stop_after_other_threads, exitpriority=0)
     _open.add(runtime)
 
 

@@ -106,11 +106,11 @@ class Channel:
         finally:
             self.abort()
 
-    def abort(self, why: str = "it has been closed", linger: float = _LINGER_SECONDS) -> None:
+    def abort(self, why: str = "it has been closed") -> None:
         self._ending = self._ending or why
         self._say_goodbye()
         self._cancel_writes()
-        self.endpoint.close(timeout=linger)
+        self.endpoint.close(timeout=_LINGER_SECONDS)
 
     def _say_goodbye(self) -> None:
         if self._closed_here:

@@ -20,7 +20,6 @@ from weft.dask._recycling import Recycler
 # The first call on each endpoint. The request is an address at which the caller's process listens,
 # or empty. The reply is the address that the caller dialled from.
 _HELLO = 1
-_HELLO_LINGER_SECONDS = 2.0
 
 WILDCARDS = ("0.0.0.0", "::")
 
@@ -93,7 +92,8 @@ class Node:
             local = await channel.endpoint.call(_HELLO, greeting, fail_fast=True)
         except BaseException as failure:
             why = channel.endpoint.info().last_error or failure
-            channel.abort(linger=_HELLO_LINGER_SECONDS if channel.endpoint.info().session_id else 0)
+            # A session that the peer has to hear the end of may or may not have begun.
+            channel.endpoint.close()
             if not isinstance(failure, weft.Error):
                 raise
             is_final = isinstance(why, weft.AuthenticationFailed)
