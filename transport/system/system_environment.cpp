@@ -1,6 +1,8 @@
+#include <unistd.h>
+
 #include <algorithm>
-#include <mutex>
-#include <random>
+#include <cerrno>
+#include <system_error>
 
 #include "transport/environment.hpp"
 #include "transport/shm/shm_port.hpp"
@@ -42,14 +44,16 @@ public:
   }
 
   std::uint64_t random() override {
-    const auto lock = std::scoped_lock{mutex_};
-    return std::uniform_int_distribution<std::uint64_t>{}(entropy_);
+    // Not by std::random_device: conda's libstdc++ is built without this source.
+    std::uint64_t drawn = 0;
+    if (::getentropy(&drawn, sizeof drawn) != 0) {
+      throw std::system_error{errno, std::system_category(), "getentropy"};
+    }
+    return drawn;
   }
 
 private:
   std::unique_ptr<network> network_ = make_socket_network();
-  std::mutex mutex_;
-  std::random_device entropy_{"getentropy"};
 };
 
 } // namespace
