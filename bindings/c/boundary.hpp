@@ -56,7 +56,7 @@ template <class T>
 /// An empty array may be NULL.
 template <class T>
 [[nodiscard]] std::span<T> array_of(T* first, std::size_t count, std::string_view name) {
-  if (count > PTRDIFF_MAX / sizeof(T)) {
+  if (count > PTRDIFF_MAX / sizeof(T)) { // NOLINT(bugprone-sizeof-expression): T may be a pointer.
     reject(name, "has an impossible size");
   }
   return count == 0 ? std::span<T>{} : std::span<T>{&required(first, name), count};

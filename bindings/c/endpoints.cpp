@@ -54,7 +54,7 @@ weft_status weft_endpoint_close(weft_endpoint* endpoint, uint64_t timeout_ns, we
   return guarded([&] {
     const auto target = completion_target{done};
     const auto peer = open(endpoint).peer;
-    return target.start(peer.domain(), [&](weft::completion closed) -> weft::result<> {
+    return target.start(peer.domain(), [&](const weft::completion& closed) -> weft::result<> {
       // on_closed runs its handler inside the call if the endpoint has closed, and a timer never
       // does.
       const auto report_later = [home = peer.domain(), closed] {

@@ -36,8 +36,11 @@ std::function<void(Subject)> handler_for(const weft_target& target, std::uint32_
   }
   return [queue = target.queue->state, context = target.context, kind](Subject subject) {
     auto made = std::make_unique<entry>(kind, context);
-    if (kind == WEFT_ENTRY_EVENT && !(made->in_queue = queue->events.take())) {
-      throw std::runtime_error{"too many events are waiting in the host's queue"};
+    if (kind == WEFT_ENTRY_EVENT) {
+      made->in_queue = queue->events.take();
+      if (!made->in_queue) {
+        throw std::runtime_error{"too many events are waiting in the host's queue"};
+      }
     }
     made->describe(std::forward<Subject>(subject));
     made->borrow();

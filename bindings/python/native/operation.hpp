@@ -31,10 +31,10 @@ public:
       outcome_ = std::move(ending.error());
     } else if constexpr (std::is_void_v<T>) {
       outcome_ = std::monostate{};
-    } else if constexpr (std::is_integral_v<T>) {
-      outcome_ = std::conditional_t<std::is_signed_v<T>, std::int64_t, std::uint64_t>{*ending};
     } else {
-      outcome_ = std::move(*ending);
+      using widened = std::conditional_t<std::is_signed_v<T>, std::int64_t, std::uint64_t>;
+      using stored = std::conditional_t<std::is_integral_v<T>, widened, T>;
+      outcome_ = static_cast<stored>(*std::move(ending));
     }
     announce();
   }
