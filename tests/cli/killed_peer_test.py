@@ -63,12 +63,17 @@ class KilledPeer(CommandTest):
         first = self.receiver(listen=address)
         sender = self.sender(first.await_address())
         self.pass_through(sender, first, b"the start")
+        # Stopped, or it might see the receiver die, and exit before it has more to send.
+        sender.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, sender.pid, os.WSTOPPED)
         first.send_signal(signal.SIGKILL)
         first.wait()
         sender.write(b"the rest")
         second = self.receiver(listen=address)
+        second.await_address()
+        sender.send_signal(signal.SIGCONT)
         sender.expect_exit(1, "lost the receiver")
-        next_sender = self.sender(second.await_address())
+        next_sender = self.sender(address)
         self.pass_through(next_sender, second, b"another stream")
         self.finish(next_sender, second)
 
