@@ -7,6 +7,7 @@ weft_layer(base
   exhaustion.cpp
   failure.cpp
   fork.cpp
+  slow_call.cpp
   small_file.cpp
   text.cpp
   thread.cpp

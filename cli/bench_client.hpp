@@ -22,6 +22,22 @@ public:
   [[nodiscard]] bench_session& session() noexcept { return session_; }
   [[nodiscard]] workload& work() noexcept { return *work_; }
 
+  /// Keeps the link full until `done` says so.
+  template <class Condition>
+  void run_until(Condition done, std::uint64_t batch = 64) {
+    while (!done()) {
+      work_->run(batch);
+      session_.turn();
+    }
+  }
+
+  /// Drops the link, and goes on working until the session has another.
+  void break_link() {
+    const auto resumed_before = session_.pauses().size();
+    session_.server().drop_link();
+    run_until([&] { return session_.pauses().size() > resumed_before; });
+  }
+
   /// Returns once the server has handled all that was sent.
   [[nodiscard]] bench_tally confirm() {
     auto tally = session_.ask_tally();

@@ -62,11 +62,15 @@ void add_demo(CLI::App& app, node_flags& flags, command& chosen) {
   sub.callback([&] { chosen = demo_command{flags.resolve().transports}; });
 }
 
-void add_info(CLI::App& app, info_command& info, command& chosen) {
+void add_info(CLI::App& app, info_command& info, node_flags& flags, command& chosen) {
   auto& sub = *app.add_subcommand("info", "Show this machine's transports, devices and limits");
   sub.footer("Example:\n  weft info --json");
   sub.add_flag("--json", info.json, "Print one JSON object");
-  sub.callback([&] { chosen = info; });
+  flags.add_config_to(sub);
+  sub.callback([&] {
+    info.node = flags.resolve();
+    chosen = info;
+  });
 }
 
 void add_send(CLI::App& app, send_command& send, node_flags& flags, command& chosen) {
@@ -157,6 +161,21 @@ void add_bench(CLI::App& app, bench_command& bench, node_flags& flags, command& 
   });
 }
 
+void add_check(CLI::App& app, check_command& check, node_flags& flags, command& chosen) {
+  auto& sub = *app.add_subcommand("check", "Try every operation on each transport and RDMA port");
+  sub.footer(
+      "Example:\n  weft bench --listen 0.0.0.0:7400 --key-file cluster.key   # On store-1.\n"
+      "  weft check store-1:7400 --key-file cluster.key");
+  add_parsed(sub, "ADDR", "", check.address, check_address, "The host:port of weft bench --listen")
+      ->required();
+  sub.add_flag("--json", check.json, "Print one JSON object, as for a report");
+  flags.add_to(sub);
+  sub.callback([&] {
+    check.node = flags.resolve();
+    chosen = check;
+  });
+}
+
 void add_status(CLI::App& app, status_command& status, node_flags& flags, command& chosen) {
   auto& sub =
       *app.add_subcommand("status", "Show a running node's problems, actors, peers and methods");
@@ -190,6 +209,7 @@ tl::expected<command, exit_status> parse_command_line(int argc, char** argv) {
 
   auto chosen = command{};
   auto flags = node_flags{};
+  auto check = check_command{};
   auto status = status_command{};
   auto info = info_command{};
   auto send = send_command{};
@@ -197,17 +217,19 @@ tl::expected<command, exit_status> parse_command_line(int argc, char** argv) {
   auto bench = bench_command{};
   auto keygen = keygen_command{};
   add_demo(app, flags, chosen);
-  add_info(app, info, chosen);
+  add_info(app, info, flags, chosen);
   add_send(app, send, flags, chosen);
   add_recv(app, recv, flags, chosen);
   add_bench(app, bench, flags, chosen);
+  add_check(app, check, flags, chosen);
   add_status(app, status, flags, chosen);
   add_keygen(app, keygen, chosen);
 
   try {
     app.parse(argc, argv);
     if (app.get_subcommands().empty()) {
-      throw CLI::RequiredError{"a command (demo, info, send, recv, bench, status or keygen)"};
+      throw CLI::RequiredError{
+          "a command (demo, info, send, recv, bench, check, status or keygen)"};
     }
   } catch (const CLI::Success& request) {
     app.exit(request);

@@ -20,6 +20,7 @@ struct demo_command {
 };
 
 struct info_command {
+  runtime_options node{};
   bool json = false;
 };
 
@@ -47,6 +48,12 @@ struct bench_command {
   bool json = false;
 };
 
+struct check_command {
+  runtime_options node{};
+  std::string address{};
+  bool json = false;
+};
+
 struct status_command {
   runtime_options node{};
   std::string address{};
@@ -57,8 +64,9 @@ struct keygen_command {
   std::optional<std::string> fingerprint_file{};
 };
 
-using command = std::variant<demo_command, info_command, send_command, recv_command,
-                             bench_server_command, bench_command, status_command, keygen_command>;
+using command =
+    std::variant<demo_command, info_command, send_command, recv_command, bench_server_command,
+                 bench_command, check_command, status_command, keygen_command>;
 
 void run(const demo_command& request);
 void run(const info_command& request);
@@ -66,6 +74,7 @@ void run(const send_command& request);
 void run(const recv_command& request);
 void run(const bench_server_command& request);
 void run(const bench_command& request);
+void run(const check_command& request);
 void run(const status_command& request);
 void run(const keygen_command& request);
 

@@ -17,19 +17,9 @@ constexpr std::size_t message_bytes = 4096;
 constexpr std::size_t break_count = 5;
 constexpr auto time_between_breaks = std::chrono::milliseconds{250};
 
-/// Keeps the link full until `done` says so.
-template <class Condition>
-void stream_until(bench_client& client, Condition done) {
-  constexpr std::uint64_t batch = 64;
-  while (!done()) {
-    client.work().run(batch);
-    client.session().turn();
-  }
-}
-
 void stream_a_while(bench_client& client) {
   const auto deadline = clock::now() + time_between_breaks;
-  stream_until(client, [&] { return clock::now() >= deadline; });
+  client.run_until([&] { return clock::now() >= deadline; });
 }
 
 duration median(std::vector<duration> times) {
@@ -48,9 +38,7 @@ bool show(transport kind) {
   const auto start = clock::now();
   stream_a_while(client);
   for (std::size_t breaks = 0; breaks < break_count; ++breaks) {
-    const auto resumed_before = client.session().pauses().size();
-    client.session().server().drop_link();
-    stream_until(client, [&] { return client.session().pauses().size() > resumed_before; });
+    client.break_link();
     stream_a_while(client);
   }
   const auto tally = client.confirm();
@@ -81,9 +69,6 @@ void run(const demo_command& request) {
     if (report != reports.end() && !report->usable) {
       print_line(fmt::format("\n{}\n  not usable here: {}\n  remedy: {}", to_string(kind),
                              report->reason, report->remedy));
-    } else if (report != reports.end() && !report->ports.empty() &&
-               std::ranges::count(report->ports, "active", &port_report::state) == 0) {
-      print_line(fmt::format("\n{}\n  not usable here: no RDMA port is active", to_string(kind)));
     } else {
       intact = show(kind) && intact;
       shown = true;

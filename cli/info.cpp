@@ -35,8 +35,17 @@ void print_text(const host_report& report) {
     print_line("\nRDMA ports");
   }
   for (const auto& each : rdma->ports) {
-    print_line(fmt::format("  {}  {}, {}, MTU {}", each.name, each.state, each.link_layer,
-                           each.mtu_bytes));
+    print_line(fmt::format(
+        "  {}  {}, {}, MTU {}, {}, NUMA node {}", each.name, each.state, each.link_layer,
+        each.mtu_bytes,
+        each.speed_gbps > 0 ? fmt::format("{:g} Gb/s", each.speed_gbps) : "speed unknown",
+        each.numa_node ? std::to_string(*each.numa_node) : "unknown"));
+    print_line(each.usable
+                   ? "    usable by verbs and ud"
+                   : fmt::format("    not usable: {}\n    remedy: {}", each.reason, each.remedy));
+    for (const auto& lack : each.notes) {
+      print_line("    " + lack);
+    }
     for (const auto& gid : each.gids) {
       print_line("    GID " + gid);
     }
@@ -53,12 +62,16 @@ void print_text(const host_report& report) {
 
 } // namespace
 
-void run(const info_command& request) {
+host_report survey_host(const runtime_options& options) {
   const auto notifier = probe_unmap_notifier();
-  const auto report = host_report{.transports = probe_transports(),
-                                  .memlock_bytes = soft_limit(RLIMIT_MEMLOCK),
-                                  .descriptors = soft_limit(RLIMIT_NOFILE),
-                                  .cache_obstacle = notifier ? error{} : notifier.error()};
+  return {.transports = probe_transports(options),
+          .memlock_bytes = soft_limit(RLIMIT_MEMLOCK),
+          .descriptors = soft_limit(RLIMIT_NOFILE),
+          .cache_obstacle = notifier ? error{} : notifier.error()};
+}
+
+void run(const info_command& request) {
+  const auto report = survey_host(request.node);
   request.json ? print_line(as_json(report)) : print_text(report);
 }
 

@@ -28,6 +28,39 @@ json as_object(const call_totals& totals) {
           {"failed_in_a_row", totals.failed_in_a_row}};
 }
 
+json as_object(const host_report& report) {
+  auto transports = json::array();
+  for (const auto& each : report.transports) {
+    auto ports = json::array();
+    for (const auto& port : each.ports) {
+      ports.push_back({{"name", port.name},
+                       {"state", port.state},
+                       {"link_layer", port.link_layer},
+                       {"mtu_bytes", port.mtu_bytes},
+                       {"gids", port.gids},
+                       {"speed_gbps", port.speed_gbps},
+                       {"numa_node", number_or_null(port.numa_node)},
+                       {"usable", port.usable},
+                       {"reason", port.reason},
+                       {"remedy", port.remedy},
+                       {"notes", port.notes}});
+    }
+    transports.push_back({{"name", to_string(each.kind)},
+                          {"usable", each.usable},
+                          {"reason", each.reason},
+                          {"remedy", each.remedy},
+                          {"ports", ports}});
+  }
+  return {{"version", WEFT_VERSION},
+          {"transports", transports},
+          {"registration_cache",
+           {{"usable", !report.cache_obstacle},
+            {"reason", report.cache_obstacle ? report.cache_obstacle.message() : ""}}},
+          {"limits",
+           {{"memlock_bytes", number_or_null(report.memlock_bytes)},
+            {"descriptors", number_or_null(report.descriptors)}}}};
+}
+
 std::string one_line(const json& object) {
   // A device's or a peer's name need not be UTF-8, and may have a terminal's control codes.
   return object.dump(-1, ' ', true, json::error_handler_t::replace);
@@ -106,30 +139,26 @@ std::string as_json(const node_status& status) {
 }
 
 std::string as_json(const host_report& report) {
-  auto transports = json::array();
-  for (const auto& each : report.transports) {
-    auto ports = json::array();
-    for (const auto& port : each.ports) {
-      ports.push_back({{"name", port.name},
-                       {"state", port.state},
-                       {"link_layer", port.link_layer},
-                       {"mtu_bytes", port.mtu_bytes},
-                       {"gids", port.gids}});
+  return one_line(as_object(report));
+}
+
+std::string as_json(const check_report& report) {
+  auto paths = json::array();
+  for (const auto& path : report.paths) {
+    auto steps = json::array();
+    for (const auto& step : path.steps) {
+      steps.push_back({{"name", step.name},
+                       {"result", verdict_names.at(static_cast<std::size_t>(step.result))},
+                       {"detail", step.detail},
+                       {"remedy", step.remedy},
+                       {"figure", step.figure ? json(*step.figure) : json(nullptr)}});
     }
-    transports.push_back({{"name", to_string(each.kind)},
-                          {"usable", each.usable},
-                          {"reason", each.reason},
-                          {"remedy", each.remedy},
-                          {"ports", ports}});
+    paths.push_back({{"transport", to_string(path.kind)},
+                     {"ports", path.ports},
+                     {"speed_gbps", path.speed_gbps},
+                     {"steps", steps}});
   }
-  return one_line({{"version", WEFT_VERSION},
-                   {"transports", transports},
-                   {"registration_cache",
-                    {{"usable", !report.cache_obstacle},
-                     {"reason", report.cache_obstacle ? report.cache_obstacle.message() : ""}}},
-                   {"limits",
-                    {{"memlock_bytes", number_or_null(report.memlock_bytes)},
-                     {"descriptors", number_or_null(report.descriptors)}}}});
+  return one_line({{"host", as_object(report.host)}, {"peer", report.peer_name}, {"paths", paths}});
 }
 
 } // namespace weft::cli

@@ -50,6 +50,10 @@ void node_flags::add_to(CLI::App& app) {
   add(app, "--name", "name", "NAME",
       "What peers and metrics call this node (default hostname-pid)");
   add(app, "--log-level", "log_level", "LEVEL", "debug, info, warning (the default) or error");
+  add_config_to(app);
+}
+
+void node_flags::add_config_to(CLI::App& app) {
   app.add_option_function<std::string>(
          "--config", [this](const std::string& path) { config_file_ = path; },
          "A TOML file of options; WEFT_CFG_* variables and flags go over it")

@@ -17,6 +17,8 @@ namespace weft::cli {
 class node_flags {
 public:
   void add_to(CLI::App& app);
+  /// Only --config.
+  void add_config_to(CLI::App& app);
   CLI::Option* add(CLI::App& app, const std::string& flag, const std::string& key,
                    const std::string& placeholder, const std::string& help);
 

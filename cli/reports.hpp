@@ -49,6 +49,37 @@ struct host_report {
   error cache_obstacle{}; ///< Why there can be no registration cache, if so.
 };
 
+[[nodiscard]] host_report survey_host(const runtime_options& options);
+
+struct check_step {
+  enum class verdict : std::uint8_t { passed, slow, failed, skipped };
+
+  std::string name{};
+  verdict result = verdict::passed;
+  std::string detail{};
+  std::string remedy{};
+  std::optional<double>
+      figure{}; ///< Seconds for a latency or a pause, and bytes a second for a rate.
+};
+
+inline constexpr auto verdict_names =
+    std::array<std::string_view, 4>{"ok", "slow", "failed", "skipped"};
+
+/// One transport, and for RDMA one port or all of them together.
+struct check_path {
+  transport kind = transport::none;
+  std::vector<std::string> ports{};
+  double speed_gbps = 0; ///< Of those ports together.
+  std::vector<check_step> steps{};
+};
+
+struct check_report {
+  host_report host{};
+  std::string peer_name{};
+  std::vector<check_path> paths{};
+};
+
+[[nodiscard]] std::string as_json(const check_report& report);
 [[nodiscard]] std::string as_json(const bench_report& report);
 [[nodiscard]] std::string as_json(const host_report& report);
 [[nodiscard]] std::string as_json(const node_status& status);

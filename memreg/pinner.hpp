@@ -3,12 +3,13 @@
 #include <atomic>
 #include <memory>
 
+#include <weft/region.hpp>
 #include "base/interface.hpp"
 #include "memreg/address_space.hpp"
 
 namespace weft::detail {
 
-/// Pages that a device holds in place. It gives no peer access to them.
+/// Pages that a device holds in place. Only that of pin_region() can give peers access.
 class pin : public interface {};
 
 /// Keeps a pin for as long as an operation may touch its memory, whatever becomes of the cache
@@ -21,6 +22,14 @@ public:
   /// Says `memlock_limit` if that is what stands in the way.
   [[nodiscard]] virtual result<std::unique_ptr<pin>> pin_memory(address_range range,
                                                                 bool writable) = 0;
+
+  /// The same for a whole region. A device that cannot open it to one peer at a time makes this one
+  /// pin serve them all, with the region's rights. Both say `unsupported` if the kernel will not
+  /// pin that kind of memory.
+  [[nodiscard]] virtual result<std::unique_ptr<pin>> pin_region(address_range range, bool writable,
+                                                                rights /*access*/) {
+    return pin_memory(range, writable);
+  }
 
   /// It has been removed from the machine, and pins nothing more.
   [[nodiscard]] virtual bool is_gone() const noexcept { return false; }

@@ -60,9 +60,15 @@ bool region_table::entry::is_writable() {
   return *writable;
 }
 
-result<lease> region_table::pin_on(pinner& device, address_range range, bool writable) const {
+lease region_table::entry::pin_on(const pinner& device) const {
+  const auto found = std::ranges::find(pins, &device, &device_pin::first);
+  return found == pins.end() ? nullptr : found->second;
+}
+
+result<lease> region_table::pin_on(pinner& device, address_range range, bool writable,
+                                   rights access) const {
   const auto& counters = setting_.counters;
-  return registration_cache::making_room([&] { return device.pin_memory(range, writable); })
+  return registration_cache::making_room([&] { return device.pin_region(range, writable, access); })
       .map([&](std::unique_ptr<pin> made) {
         return counted(std::move(made), range.pages().size(),
                        {counters, &counters->region_pinned_bytes});
@@ -71,9 +77,10 @@ result<lease> region_table::pin_on(pinner& device, address_range range, bool wri
 
 result<> region_table::pin_everywhere(entry& added) {
   for (const auto& device : setting_.devices) {
-    if (auto pinned = pin_on(*device, added.range, added.is_writable())) {
+    if (auto pinned =
+            pin_on(*device, added.range, added.is_writable(), added.whole->named.access)) {
       added.pins.emplace_back(device.get(), std::move(*pinned));
-    } else if (!device->is_gone()) {
+    } else if (!device->is_gone() && pinned.error().code() != errc::unsupported) {
       return failure{pinned.error()};
     }
   }
@@ -84,12 +91,14 @@ result<> region_table::pin_everywhere(entry& added) {
 
 void region_table::add_device(const std::shared_ptr<pinner>& device) {
   auto held = std::vector<std::shared_ptr<const void>>{}; // For regions that close meanwhile.
-  const auto same_devices = std::scoped_lock{devices_mutex_};
+  auto no_new_regions = std::unique_lock{devices_mutex_};
   auto lock = std::unique_lock{mutex_};
-  if (closed_ || std::ranges::count(setting_.devices, device) != 0) {
+  const auto is_listed = [&] { return std::ranges::count(setting_.devices, device) != 0; };
+  if (closed_ || device->is_gone() || is_listed()) {
     return;
   }
   setting_.devices.push_back(device);
+  no_new_regions.unlock(); // Later ones pin themselves there.
   auto generations = std::vector<std::uint64_t>{};
   for (const auto& [generation, each] : by_generation_) {
     generations.push_back(generation);
@@ -98,13 +107,14 @@ void region_table::add_device(const std::shared_ptr<pinner>& device) {
     if (const auto found = by_generation_.find(generation); found != by_generation_.end()) {
       const auto range = found->second->range;
       const bool writable = found->second->is_writable();
+      const auto access = found->second->whole->named.access;
       held.push_back(found->second->whole->memory);
       lock.unlock();
-      const auto pinned = pin_on(*device, range, writable);
+      const auto pinned = pin_on(*device, range, writable, access);
       held.push_back(pinned.value_or(nullptr));
       lock.lock();
       if (const auto still = by_generation_.find(generation);
-          pinned && still != by_generation_.end()) {
+          pinned && still != by_generation_.end() && is_listed()) {
         still->second->pins.emplace_back(device.get(), *pinned);
       }
     }
@@ -306,12 +316,13 @@ lease region_table::find_pin(const pinner& device, const_bytes bytes, bool to_re
            (!to_receive || includes(each.whole->named.access, rights::local) ||
             includes(each.whole->named.access, rights::remote_write));
   });
-  if (found == nullptr) {
-    return nullptr;
-  }
-  const auto pinned =
-      std::ranges::find(found->pins, &device, [](auto& each) { return each.first; });
-  return pinned == found->pins.end() ? nullptr : pinned->second;
+  return found == nullptr ? nullptr : found->pin_on(device);
+}
+
+lease region_table::pin_of(std::uint64_t region, const pinner& device) {
+  const auto lock = std::shared_lock{mutex_};
+  const auto found = by_generation_.find(region);
+  return found == by_generation_.end() ? nullptr : found->second->pin_on(device);
 }
 
 std::shared_ptr<const region_entry> region_table::find_mappable(const_bytes bytes) {

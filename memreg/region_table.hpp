@@ -65,7 +65,8 @@ public:
 
   explicit region_table(setting fixed) noexcept : setting_{std::move(fixed)} {}
 
-  /// Checks the memory, takes a key and pins it on every device; or else none of that. It holds
+  /// Checks the memory, takes a key and pins it on every device that can pin its kind; or else
+  /// none of that. It holds
   /// `domain_use` until it is removed.
   [[nodiscard]] result<region_descriptor> add(std::shared_ptr<const region_memory> memory,
                                               const region_options& options,
@@ -77,6 +78,7 @@ public:
                                                     time_point expires_at = never);
 
   /// Pins every region there, now and from now on. One that cannot be pinned is left as it is.
+  /// It can take seconds, and holds up nothing else meanwhile.
   void add_device(const std::shared_ptr<pinner>& device);
 
   void forget_device(const pinner& device);
@@ -101,6 +103,9 @@ public:
   /// the kernel allows no window on any other.
   [[nodiscard]] lease find_pin(const pinner& device, const_bytes bytes, bool to_receive);
 
+  /// The pin of the region with that generation, or null.
+  [[nodiscard]] lease pin_of(std::uint64_t region, const pinner& device);
+
   /// A region that holds `bytes` and that a peer may map, or null.
   [[nodiscard]] std::shared_ptr<const region_entry> find_mappable(const_bytes bytes);
 
@@ -108,6 +113,8 @@ private:
   using device_pin = std::pair<const pinner*, lease>;
 
   struct entry : indexed_range {
+    [[nodiscard]] lease pin_on(const pinner& device) const;
+
     /// Asked only when it matters, since finding out may dirty the pages.
     [[nodiscard]] bool is_writable();
 
@@ -122,7 +129,8 @@ private:
 
   /// Under the mutex.
   [[nodiscard]] result<> check_room() const;
-  [[nodiscard]] result<lease> pin_on(pinner& device, address_range range, bool writable) const;
+  [[nodiscard]] result<lease> pin_on(pinner& device, address_range range, bool writable,
+                                     rights access) const;
   [[nodiscard]] result<> pin_everywhere(entry& added);
 
   setting setting_;

@@ -19,9 +19,9 @@ failure unavailable(std::string_view call) {
   auto why = fail_system(errc::system_error, call, errno);
   return is_exhaustion(why.value())
              ? why
-             : fail(errc::unsupported,
-                    why.value().message() +
-                        "; use Linux 5.19 or later, and allow userfaultfd in the seccomp profile");
+             : fail(errc::unsupported, why.value().message() +
+                                           "; use Linux 5.19 or later (6.10 on arm64), and allow "
+                                           "userfaultfd in the seccomp profile");
 }
 
 } // namespace

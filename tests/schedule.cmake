@@ -10,11 +10,11 @@ set(weft_full_only_tests
   "memory.(hosts|eager_trimming|small_memlock|exhausted_memlock).verbs"
   "operations.(buffer_lists|claims|deferral|list_grants|loans|transfers).(verbs|ud)"
   "operations.(calls|completion_matrix|gateways|receives|remote_memory).(verbs|ud)"
-  "rdma.(accounting.verbs|datagrams.ud)"
+  "rdma.(accounting|card_memory|card_set_up|as_connectx-.*).verbs" rdma.datagrams.ud
   security.links.ud
   libfabric.mpi_device
   "stress.(closing|peers|shared_counter).verbs"
-  "cli.(admission|bench|killed_peer|transfer).(verbs|ud)")
+  "cli.(admission|bench|check|killed_peer|transfer).(verbs|ud)")
 
 # These start first, so that no long test is left to run alone at the end.
 set(weft_long_tests "packaging.(deb|release)" "deploy.(live|schema)" docs.snippets "libfabric.mpi.*" "cli.*")

@@ -41,6 +41,11 @@ weft_layer(transport
   verbs/completions.cpp
   verbs/device.cpp
   verbs/device_set.cpp
+  verbs/fragment.cpp
+  verbs/ip_routes.cpp
+  verbs/port_state.cpp
+  verbs/rail_choice.cpp
+  verbs/rdma_report.cpp
   verbs/rma_offload.cpp
   verbs/key_lender.cpp
   verbs/packet_lane.cpp

@@ -154,7 +154,12 @@ public:
     channel_->report_to(clock_);
   }
 
+  [[nodiscard]] bool is_joining() const noexcept override { return channel_->is_joining(); }
+
   result<bool> advance() override {
+    if (auto joined = channel_->finish_joining(*clock_); !joined.value_or(false)) {
+      return joined;
+    }
     auto echo_due = false;
     while (const auto next = channel_->receive()) {
       const auto header = load<datagram_header>(next->data());

@@ -11,6 +11,11 @@ public:
   [[nodiscard]] virtual std::string describe() const = 0;
   [[nodiscard]] virtual result<> join(std::string_view description) = 0;
 
+  /// After join(), for a channel that has a slow step to take. True once it has, and otherwise it
+  /// has `clock` wake the caller to ask again.
+  [[nodiscard]] virtual result<bool> finish_joining(waker& /*clock*/) { return true; }
+  [[nodiscard]] virtual bool is_joining() const noexcept { return false; }
+
   /// The most that both ends can take, with the header. After join().
   [[nodiscard]] virtual std::size_t max_bytes() const noexcept = 0;
 

@@ -118,6 +118,13 @@ public:
   /// Before describe() or join(): takes in the set-up from another port of a striped transport.
   virtual void add_rail(std::unique_ptr<link_setup> /*other*/) {}
 
+  /// For the dialler, after add_rail() and before describe().
+  [[nodiscard]] virtual result<> prepare_proposal() { return {}; }
+
+  /// Whether join() has left a slow step to advance(). The acceptor describes its half only after
+  /// that, since what the dialler sent sooner would be lost.
+  [[nodiscard]] virtual bool is_joining() const noexcept { return false; }
+
   /// How many rails are ready. With one, the dialler need not wait for the rest.
   [[nodiscard]] virtual std::size_t rails() const noexcept { return 0; }
 

@@ -43,27 +43,39 @@ private:
   void take(const handshake_failure& failure) { give_up(failure); }
 
   void handle_opened(const result<>& opened) override {
-    const auto described =
-        opened.and_then([&] { return lent_.setup->join(peer_description_); }).map([&] {
-          return lent_.setup->describe();
-        });
-    if (!described) {
-      drop_setup();
+    owes_reply_ = true;
+    const auto joined = opened.and_then([&] { return lent_.setup->join(peer_description_); });
+    if (!joined) {
+      return handle_setup(joined);
     }
-    if (send(handshake_.reply(described)) && described) {
+    handle_progress();
+    if (!over()) {
       await_setup();
     }
   }
 
+  void handle_progress() override {
+    if (owes_reply_ && !lent_.setup->is_joining()) {
+      owes_reply_ = false;
+      send(handshake_.reply(lent_.setup->describe()));
+    }
+  }
+
   void handle_setup(const result<>& ready) override {
-    if (!ready) {
-      drop_setup();
+    if (ready) {
+      return handle_progress();
+    }
+    drop_setup();
+    if (std::exchange(owes_reply_, false)) {
+      send(handshake_.reply(failure{ready.error()}));
+    } else {
       handshake_.handle_link_failure();
     }
   }
 
   accept_handshake handshake_;
   std::string peer_description_;
+  bool owes_reply_ = false;
 };
 
 std::unique_ptr<attempt> make_accept_attempt(attempt_context context, incoming_connection incoming,

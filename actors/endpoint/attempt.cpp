@@ -113,10 +113,7 @@ void attempt::await_setup() {
 void attempt::advance_setup() {
   const auto ready = lent_.setup->advance();
   if (ready && !*ready) {
-    if (lent_.setup->rails() != 0) {
-      handle_partly_ready();
-    }
-    return;
+    return handle_progress();
   }
   awaiting_setup_ = false;
   setup_watch_ = {};

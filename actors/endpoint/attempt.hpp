@@ -58,8 +58,8 @@ protected:
   /// After await_setup(): it is ready, or has failed.
   virtual void handle_setup(const result<>& ready) = 0;
 
-  /// After await_setup(): it has rails that are ready, and others that are not yet.
-  virtual void handle_partly_ready() {}
+  /// After await_setup(): it is not ready yet, though some of its rails may be.
+  virtual void handle_progress() {}
 
   [[nodiscard]] bool over() const noexcept { return outcome_.index() != 0; }
   [[nodiscard]] session_state& state() const noexcept { return context_.state; }

@@ -226,10 +226,10 @@ private:
   void propose_next(const error& why) { take_step(handshake_.handle_link_failure(why)); }
 
   void handle_opened(const result<>& opened) override {
-    if (opened) {
+    if (const auto prepared = opened.and_then([&] { return lent_.setup->prepare_proposal(); })) {
       send(handshake_.propose(lent_.setup->describe()));
     } else {
-      propose_next(opened.error());
+      propose_next(prepared.error());
     }
   }
 
@@ -245,7 +245,10 @@ private:
     agree(setup.choice(), true, handshake_.may_do_better() || setup.lacks_a_rail());
   }
 
-  void handle_partly_ready() override {
+  void handle_progress() override {
+    if (lent_.setup->rails() == 0) {
+      return;
+    }
     const auto wait = timeouts().link / rail_wait_divisor;
     context_.deadline.set(std::min(context_.deadline.at(), after(endpoint().loop().now(), wait)));
   }

@@ -121,6 +121,9 @@ public:
   void handle(session_changed& /*doorbell*/) override { review(); }
 
   void handle(port_gained& /*doorbell*/) override {
+    if (uses_every_port()) {
+      return;
+    }
     if (endpoint_->target()) {
       connector_.try_for_better();
     } else {
@@ -131,6 +134,13 @@ public:
 
 private:
   using action = session_lifecycle::action;
+
+  /// Whether the link is of verbs, and no port of this side's could add a rail to it.
+  [[nodiscard]] bool uses_every_port() const {
+    const auto ports = endpoint_->domain().ports().count(transport::verbs);
+    return endpoint_->status() == endpoint_status::connected && rails_ != 0 &&
+           rails_ >= std::min(ports, max_rails);
+  }
 
   /// Lends this life's parts to the session for as long as they exist.
   class loan {
@@ -168,6 +178,7 @@ private:
       state_->note_link_lost(lost->why, lost->worked());
     }
     const auto facts = agreed.facts;
+    rails_ = facts.rails;
     try {
       driver_.start(std::move(agreed));
     } catch (const std::exception&) { // The session is as it was, but for its old link.
@@ -327,6 +338,7 @@ private:
   connector connector_{*state_, self_, *this};
   session_lifecycle lifecycle_{endpoint_->timeouts.get().link};
   message_number delivered_at_check_ = no_message;
+  std::size_t rails_ = 0; ///< Of the last link; 0 if it was not of verbs.
   timer presence_check_ = self_->make_timer([this] { check_presence(); });
   timer operation_deadline_ = self_->make_timer([this] { expire_operations(); });
   timer session_deadline_ = self_->make_timer([this] { on_session_timeout(); });

@@ -106,6 +106,20 @@ result<> read_value(Number& target, std::string_view text) {
                                    8 * sizeof target));
 }
 
+/// A partition key is usually written in hexadecimal. Empty text means weft's own choice.
+result<> read_value(std::optional<std::uint32_t>& target, std::string_view text) {
+  target.reset();
+  if (text.empty()) {
+    return {};
+  }
+  const bool is_hexadecimal = text.starts_with("0x");
+  const auto digits = text.substr(is_hexadecimal ? 2 : 0);
+  const auto [end, problem] =
+      std::from_chars(digits.begin(), digits.end(), target.emplace(), is_hexadecimal ? 16 : 10);
+  return problem == std::errc{} && end == digits.end() ? result<>{}
+                                                       : allowed("a number such as 106 or 0x8001");
+}
+
 template <class Element>
 result<> read_value(std::vector<Element>& target, std::string_view text) {
   target.clear();
@@ -195,6 +209,13 @@ constexpr auto keys = std::to_array<config_key>({
     {"domain.user_keys", into<&all::domain, &domain_options::user_keys>},
     {"domain.reserved_keys", into<&all::domain, &domain_options::reserved_keys>},
     {"domain.nic_limit", into<&all::domain, &domain_options::nic_limit>},
+    {"rdma.traffic_class", into<&all::rdma, &rdma_options::traffic_class>},
+    {"rdma.service_level", into<&all::rdma, &rdma_options::service_level>},
+    {"rdma.partition_key", into<&all::rdma, &rdma_options::partition_key>},
+    {"rdma.gid_index", into<&all::rdma, &rdma_options::gid_index>},
+    {"rdma.retry_timeout", into<&all::rdma, &rdma_options::retry_timeout>},
+    {"rdma.retry_count", into<&all::rdma, &rdma_options::retry_count>},
+    {"rdma.relaxed_ordering", into<&all::rdma, &rdma_options::relaxed_ordering>},
 });
 
 } // namespace

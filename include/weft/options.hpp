@@ -59,6 +59,25 @@ struct domain_options {
   certificate_files certificate{};
 };
 
+/// How `verbs` and `ud` use a fabric. The defaults suit a lossless one.
+struct rdma_options {
+  /// The DSCP times 4, plus the ECN bits. On RoCE the default is the class that the port has been
+  /// given, or else 106, which is DSCP 26 with ECN. On InfiniBand it is 0.
+  std::optional<std::uint32_t> traffic_class{};
+  /// From 0 to 15. On RoCE with a VLAN, it is the priority.
+  std::uint32_t service_level = 0;
+  /// InfiniBand's P_Key. By default, the first partition that the port is a full member of.
+  std::optional<std::uint32_t> partition_key{};
+  /// The one GID of each port to use. By default weft picks one for each link, by its route.
+  std::optional<std::uint32_t> gid_index{};
+  /// How long a card waits for an acknowledgement. It is rounded up to 4.096 µs times a power of 2.
+  duration retry_timeout = std::chrono::milliseconds{250};
+  /// How often it then sends again before the link is lost. From 0 to 7.
+  std::uint32_t retry_count = 6;
+  /// Lets a card's writes to memory pass each other wherever weft does not depend on their order.
+  bool relaxed_ordering = true;
+};
+
 struct runtime_options {
   /// Shown to peers; at most 255 bytes. Empty means `hostname-pid`.
   std::string name{};
@@ -162,6 +181,8 @@ struct runtime_options {
   /// Admits a message, request or reply of up to this size although it is larger than
   /// `receive_budget_bytes`, one at a time for each endpoint. The total budget still holds.
   std::size_t max_payload_bytes = 0;
+
+  rdma_options rdma{};
 };
 
 /// For one endpoint, in place of the runtime's options whose names end in `_timeout`.

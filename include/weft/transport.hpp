@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -8,6 +9,8 @@
 #include <weft/error.hpp>
 
 namespace weft {
+
+struct runtime_options; // In weft/options.hpp.
 
 /// A kind of link. The values are fixed and the list is open.
 enum class transport : std::uint8_t { none = 0, shm = 1, verbs = 2, tcp = 3, ud = 4 };
@@ -21,6 +24,12 @@ struct port_report {
   std::string link_layer{}; ///< "InfiniBand" or "Ethernet".
   std::size_t mtu_bytes = 0;
   std::vector<std::string> gids{}; ///< Each with its type, as in "::ffff:192.0.2.1 (RoCE v2)".
+  double speed_gbps = 0;           ///< 0 if the port does not say.
+  std::optional<unsigned> numa_node{};
+  bool usable = false;
+  std::string reason{}; ///< Why it is not usable.
+  std::string remedy{};
+  std::vector<std::string> notes{}; ///< What it lacks, and what follows from that.
 };
 
 struct transport_report {
@@ -33,5 +42,8 @@ struct transport_report {
 
 /// Tries each transport on this machine. Any thread; needs no runtime.
 [[nodiscard]] std::vector<transport_report> probe_transports();
+
+/// The same for a runtime with that runtime_options::rdma.
+[[nodiscard]] std::vector<transport_report> probe_transports(const runtime_options& options);
 
 } // namespace weft

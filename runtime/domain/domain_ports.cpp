@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "base/slow_call.hpp"
 #include "memreg/registration_cache.hpp"
 #include "runtime/domain/domain_state.hpp"
 #include "runtime/endpoint/endpoint_state.hpp"
@@ -34,7 +35,6 @@ void domain_state::add_port(const std::shared_ptr<port>& added) {
     if (!node_->cache) {
       node_->cache = start_registration_cache(*node_);
     }
-    regions_->add_device(device);
     const auto lock = std::scoped_lock{mutex_};
     cache_ = node_->cache;
   }
@@ -44,6 +44,9 @@ void domain_state::add_port(const std::shared_ptr<port>& added) {
 void domain_state::take_ports(port_survey survey) {
   ports_.explain(std::move(survey.unusable));
   for (const auto& each : survey.ports) {
+    if (const auto device = each->pinning_device()) {
+      regions_->add_device(device); // There are no regions yet.
+    }
     add_port(each);
   }
   if (survey.monitor) {
@@ -69,14 +72,40 @@ void domain_state::handle(const port_news& news) {
       cache->forget(*news.device);
     }
   } else if (what == type::up || what == type::addresses_changed) {
-    std::ignore = node_->endpoints.while_open(
-        [&] { return use().map([&](const auto& /*meanwhile*/) { add_port(news.source); }); });
-    for (const auto& each : node_->endpoints.all()) {
-      if (&each->domain() == this) {
-        each->actor().send(port_gained{});
-      }
-    }
+    news.device ? pin_and_offer(news) : offer_port(news.source);
   }
+}
+
+void domain_state::pin_and_offer(const port_news& news) {
+  run_off_shard([regions = regions_, device = news.device, source = news.source,
+                 domain = weak_from_this(),
+                 home = std::weak_ptr{node_->shards.front().loop}]() mutable {
+    std::ignore = set_up([&] {
+      regions->add_device(std::exchange(device, nullptr));
+      if (const auto loop = home.lock()) {
+        loop->post([domain, source] {
+          if (const auto alive = domain.lock()) {
+            alive->offer_port(source);
+          }
+        });
+      }
+      return result<>{};
+    });
+  });
+}
+
+void domain_state::offer_port(const std::shared_ptr<port>& source) {
+  std::ignore = set_up([&] {
+    return node_->endpoints
+        .while_open([&] { return use().map([&](const auto& /*meanwhile*/) { add_port(source); }); })
+        .map([&] {
+          for (const auto& each : node_->endpoints.all()) {
+            if (&each->domain() == this) {
+              each->actor().send(port_gained{});
+            }
+          }
+        });
+  });
 }
 
 domain_memory domain_state::memory() {

@@ -112,6 +112,11 @@ private:
   };
 
   void add_port(const std::shared_ptr<port>& added);
+  /// Pins the regions on the port's device, which can take seconds, on another thread. Then the
+  /// next.
+  void pin_and_offer(const port_news& news);
+  /// Adds the port, and tells the endpoints that they may be able to do better.
+  void offer_port(const std::shared_ptr<port>& source);
   [[nodiscard]] domain_memory memory();
   void release_resources();
   void refresh(shard_view& local);

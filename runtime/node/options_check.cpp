@@ -77,6 +77,16 @@ auto rules_for(const runtime_options& o) {
       {"max_handshakes", o.max_handshakes != 0, "above 0"},
       {"max_peer_series", o.max_peer_series <= 65536, "at most 65536"},
       {"max_method_series", o.max_method_series <= 1024, "at most 1024"},
+      {"rdma.traffic_class", o.rdma.traffic_class.value_or(0) <= 255, "from 0 to 255"},
+      {"rdma.service_level", o.rdma.service_level <= 15, "from 0 to 15"},
+      {"rdma.partition_key",
+       o.rdma.partition_key.value_or(1) <= 0xffff &&
+           (o.rdma.partition_key.value_or(1) & 0x7fffU) != 0,
+       "from 0x0001 to 0xffff, but not 0x8000"},
+      {"rdma.gid_index", o.rdma.gid_index.value_or(0) <= 255, "from 0 to 255"},
+      {"rdma.retry_timeout", o.rdma.retry_timeout >= 8us && o.rdma.retry_timeout <= 1h,
+       "from 8 microseconds to 1 hour"},
+      {"rdma.retry_count", o.rdma.retry_count <= 7, "from 0 to 7"},
       {"blocking_threshold", o.blocking_threshold >= 0s, "0 or more"},
       {"log_rate", o.log_rate != 0, "above 0"},
   });

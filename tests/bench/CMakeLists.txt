@@ -1,7 +1,7 @@
 add_executable(bench_registration registration.cpp)
 target_link_libraries(bench_registration PRIVATE weft_api weft_test_support IBVerbs::ibverbs)
 target_link_options(bench_registration PRIVATE
-  LINKER:--wrap=ibv_reg_mr,--wrap=ibv_dereg_mr,--wrap=ioctl,--wrap=msync)
+  LINKER:--wrap=ibv_reg_mr_iova2,--wrap=ibv_dereg_mr,--wrap=ioctl,--wrap=msync)
 weft_warnings(bench_registration)
 
 add_executable(bench_actor_completions actor_completions.cpp)

@@ -26,8 +26,9 @@ std::atomic<std::size_t> registration_calls{0};
     return __real_##name arguments;                     \
   }
 
-WEFT_COUNTED(ibv_mr*, ibv_reg_mr, (ibv_pd * domain, void* start, std::size_t size, int access),
-             (domain, start, size, access))
+WEFT_COUNTED(ibv_mr*, ibv_reg_mr_iova2,
+             (ibv_pd * domain, void* start, std::size_t size, std::uint64_t iova, unsigned access),
+             (domain, start, size, iova, access))
 WEFT_COUNTED(int, ibv_dereg_mr, (ibv_mr * region), (region))
 WEFT_COUNTED(int, ioctl, (int file, unsigned long request, void* data), (file, request, data))
 WEFT_COUNTED(int, msync, (void* start, std::size_t size, int flags), (start, size, flags))

@@ -33,8 +33,8 @@ struct two_queue_pairs {
       *each = must(queue_pair::create(group, must(route::from(*owner, 1, {"127.0.0.1"})), nullptr));
       must((*each)->provide_log(0));
     }
-    must(near->connect(far->describe()));
-    must(far->connect(near->describe()));
+    must(must(near->prepare_to_connect(far->describe()))());
+    must(must(far->prepare_to_connect(near->describe()))());
   }
 
   /// Posts the chain, whose last request is signalled, and gives how that ended.
@@ -119,6 +119,43 @@ BOOST_AUTO_TEST_CASE(a_reserve_grows_when_it_is_used_up_and_shrinks_when_the_lin
     sender.take_events();
     return sender.send_until_refused() > 4 * queue_group::reserve;
   });
+}
+
+BOOST_AUTO_TEST_CASE(
+    a_whole_window_of_packets_is_under_way_unless_the_peer_is_of_the_first_release) {
+  for (const auto depth : {link_depth::first(), link_depth::deepest()}) {
+    relink();
+    far->set_peer_depth(depth);
+    auto sender = lane_end{*near};
+    auto receiver = lane_end{*far};
+    const auto window = runtime_options{}.window_bytes / queue_group::packet_bytes;
+    const auto expected = std::min<std::size_t>(window, depth.credits);
+    test::eventually([&] {
+      const auto sent = sender.send_until_refused();
+      BOOST_TEST_REQUIRE(sent < expected);
+      for (std::size_t received = 0; received != sent || !near->idle();) {
+        sender.take_events();
+        received += near->idle() ? receiver.take_events() : 0;
+      }
+      receiver.take_events();
+      sender.take_events();
+      return sent >= expected * 3 / 4;
+    });
+  }
+}
+
+BOOST_AUTO_TEST_CASE(receives_that_go_with_a_destroyed_queue_pair_are_never_given_as_credit) {
+  const auto way = must(route::from(*owner, 1, {"127.0.0.1"}));
+  const auto group = must(queue_group::create(channel, 4));
+  std::size_t lost = 0;
+  for (; group->has_srq_share(); lost += 3) {
+    // Each time, another member could take all that the group still promises.
+    BOOST_TEST_REQUIRE(lost + queue_group::reserve <= 4 * queue_group::reserve);
+    far = must(queue_pair::create(group, way, nullptr));
+    std::ignore = must(far->prepare_to_connect(near->describe()));
+    far.reset();
+  }
+  BOOST_TEST(lost != 0U);
 }
 
 BOOST_AUTO_TEST_CASE(two_saturated_ends_never_meet_an_unready_receiver) {

@@ -8,10 +8,13 @@ target_link_libraries(weft_test_support
 weft_warnings(weft_test_support)
 
 # A program that links this has its verbs calls checked as a card would check them.
-add_library(weft_strict_verbs STATIC strict_verbs.cpp)
+add_library(weft_strict_verbs STATIC card.cpp card_profiles.cpp strict_verbs.cpp)
 target_link_libraries(weft_strict_verbs PUBLIC weft_test_support IBVerbs::ibverbs)
-foreach(call IN ITEMS open_device create_cq create_srq create_qp destroy_qp)
+foreach(call IN ITEMS open_device create_cq create_srq create_qp destroy_qp query_device
+    query_pkey modify_qp create_ah reg_mr_iova2 dereg_mr get_device_list)
   target_link_options(weft_strict_verbs INTERFACE
     LINKER:--wrap=ibv_${call},--undefined=__wrap_ibv_${call})
 endforeach()
+target_link_options(weft_strict_verbs INTERFACE
+  LINKER:--wrap=_ibv_query_gid_table,--undefined=__wrap__ibv_query_gid_table)
 weft_warnings(weft_strict_verbs)

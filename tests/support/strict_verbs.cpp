@@ -11,6 +11,7 @@
 #include <set>
 #include <span>
 #include <utility>
+#include "support/card.hpp"
 
 namespace weft::test::strict_verbs {
 namespace {
@@ -175,14 +176,8 @@ census take_census() {
 // The linker puts these in place of libibverbs's. The calls of the data path go through a table.
 extern "C" {
 
-decltype(ibv_open_device) __real_ibv_open_device;
-decltype(ibv_create_cq) __real_ibv_create_cq;
-decltype(ibv_create_srq) __real_ibv_create_srq;
-decltype(ibv_create_qp) __real_ibv_create_qp;
-decltype(ibv_destroy_qp) __real_ibv_destroy_qp;
-
 ibv_context* __wrap_ibv_open_device(ibv_device* device) {
-  auto* context = __real_ibv_open_device(device);
+  auto* context = card::open_device(device);
   if (context != nullptr) {
     const auto lock = std::scoped_lock{ledger.mutex};
     ledger.real[context] = context->ops;
@@ -197,7 +192,7 @@ ibv_context* __wrap_ibv_open_device(ibv_device* device) {
 
 ibv_cq* __wrap_ibv_create_cq(ibv_context* context, int entries, void* owner,
                              ibv_comp_channel* channel, int vector) {
-  auto* made = __real_ibv_create_cq(context, entries, owner, channel, vector);
+  auto* made = card::create_cq(context, entries, owner, channel, vector);
   const auto lock = std::scoped_lock{ledger.mutex};
   ledger.entries[made] = static_cast<std::size_t>(entries);
   return made;
@@ -205,7 +200,7 @@ ibv_cq* __wrap_ibv_create_cq(ibv_context* context, int entries, void* owner,
 
 ibv_srq* __wrap_ibv_create_srq(ibv_pd* domain, ibv_srq_init_attr* wanted) {
   const auto size = wanted->attr.max_wr;
-  auto* made = __real_ibv_create_srq(domain, wanted);
+  auto* made = card::create_srq(domain, wanted);
   const auto lock = std::scoped_lock{ledger.mutex};
   ledger.receives[made] = {size};
   return made;
@@ -213,7 +208,7 @@ ibv_srq* __wrap_ibv_create_srq(ibv_pd* domain, ibv_srq_init_attr* wanted) {
 
 ibv_qp* __wrap_ibv_create_qp(ibv_pd* domain, ibv_qp_init_attr* wanted) {
   auto sizes = wanted->cap;
-  auto* made = __real_ibv_create_qp(domain, wanted);
+  auto* made = card::create_qp(domain, wanted);
   if (made != nullptr) {
     const auto lock = std::scoped_lock{ledger.mutex};
     sizes.max_inline_data = wanted->cap.max_inline_data;
@@ -233,7 +228,7 @@ int __wrap_ibv_destroy_qp(ibv_qp* pair) {
     const auto lock = std::scoped_lock{ledger.mutex};
     ledger.pairs[pair->send_cq].erase(pair->qp_num);
   }
-  return __real_ibv_destroy_qp(pair);
+  return card::destroy_qp(pair);
 }
 
 } // extern "C"

@@ -9,6 +9,7 @@
 #include "transport/tcp/socket_network.hpp"
 #include "transport/tcp/stream_port.hpp"
 #include "transport/verbs/device_set.hpp"
+#include "transport/verbs/rdma_report.hpp"
 
 namespace weft {
 namespace detail {
@@ -65,7 +66,11 @@ std::shared_ptr<environment> make_system_environment() {
 } // namespace detail
 
 std::vector<transport_report> probe_transports() {
-  const auto verbs = detail::probe_rdma();
+  return probe_transports({});
+}
+
+std::vector<transport_report> probe_transports(const runtime_options& options) {
+  const auto verbs = detail::probe_rdma(options);
   auto datagrams = verbs;
   datagrams.kind = transport::ud;
   return {detail::probe_shm(), verbs, datagrams, {.kind = transport::tcp, .usable = true}};

@@ -36,9 +36,15 @@ void completion_channel::abandon() noexcept {
 result<> completion_source::create(std::shared_ptr<completion_channel> channel,
                                    std::size_t entries) {
   channel_ = std::move(channel);
-  queue_.reset(::ibv_create_cq(channel_->owner().context(), static_cast<int>(entries), nullptr,
-                               channel_->get(), 0));
-  return queue_ ? arm() : fail_system(errc::transport_unavailable, "ibv_create_cq", errno);
+  auto& owner = channel_->owner();
+  const auto create = [&] {
+    return ::ibv_create_cq(owner.context(), static_cast<int>(entries), nullptr, channel_->get(),
+                           owner.next_completion_vector());
+  };
+  return owner.create_queue("ibv_create_cq", create).and_then([this](ibv_cq* made) {
+    queue_.reset(made);
+    return arm();
+  });
 }
 
 } // namespace weft::detail

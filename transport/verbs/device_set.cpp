@@ -13,13 +13,10 @@
 #include "base/descriptor.hpp"
 #include "base/text.hpp"
 #include "transport/verbs/rdma_port.hpp"
+#include "transport/verbs/rdma_report.hpp"
 
 namespace weft::detail {
 namespace {
-
-constexpr auto no_device_remedy =
-    "load the card's driver, install ibverbs-providers and give this user /dev/infiniband; "
-    "without a card, `rdma link add rxe0 type rxe netdev NAME` makes a Soft-RoCE device";
 
 // A container gets no uevents, and a new device's node may appear a moment after its uevent.
 constexpr auto rescan_interval = timespec{2, 0};
@@ -31,7 +28,9 @@ constexpr auto rescan_interval = timespec{2, 0};
 class device_set final : public port_monitor {
 public:
   explicit device_set(const runtime_options& options)
-      : allowed_{options.devices}, denied_{options.denied_devices} {
+      : options_{.window_bytes = options.window_bytes, .rdma = options.rdma},
+        allowed_{options.devices},
+        denied_{options.denied_devices} {
     std::ranges::copy_if(options.transports, std::back_inserter(kinds_), [](transport kind) {
       return kind == transport::verbs || kind == transport::ud;
     });
@@ -136,7 +135,12 @@ private:
   }
 
   void add(ibv_device* listed, std::vector<port_news>& news) {
-    const auto opened = device::open(listed);
+    if (const auto other = foreign_protocol_of(*listed)) {
+      obstacle_ = fmt::format("the RDMA device {} speaks {}, and weft speaks InfiniBand and RoCE",
+                              ::ibv_get_device_name(listed), *other);
+      return;
+    }
+    const auto opened = device::open(listed, options_);
     if (!opened || !watch((*opened)->context()->async_fd)) {
       obstacle_ =
           fmt::format("{}; {}", opened ? "its events cannot be watched" : opened.error().message(),
@@ -147,6 +151,7 @@ private:
     for (unsigned count = 1; count <= added->limits().phys_port_cnt; ++count) {
       const auto number = static_cast<std::uint8_t>(count);
       const auto name = added->port_name(number);
+      told_[name] = added->port(number);
       for (const auto kind : may_use(name) ? kinds_ : std::vector<transport>{}) {
         auto& known = ports_[{name, kind}];
         known = known ? known : std::make_shared<rdma_port>(kind, name, number);
@@ -168,16 +173,33 @@ private:
     }
   }
 
+  void tell_of_port(device& source, int number, port_event::type what,
+                    std::vector<port_news>& news) {
+    const auto port = static_cast<std::uint8_t>(number);
+    source.forget_port(port);
+    const auto now = source.port(port);
+    const auto before = std::exchange(told_[source.port_name(port)], now);
+    // Each container on the card changes the table, and most changes are not this one's affair.
+    if (what != port_event::type::addresses_changed || !before || !now->has_addresses_of(*before)) {
+      tell(source, number, {what}, news);
+    }
+  }
+
   void read_events(device& source, std::vector<port_news>& news) {
     using type = port_event::type;
     for (auto event = ibv_async_event{}; ::ibv_get_async_event(source.context(), &event) == 0;
          ::ibv_ack_async_event(&event)) {
       switch (event.event_type) {
-        case IBV_EVENT_PORT_ACTIVE: tell(source, event.element.port_num, {type::up}, news); break;
-        case IBV_EVENT_PORT_ERR: tell(source, event.element.port_num, {type::down}, news); break;
+        case IBV_EVENT_PORT_ACTIVE:
+          tell_of_port(source, event.element.port_num, type::up, news);
+          break;
+        case IBV_EVENT_PORT_ERR:
+          tell_of_port(source, event.element.port_num, type::down, news);
+          break;
         case IBV_EVENT_GID_CHANGE:
         case IBV_EVENT_LID_CHANGE:
-          tell(source, event.element.port_num, {type::addresses_changed}, news);
+        case IBV_EVENT_PKEY_CHANGE:
+          tell_of_port(source, event.element.port_num, type::addresses_changed, news);
           break;
         case IBV_EVENT_QP_FATAL:
         case IBV_EVENT_QP_REQ_ERR:
@@ -197,6 +219,7 @@ private:
     }
   }
 
+  runtime_options options_; ///< Only those that a device reads.
   std::vector<std::string> allowed_;
   std::vector<std::string> denied_;
   std::vector<transport> kinds_;
@@ -205,6 +228,7 @@ private:
   descriptor uevents_;
   std::vector<std::shared_ptr<device>> devices_;
   std::map<std::pair<std::string, transport>, std::shared_ptr<rdma_port>> ports_;
+  std::map<std::string, std::shared_ptr<const port_state>> told_; ///< At each port's last news.
   std::string obstacle_;
 };
 
@@ -227,30 +251,6 @@ port_survey open_rdma_ports(const runtime_options& options) {
   }
   survey.monitor = started ? std::move(devices) : nullptr;
   return survey;
-}
-
-transport_report probe_rdma() {
-  auto report = transport_report{.kind = transport::verbs,
-                                 .reason = "this machine has no RDMA device",
-                                 .remedy = no_device_remedy};
-  const auto listed = device_list{};
-  for (auto* each : listed.devices()) {
-    const auto opened = device::open(each);
-    if (!opened) {
-      report.reason = opened.error().message();
-      continue;
-    }
-    for (unsigned number = 1; number <= (*opened)->limits().phys_port_cnt; ++number) {
-      report.ports.push_back(report_port(**opened, static_cast<std::uint8_t>(number)));
-    }
-  }
-  std::ranges::sort(report.ports, {}, &port_report::name);
-
-  if (!report.ports.empty()) {
-    report.usable = true;
-    report.reason = report.remedy = "";
-  }
-  return report;
 }
 
 } // namespace weft::detail

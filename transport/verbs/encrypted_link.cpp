@@ -51,13 +51,14 @@ public:
 
   void flush() override {
     const auto purpose = work{session_->ending() ? work::owner::drain : work::owner::nobody};
-    while (lane_.can_send_frames()) {
+    while (lane_.can_send_frames() &&
+           queue_group::send_slots - pair_->free_slots() < encrypted_packets) {
       const auto parts = codec_.pending();
       if (parts.empty()) {
         break;
       }
       // It is free, since fewer sends than there are places can be under way.
-      auto* place = packets_.get() + sent_++ % queue_group::send_slots * queue_group::packet_bytes;
+      auto* place = packets_.get() + sent_++ % encrypted_packets * queue_group::packet_bytes;
       const auto size = std::min(parts.front().size(), queue_group::packet_bytes);
       copy_bytes(place, parts.front().first(size));
       codec_.consume(size);

@@ -5,13 +5,9 @@
 namespace weft::detail {
 namespace {
 
-// mlx5 refuses to bind more, and no attribute says so.
-constexpr std::size_t max_bound_bytes = std::size_t{1} << 31U;
-
-unsigned access_flags_of(rights access) noexcept {
-  return (includes(access, rights::remote_read) ? unsigned{IBV_ACCESS_REMOTE_READ} : 0U) |
-         (includes(access, rights::remote_write) ? unsigned{IBV_ACCESS_REMOTE_WRITE} : 0U);
-}
+// A registration for one key holds the shard. Past this size, the target serves the accesses
+// instead.
+constexpr std::size_t max_registered_bytes = std::size_t{64} << 20U;
 
 } // namespace
 
@@ -56,14 +52,23 @@ bool key_lender::open_on_every_rail(loan& made) {
       continue;
     }
     auto& opened = made.openings[rail];
-    opened.pinned = owner.has_windows() && bytes.size() <= max_bound_bytes
-                        ? memory_.regions->find_pin(owner, bytes, false)
-                        : nullptr;
+    if (auto whole = basis.named.generation == basis.region
+                         ? memory_.regions->pin_of(basis.region, owner)
+                         : nullptr;
+        whole && (flags[rail] & ~device::remote_access_of(*whole)) == 0) {
+      grant.keys[rail] = device::region_of(*whole).rkey;
+      opened.pinned = std::move(whole);
+      continue;
+    }
+    opened.pinned =
+        owner.can_bind(bytes.size()) ? memory_.regions->find_pin(owner, bytes, false) : nullptr;
     opened.window = opened.pinned ? owner.allocate_window() : nullptr;
     if (!opened.window) {
       const auto local =
           flags[rail] == IBV_ACCESS_REMOTE_READ ? 0U : unsigned{IBV_ACCESS_LOCAL_WRITE};
-      opened.own = owner.register_memory(bytes, flags[rail] | local).value_or(nullptr);
+      opened.own = bytes.size() <= max_registered_bytes
+                       ? owner.register_memory(bytes, flags[rail] | local).value_or(nullptr)
+                       : nullptr;
       if (!opened.own) {
         return false;
       }
@@ -124,7 +129,13 @@ bool key_lender::take_return(const key_name& name) {
     return false;
   }
   --recalled_;
+  // Closing a key is a slow command, and the peer's other returns wait behind it meanwhile.
+  const auto began = std::chrono::steady_clock::now();
   loans_.erase(found);
+  const auto spent = std::chrono::steady_clock::now() - began;
+  for (auto& each : loans_) {
+    each.due = each.due == never ? never : each.due + spent;
+  }
   return true;
 }
 

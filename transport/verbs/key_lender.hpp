@@ -12,8 +12,9 @@ namespace weft::detail {
 /// The target's side of one-sided access: lends the peer's NIC keys to regions and grants.
 ///
 /// A key opens exactly that range with exactly its rights, through a window on this link's queue
-/// pairs where the device has them. A revocation recalls it, and lasts until the peer has returned
-/// it or has lost its link for not doing so.
+/// pairs where the device has them. Elsewhere all peers get the one key of a region's pin. A
+/// revocation recalls it, and lasts until the peer has returned it or has lost its link for not
+/// doing so.
 class key_lender {
 public:
   key_lender(session& target, const rail_list& rails, packet_lane& lane, domain_memory memory,

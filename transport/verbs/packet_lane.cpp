@@ -7,7 +7,7 @@ static_assert(sizeof(packet_label) == sizeof(std::uint32_t));
 result<> packet_lane::account_for(packet_label label) {
   const std::uint32_t surrendered = label.kind == packet_kind::surrender ? label.count : 0;
   credit_ += label.credit;
-  if (surrendered >= peer_holds_ || credit_ > queue_group::reserve + queue_group::max_extra) {
+  if (surrendered >= peer_holds_ || credit_ > link_depth::deepest().credits) {
     return fail(errc::protocol_error, "the peer broke the protocol with credit that it never had");
   }
   peer_holds_ -= surrendered;
@@ -26,8 +26,8 @@ void packet_lane::set_busy(bool busy) noexcept {
 std::uint32_t packet_lane::credit_to_give() {
   auto& group = pair_->group();
   if (busy_ || share_ != 0) {
-    share_ =
-        group.reshare(share_, peer_holds_ - std::min(peer_holds_, queue_group::reserve), busy_);
+    share_ = group.reshare(share_, peer_holds_ - std::min(peer_holds_, queue_group::reserve), busy_,
+                           pair_->peer_depth().credits);
   }
   if (group.must_post() && !group.post_recycled()) {
     pair_->fail_with("receives cannot be posted");
@@ -84,7 +84,7 @@ void packet_lane::surrender_spare_credit() {
 
 void packet_lane::close() noexcept {
   set_busy(false);
-  share_ = pair_->group().reshare(share_, 0, false);
+  share_ = pair_->group().reshare(share_, 0, false, queue_group::reserve);
 }
 
 } // namespace weft::detail

@@ -33,7 +33,7 @@ struct packet_label {
 class packet_lane {
 public:
   /// Send slots that packets leave to the reads, binds and invalidations, which never wait for one.
-  static constexpr std::size_t reserved_slots = 16;
+  static constexpr std::size_t reserved_slots = 56;
 
   explicit packet_lane(queue_pair& pair) noexcept : pair_{&pair} {}
 

@@ -11,25 +11,43 @@ namespace weft::detail {
 
 class queue_pair;
 
+/// How much a peer takes at a time. Each end of a link tells the other in the handshake.
+struct link_depth {
+  /// That of release 0.1, which does not tell.
+  [[nodiscard]] static constexpr link_depth first() noexcept { return {64, 2}; }
+  [[nodiscard]] static constexpr link_depth deepest() noexcept { return {192, 8}; }
+
+  std::uint32_t credits;
+  std::uint32_t fragments; ///< Exposed on each rail.
+};
+
 /// The completion queue and the receive queue that several of a NIC's queue pairs share.
 ///
 /// Each queue pair has an SRQ share: a reserve of receives, and an entry in the completion queue
 /// for every one of its send slots, which is what a flush after an error can produce. Spare
 /// receives go to those that are busy. So the credit that peers hold never totals more than the
 /// receives that are posted, and an idle peer costs only its reserve. Shard thread only.
+///
+/// On a device without shared receive queues, a group has one member in its life, whose own queue
+/// gets the receives.
 class queue_group {
 public:
   static constexpr std::size_t packet_bytes = 4096;
-  static constexpr std::uint32_t send_slots = 64;
+  static constexpr std::uint32_t send_slots = 256;
   static constexpr std::uint32_t reserve = 4;
-  static constexpr std::uint32_t max_extra = 60;
 
   /// It has fewer SRQ shares if the device's limits require that.
   [[nodiscard]] static result<std::shared_ptr<queue_group>> create(
-      std::shared_ptr<completion_channel> channel, std::size_t srq_shares);
+      std::shared_ptr<completion_channel> channel, std::size_t srq_shares,
+      protection domain = protection::shared);
 
   [[nodiscard]] device& owner() const noexcept { return completions_.channel().owner(); }
   [[nodiscard]] const completion_source& completions() const noexcept { return completions_; }
+  [[nodiscard]] protection domain() const noexcept { return domain_; }
+  [[nodiscard]] std::uint32_t receives() const noexcept {
+    return static_cast<std::uint32_t>(srq_shares_) * reserve + spare_;
+  }
+  /// Null on a device without.
   [[nodiscard]] ibv_srq* receive_queue() const noexcept { return queue_.get(); }
 
   /// A packet's worth of zeros that any peer may read.
@@ -43,12 +61,18 @@ public:
     return members_;
   }
 
-  void join(std::uint32_t number, queue_pair& member) { members_.emplace(number, &member); }
+  void join(ibv_qp& pair, queue_pair& member) {
+    members_.emplace(pair.qp_num, &member);
+    sole_pair_ = queue_ ? nullptr : &pair;
+  }
+  /// Its queue pair is about to be destroyed.
+  void stop_posting_to_member() noexcept { sole_pair_ = nullptr; }
   void leave(std::uint32_t number, bool was_connected) noexcept;
 
   /// Moves a member's share of the spare receives towards a fair one, and gives it. It is never
-  /// below `in_use`.
-  [[nodiscard]] std::uint32_t reshare(std::uint32_t held, std::uint32_t in_use, bool busy) noexcept;
+  /// below `in_use`, nor takes the member past `max_credits`.
+  [[nodiscard]] std::uint32_t reshare(std::uint32_t held, std::uint32_t in_use, bool busy,
+                                      std::uint32_t max_credits) noexcept;
 
   void count_busy(int change) noexcept { busy_members_ += change; }
 
@@ -67,7 +91,9 @@ public:
   }
   [[nodiscard]] [[gnu::noinline]] result<> post_recycled() {
     return slots_.post_recycled([this](ibv_recv_wr* first, ibv_recv_wr** refused) {
-      return ::ibv_post_srq_recv(queue_.get(), first, refused);
+      return queue_                  ? ::ibv_post_srq_recv(queue_.get(), first, refused)
+             : sole_pair_ != nullptr ? ::ibv_post_recv(sole_pair_, first, refused)
+                                     : 0;
     });
   }
 
@@ -78,6 +104,9 @@ private:
   registration zeros_region_;
   std::unique_ptr<ibv_srq, verbs_deleter<ibv_destroy_srq>> queue_;
 
+  ibv_qp* sole_pair_ = nullptr; ///< Without an SRQ, while it is a member.
+  protection domain_ = protection::shared;
+  std::uint32_t max_extra_ = 0; ///< The most spare receives that one member gets.
   std::size_t srq_shares_ = 0;
   std::size_t maybe_lost_ = 0;
   std::uint32_t spare_ = 0;

@@ -7,17 +7,25 @@
 #include <random>
 
 #include <fmt/core.h>
+#include <bit>
 
 namespace weft::detail {
 namespace {
 
 constexpr std::uint32_t send_slots = queue_group::send_slots;
-constexpr std::uint64_t signal_interval = send_slots / 4;
+constexpr std::uint64_t signal_interval = 16;
 constexpr int max_reads_in_flight = 16;
+constexpr std::uint8_t retry_for_ever = 7;
 
-// Each try waits 4.096 µs * 2^16, about 270 ms. Not 7 retries: Soft-RoCE takes that for "forever".
-constexpr std::uint8_t ack_timeout_exponent = 16;
-constexpr std::uint8_t retries = 6;
+/// A card waits 4.096 µs times 2 to the power of this.
+std::uint8_t timeout_exponent(duration timeout) noexcept {
+  const auto units = static_cast<std::uint64_t>((timeout.count() + 4095) / 4096);
+  return static_cast<std::uint8_t>(std::bit_width(std::max<std::uint64_t>(units, 2) - 1));
+}
+
+result<> modify(ibv_qp& pair, ibv_qp_attr attributes, int mask) {
+  return check_verb(::ibv_modify_qp(&pair, &attributes, mask), "ibv_modify_qp");
+}
 
 } // namespace
 
@@ -31,31 +39,39 @@ queue_pair::queue_pair(std::shared_ptr<queue_group> group, const route& way,
       first_sequence_{std::random_device{}() & rdma_address::max_queue_pair} {}
 
 result<std::unique_ptr<queue_pair>> queue_pair::create(std::shared_ptr<queue_group> group,
-                                                       const route& way, std::shared_ptr<void> loan,
-                                                       bool encrypted) {
+                                                       const route& way,
+                                                       std::shared_ptr<void> loan) {
   auto made = std::make_unique<queue_pair>(std::move(group), way, std::move(loan));
   const auto& owner = made->owner();
   auto wanted = ibv_qp_init_attr{};
   wanted.send_cq = wanted.recv_cq = made->group_->completions().get();
   wanted.srq = made->group_->receive_queue();
   wanted.cap = {send_slots, 0, 2, 0, 0};
-  wanted.qp_type = IBV_QPT_RC;
-  made->pair_.reset(create_queue_pair(owner, wanted));
-  if (!made->pair_) {
-    return fail_system(errc::transport_unavailable, "ibv_create_qp", errno);
+  if (wanted.srq == nullptr) {
+    wanted.cap.max_recv_wr = made->group_->receives();
+    wanted.cap.max_recv_sge = 1;
   }
+  wanted.qp_type = IBV_QPT_RC;
+  const auto created = owner.create_queue_pair(wanted, made->group_->domain());
+  if (!created) {
+    return failure{created.error()};
+  }
+  made->pair_.reset(*created, [group = made->group_](ibv_qp* pair) { ::ibv_destroy_qp(pair); });
   made->inline_bytes_ = wanted.cap.max_inline_data;
-  made->group_->join(made->pair_->qp_num, *made);
+  made->group_->join(*made->pair_, *made);
 
   auto initial = ibv_qp_attr{};
   initial.qp_state = IBV_QPS_INIT;
   initial.port_num = way.port;
-  if (!encrypted) {
+  initial.pkey_index = way.partition_index;
+  if (made->group_->domain() == protection::shared) {
     initial.qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
     initial.qp_access_flags |=
         owner.limits().atomic_cap != IBV_ATOMIC_NONE ? unsigned{IBV_ACCESS_REMOTE_ATOMIC} : 0U;
   }
-  return made->modify(initial, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS)
+  return modify(*made->pair_, initial,
+                IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS)
+      .and_then([&] { return made->group_->post_recycled(); })
       .map([&] { return std::move(made); });
 }
 
@@ -66,7 +82,7 @@ result<mapping> queue_pair::provide_log(std::size_t log_bytes) {
   const auto size = log_bytes + send_slots * staging_bytes;
   log_ = map_private(size);
   return owner()
-      .register_memory({log_.get(), size}, IBV_ACCESS_LOCAL_WRITE)
+      .register_memory({log_.get(), size}, IBV_ACCESS_LOCAL_WRITE, group_->domain())
       .map([&](registration made) {
         log_region_ = std::move(made);
         return log_;
@@ -77,7 +93,7 @@ result<ibv_sge> queue_pair::keep_token(const secret& token) {
   token_ = map_private(sizeof token);
   store(token_.get(), token);
   const auto bytes = const_bytes{token_.get(), sizeof token};
-  return owner().register_memory(bytes, 0).map([&](registration made) {
+  return owner().register_memory(bytes, 0, group_->domain()).map([&](registration made) {
     token_region_ = std::move(made);
     return element_of(bytes, *token_region_);
   });
@@ -98,11 +114,8 @@ queue_pair_description queue_pair::describe() const {
           {reinterpret_cast<std::uintptr_t>(zeros.addr), zeros.rkey}};
 }
 
-result<> queue_pair::modify(ibv_qp_attr attributes, int mask) {
-  return check_verb(::ibv_modify_qp(pair_.get(), &attributes, mask), "ibv_modify_qp");
-}
-
-result<> queue_pair::connect(const queue_pair_description& peer) {
+result<std::function<result<>()>> queue_pair::prepare_to_connect(
+    const queue_pair_description& peer) {
   const auto ours = describe();
   if (peer.link_layer != ours.link_layer) {
     return fail(errc::unreachable, "one RDMA port is InfiniBand and the other RoCE");
@@ -125,22 +138,26 @@ result<> queue_pair::connect(const queue_pair_description& peer) {
 
   auto sending = ibv_qp_attr{};
   sending.qp_state = IBV_QPS_RTS;
-  sending.timeout = ack_timeout_exponent;
-  sending.retry_cnt = retries;
-  sending.rnr_retry = 0; // Credit rules it out, so it would be a fault and should be loud.
+  sending.timeout = timeout_exponent(owner().options().retry_timeout);
+  sending.retry_cnt = static_cast<std::uint8_t>(owner().options().retry_count);
+  sending.rnr_retry = retry_for_ever; // See queue_group::leave. `link_timeout` is the limit.
   sending.sq_psn = first_sequence_;
   sending.max_rd_atomic = static_cast<std::uint8_t>(
       std::min<int>(peer.reads_served, owner().limits().max_qp_init_rd_atom));
 
-  return modify(receiving, IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
-                               IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER)
-      .and_then([&] {
-        return modify(sending, IBV_QP_STATE | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
-                                   IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC);
-      })
-      .map_error([&](const error& why) {
-        return error{why.code(), "connecting to " + to_string(peer.address) + ": " + why.message()};
-      });
+  return [pair = pair_, receiving, sending, where = peer.address] {
+    return modify(*pair, receiving,
+                  IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
+                      IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER)
+        .and_then([&] {
+          return modify(*pair, sending,
+                        IBV_QP_STATE | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
+                            IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC);
+        })
+        .map_error([&](const error& why) {
+          return error{why.code(), "connecting to " + to_string(where) + ": " + why.message()};
+        });
+  };
 }
 
 ibv_send_wr& queue_pair::add(ibv_wr_opcode opcode, std::span<const ibv_sge> parts, work purpose) {
@@ -261,9 +278,12 @@ void queue_pair::stop() noexcept {
     return;
   }
   chain_.clear();
+  if (pair_.use_count() != 1) {
+    return; // Another thread is connecting it, and destroys it then. It has had no work.
+  }
   auto state = ibv_qp_attr{};
   state.qp_state = IBV_QPS_ERR;
-  std::ignore = modify(state, IBV_QP_STATE);
+  std::ignore = modify(*pair_, state, IBV_QP_STATE);
   // Not on to RESET: Soft-RoCE does that without waiting for a packet that it is receiving.
   collect_all(); // Before a card discards these, and so their receives, with the queue pair.
 }
@@ -274,6 +294,7 @@ void queue_pair::destroy() noexcept {
   }
   stop();
   const auto number = pair_->qp_num;
+  group_->stop_posting_to_member();
   pair_.reset();
   collect_all(); // Nothing may be left for the next queue pair of this number, or of this SRQ
                  // share.

@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include <functional>
 #include "base/secret.hpp"
 #include "transport/verbs/queue_group.hpp"
 #include "transport/verbs/route.hpp"
@@ -61,11 +62,10 @@ public:
     std::uint32_t immediate;
   };
 
-  /// Needs an SRQ share in the group. It holds `loan` until it is destroyed. One that is
-  /// `encrypted` takes only sends, so that no key of the protection domain works through it.
+  /// Needs an SRQ share in the group. It holds `loan` until it is destroyed. In a group that is
+  /// protection::apart it takes only sends.
   [[nodiscard]] static result<std::unique_ptr<queue_pair>> create(
-      std::shared_ptr<queue_group> group, const route& way, std::shared_ptr<void> loan,
-      bool encrypted = false);
+      std::shared_ptr<queue_group> group, const route& way, std::shared_ptr<void> loan);
 
   queue_pair(std::shared_ptr<queue_group> group, const route& way, std::shared_ptr<void> loan);
   queue_pair(const queue_pair&) = delete;
@@ -74,8 +74,13 @@ public:
 
   [[nodiscard]] queue_pair_description describe() const;
   [[nodiscard]] const route& way() const noexcept { return route_; }
-  void reroute(const route& way) noexcept { route_ = way; }
-  [[nodiscard]] result<> connect(const queue_pair_description& peer);
+  /// Gives the step that connects it, for any thread to take. On RoCE that waits up to a second for
+  /// the neighbour's MAC address. Until the step is destroyed, this may only be destroyed too.
+  [[nodiscard]] result<std::function<result<>()>> prepare_to_connect(
+      const queue_pair_description& peer);
+
+  [[nodiscard]] const link_depth& peer_depth() const noexcept { return peer_depth_; }
+  void set_peer_depth(const link_depth& depth) noexcept { peer_depth_ = depth; }
 
   /// Makes and registers the staging slots and `log_bytes` for a log, unless it has them.
   [[nodiscard]] result<mapping> provide_log(std::size_t log_bytes);
@@ -156,7 +161,6 @@ public:
 
 private:
   ibv_send_wr& add(ibv_wr_opcode opcode, std::span<const ibv_sge> parts, work purpose);
-  [[nodiscard]] result<> modify(ibv_qp_attr attributes, int mask);
   [[nodiscard]] result<> post_chain();
   void collect_all() noexcept;
   void note_news();
@@ -169,11 +173,12 @@ private:
   registration log_region_;
   mapping token_;
   registration token_region_;
-  std::unique_ptr<ibv_qp, verbs_deleter<ibv_destroy_qp>> pair_;
+  std::shared_ptr<ibv_qp> pair_; ///< Shared with the step that connects it. It keeps the group.
 
   std::uint32_t first_sequence_;
   std::uint32_t inline_bytes_ = 0;
   remote_place peer_zeros_;
+  link_depth peer_depth_ = link_depth::first();
   bool connected_ = false;
   bool stopped_ = false;
   bool wake_due_ = false;

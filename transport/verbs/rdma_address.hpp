@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <optional>
@@ -27,6 +28,15 @@ struct rdma_address {
 };
 
 [[nodiscard]] std::string to_string(const rdma_address& where);
+
+[[nodiscard]] inline bool is_ipv4(const gid& value) noexcept {
+  constexpr auto mapped = std::array<std::uint8_t, 12>{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff};
+  return std::equal(mapped.begin(), mapped.end(), value.begin());
+}
+
+[[nodiscard]] inline bool is_link_local(const gid& value) noexcept {
+  return value[0] == 0xfe && (value[1] & 0xc0U) == 0x80;
+}
 
 [[nodiscard]] std::string gid_text(const gid& value);
 

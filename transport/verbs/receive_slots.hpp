@@ -16,12 +16,15 @@ public:
   static constexpr std::uint64_t id_bit = std::uint64_t{1} << 63U;
 
   /// All begin as recycled.
-  [[nodiscard]] result<> create(const device& owner, std::size_t count, std::size_t slot_bytes) {
+  [[nodiscard]] result<> create(const device& owner, std::size_t count, std::size_t slot_bytes,
+                                protection domain = protection::shared) {
     slot_bytes_ = slot_bytes;
     memory_ = map_private(count * slot_bytes);
     recycled_.resize(count);
     std::iota(recycled_.begin(), recycled_.end(), 0U);
-    return owner.register_memory({memory_.get(), count * slot_bytes}, IBV_ACCESS_LOCAL_WRITE)
+    return owner
+        .register_memory({memory_.get(), count * slot_bytes},
+                         IBV_ACCESS_LOCAL_WRITE | owner.relaxed_ordering(), domain)
         .map([&](registration made) { region_ = std::move(made); });
   }
 

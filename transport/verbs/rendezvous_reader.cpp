@@ -4,7 +4,7 @@ namespace weft::detail {
 
 bool rendezvous_reader::take(const exposure& source) {
   if (source.size == 0 || source.size > fragment_bytes || source.rail >= rails_->size() ||
-      open_.size() == rails_->size() * fragments_per_rail) {
+      open_.size() == rails_->size() * link_depth::deepest().fragments) {
     return session_->violation("an exposure past the limits");
   }
   const auto target = session_->open_chunk({source.place, source.size});
@@ -34,8 +34,9 @@ result<> rendezvous_reader::read_more() {
                                                                         : failure{memory.error()};
     }
     const auto& held = next.memory.emplace(std::move(*memory));
+    next.posted_at = clock_->now();
     const auto done = next.source.size - next.target.size();
-    rail.read(element_of(wanted.first(held.size()), held.region()),
+    rail.read(element_of(held.for_the_card(), held.region()),
               {next.source.address + done, next.source.key},
               {work::owner::reader, retired_ + index});
   }
@@ -43,7 +44,10 @@ result<> rendezvous_reader::read_more() {
 }
 
 void rendezvous_reader::finish(std::uint64_t tag) {
-  open_[tag - retired_].arrived = true;
+  auto& read = open_[tag - retired_];
+  read.arrived = true;
+  read.busy += stopwatch_.finish(read.source.rail, read.posted_at, clock_->now());
+  read.memory->finish_writing();
   while (!open_.empty() && std::exchange(open_.front().arrived, false)) {
     auto& oldest = open_.front();
     const auto message = oldest.source.place.message;
@@ -51,8 +55,8 @@ void rendezvous_reader::finish(std::uint64_t tag) {
     oldest.memory.reset();
     oldest.target.drop_front(size);
     if (oldest.target.empty()) {
+      lane_->queue(packet_kind::read_done, read_report{retired_++, oldest.busy});
       open_.drop_front();
-      lane_->queue(packet_kind::read_done, retired_++);
     }
     session_->chunk_landed(message, size);
   }

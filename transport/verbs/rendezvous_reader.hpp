@@ -12,8 +12,12 @@ namespace weft::detail {
 class rendezvous_reader {
 public:
   rendezvous_reader(session& target, const rail_list& rails, packet_lane& lane,
-                    domain_memory memory) noexcept
-      : session_{&target}, rails_{&rails}, lane_{&lane}, memory_{std::move(memory)} {}
+                    domain_memory memory, const waker& clock) noexcept
+      : session_{&target},
+        rails_{&rails},
+        lane_{&lane},
+        memory_{std::move(memory)},
+        clock_{&clock} {}
 
   /// False if it has broken the link.
   [[nodiscard]] bool take(const exposure& source);
@@ -33,12 +37,16 @@ private:
     chunk_room target;                       ///< What has yet to land.
     std::optional<fragment_memory> memory{}; ///< Set once its read is posted.
     bool arrived = false;
+    time_point posted_at{};
+    duration busy{};
   };
 
   session* session_;
   const rail_list* rails_;
   packet_lane* lane_;
   domain_memory memory_;
+  const waker* clock_;
+  rail_stopwatch stopwatch_;
   fifo<fragment> open_;
   std::uint64_t retired_ = 0;
 };

@@ -7,7 +7,7 @@ result<> rendezvous_source::expose_more() {
   while (!out.empty() && open_.size() < windows_.size()) {
     const auto serial = retired_ + open_.size();
     const auto rail = serial % rails_->size();
-    const auto chunk = out.peek_chunk(fragment_limit(*rails_, rail));
+    const auto chunk = out.peek_chunk(fragment_limit(*rails_, balance_, rail));
     if (!chunk) {
       break;
     }
@@ -37,7 +37,7 @@ result<> rendezvous_source::expose_more() {
 void rendezvous_source::expose(const outgoing_chunk& chunk, fragment_memory memory) {
   const auto serial = retired_ + open_.size();
   auto notification =
-      exposure{chunk.place, address_range::of(chunk.data.front()).begin, memory.region().rkey,
+      exposure{chunk.place, address_range::of(memory.for_the_card()).begin, memory.region().rkey,
                static_cast<std::uint32_t>(chunk.data.size()), serial % rails_->size()};
   // On the first rail the notification follows the bind in one queue, and need not wait for it.
   const bool readable = !memory.is_leased() || notification.rail == 0;
@@ -49,11 +49,15 @@ void rendezvous_source::expose(const outgoing_chunk& chunk, fragment_memory memo
   open_.push({notification, std::move(memory), readable});
 }
 
-bool rendezvous_source::take_read_done() {
+bool rendezvous_source::take_read_done(const_bytes report) {
   if (announced_ == 0) {
     return false;
   }
   const auto& oldest = open_.front();
+  if (rails_->size() != 1 && report.size() >= sizeof(read_report)) {
+    const auto busy = std::max(load<read_report>(report.data()).busy, duration{});
+    balance_.note(oldest.notification.rail, oldest.notification.size, busy);
+  }
   closing_ = oldest.memory.is_leased();
   if (closing_) {
     (*rails_)[oldest.notification.rail]->invalidate(oldest.notification.key,

@@ -6,7 +6,8 @@
 
 namespace weft::detail {
 
-/// The sending side of large messages on a verbs link. Their fragments take the rails in turn.
+/// The sending side of large messages on a verbs link. Their fragments take the rails in turn,
+/// each as large as its rail is fast.
 ///
 /// A fragment is open to the peer for exactly its bytes, and only until it has been read. Memory
 /// that is pinned already gets a window, and other memory a registration of its own. Either is
@@ -19,7 +20,9 @@ public:
         rails_{&rails},
         lane_{&lane},
         memory_{std::move(memory)},
-        windows_(rails.size() * fragments_per_rail) {}
+        windows_(rails.size() * std::min<std::size_t>(fragments_per_rail(rails),
+                                                      rails.front()->peer_depth().fragments)),
+        balance_{balance_by_speed(rails)} {}
 
   /// Exposes what the peer has asked for, as far as there is room.
   [[nodiscard]] result<> expose_more();
@@ -28,7 +31,7 @@ public:
   }
 
   /// Takes the peer's "read done". False if it is out of place.
-  [[nodiscard]] bool take_read_done();
+  [[nodiscard]] bool take_read_done(const_bytes report);
 
   /// A window is being closed. The peer's later packets wait, since they may end its message.
   [[nodiscard]] bool closing() const noexcept { return closing_; }
@@ -58,6 +61,7 @@ private:
   domain_memory memory_;
   fifo<fragment> open_;
   std::vector<memory_window> windows_; ///< Used in turn.
+  rail_balance balance_;
   std::uint64_t retired_ = 0;
   std::size_t announced_ = 0; ///< Of the open ones.
   bool closing_ = false;

@@ -7,7 +7,7 @@ namespace weft::detail {
 namespace {
 
 // Send slots that fragments leave to packets.
-constexpr std::size_t slots_left_free = 2 * packet_lane::reserved_slots;
+constexpr std::size_t slots_left_free = packet_lane::reserved_slots + 16;
 
 // With more than this still to move, transfers that hold up other traffic are left to the target,
 // whose chunks interleave with it.
@@ -35,11 +35,13 @@ rights rights_for(operation_kind kind) noexcept {
 } // namespace
 
 verbs_rma_offload::verbs_rma_offload(session& source, const rail_list& rails, packet_lane& lane,
-                                     domain_memory memory)
+                                     domain_memory memory, const waker& clock)
     : session_{&source},
       out_{&source.out()},
       rails_{&rails},
       memory_{std::move(memory)},
+      clock_{&clock},
+      balance_{balance_by_speed(rails)},
       keys_{lane},
       next_{out_->sent(), std::max(out_->unsent_from(), out_->log().head())},
       passive_{out_->finished()} {
@@ -126,14 +128,16 @@ void verbs_rma_offload::start_work() {
 }
 
 verbs_rma_offload::plan verbs_rma_offload::find_keys(job& made, const operation_header& opened,
-                                                     bool waits_for_keys) {
+                                                     bool is_transfer) {
   const bool is_atomic = made.kind == operation_kind::atomic;
   auto decided = plan::carry_out;
   auto lacks_answer = false;
   auto is_denied = false;
+  std::uint64_t total_bytes = 0;
   for (auto index = opened.range_count(); index-- != 0;) {
     const auto range = opened.range(index);
     auto key = keys_.find(range);
+    total_bytes += range.length;
     if (is_atomic && (!key || key->state != key_ring::key::stage::answered)) {
       return plan::wait; // The target cannot do it in the NIC's place.
     }
@@ -145,8 +149,10 @@ verbs_rma_offload::plan verbs_rma_offload::find_keys(job& made, const operation_
       made.unposted.push_back({std::move(key), address, range.length});
     }
   }
-  if (waits_for_keys && lacks_answer && !is_denied) {
-    return plan::wait; // The target would expose its ranges two at a time.
+  // Fetching the keys takes one round trip, and so would the target's rendezvous, whose shard would
+  // then have a hand in every fragment. A grant is often used only this once.
+  if ((is_transfer || total_bytes >= large_message_bytes) && lacks_answer && !is_denied) {
+    return plan::wait;
   }
   return made.unposted.empty() || (is_atomic && made.unposted.front().address % 8 != 0)
              ? plan::leave_to_target
@@ -205,20 +211,29 @@ bool verbs_rma_offload::take_recall(const key_name& name) {
   return keys_.take_recall(name);
 }
 
+std::size_t verbs_rma_offload::least_loaded_rail() const noexcept {
+  std::size_t least = 0;
+  for (std::size_t rail = 1; rail < rails_->size(); ++rail) {
+    least = load_of(rail) < load_of(least) ? rail : least;
+  }
+  return least;
+}
+
 [[gnu::noinline]] bool verbs_rma_offload::post_fragment(job& next) {
   auto& range = next.unposted.back();
   auto local = next.local.from(next.posted_bytes).front();
   const bool is_put = next.kind == operation_kind::put;
   auto& first_rail = *rails_->front();
   const bool pinned = is_put ? first_rail.in_log(local) : local.size() <= queue_pair::staging_bytes;
-  const auto loads = std::span{bytes_in_flight_}.first(pinned ? 1 : rails_->size());
-  const auto index = static_cast<std::size_t>(std::ranges::min_element(loads) - loads.begin());
+  const auto index = pinned ? 0 : least_loaded_rail();
   auto& rail = *(*rails_)[index];
-  if (rail.free_slots() <= slots_left_free || loads[index] >= fragments_per_rail * fragment_bytes) {
+  if (rail.free_slots() <= slots_left_free ||
+      load_of(index) >= static_cast<double>(fragments_per_rail(*rails_) * fragment_bytes)) {
     return false;
   }
 
-  local = local.first(std::min({local.size(), range.length, fragment_limit(*rails_, index)}));
+  local =
+      local.first(std::min({local.size(), range.length, fragment_limit(*rails_, balance_, index)}));
   auto made =
       fragment{jobs_posted_, index, local,
                pinned && !is_put ? rail.staging().first(local.size()) : const_bytes{}, range.key};
@@ -232,16 +247,18 @@ bool verbs_rma_offload::take_recall(const key_name& name) {
       return fragments_.empty();
     }
     made.memory = std::move(*memory);
+    made.posted_at = clock_->now();
   }
-  const auto element = element_of(made.staged.empty() ? local : made.staged,
-                                  pinned ? rail.log_region() : made.memory->region());
+  const auto element =
+      pinned ? element_of(made.staged.empty() ? local : made.staged, rail.log_region())
+             : element_of(made.memory->for_the_card(), made.memory->region());
   const auto place = remote_place{range.address, range.key->grant.keys[index]};
   const auto purpose = work{work::owner::access, fragments_retired_ + fragments_.size()};
   is_put ? rail.write(element, place, rails_->size() != 1, purpose)
          : rail.read(element, place, purpose);
   fragments_.push(std::move(made));
 
-  loads[index] += local.size();
+  bytes_in_flight_[index] += local.size();
   unposted_bytes_ -= local.size();
   next.posted_bytes += local.size();
   ++next.fragments_open;
@@ -286,6 +303,13 @@ void verbs_rma_offload::finish(std::uint64_t tag) {
     owner.found = load<std::uint64_t>(done.staged.data());
   } else {
     copy_bytes(const_cast<std::byte*>(done.local.data()), done.staged); // A get's is mutable.
+  }
+  if (done.memory && owner.kind == operation_kind::get) {
+    done.memory->finish_writing();
+  }
+  if (done.memory && rails_->size() != 1) {
+    balance_.note(done.rail, done.local.size(),
+                  stopwatch_.finish(done.rail, done.posted_at, clock_->now()));
   }
   --owner.fragments_open;
   bytes_in_flight_[done.rail] -= done.local.size();

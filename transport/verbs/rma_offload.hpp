@@ -19,7 +19,7 @@ namespace weft::detail {
 class verbs_rma_offload final : public rma_offload {
 public:
   verbs_rma_offload(session& source, const rail_list& rails, packet_lane& lane,
-                    domain_memory memory);
+                    domain_memory memory, const waker& clock);
 
   [[nodiscard]] bool holds(message_number operation) const noexcept override;
 
@@ -80,15 +80,21 @@ private:
     const_bytes staged{};                       ///< Where a small read lands first.
     std::shared_ptr<const key_ring::key> key{}; ///< Null once it has completed.
     std::optional<fragment_memory> memory{};
+    time_point posted_at{};
   };
 
   void start_work();
   [[nodiscard]] arrival frame_of(logged_at place) const noexcept;
   [[nodiscard]] plan consider(const arrival& frame);
   [[nodiscard]] bool is_its_turn(const arrival& frame) const;
-  [[nodiscard]] plan find_keys(job& made, const operation_header& opened, bool waits_for_keys);
+  [[nodiscard]] plan find_keys(job& made, const operation_header& opened, bool is_transfer);
   void make_way_for(frame_header header);
   void hand_over(job& given);
+  /// The rail that would be done first with what it has.
+  [[nodiscard]] std::size_t least_loaded_rail() const noexcept;
+  [[nodiscard]] double load_of(std::size_t rail) const noexcept {
+    return static_cast<double>(bytes_in_flight_[rail]) / balance_.share(rail);
+  }
   [[nodiscard]] bool post_fragment(job& next);
   [[nodiscard]] bool post_atomic(job& next);
   void drop_handed_over();
@@ -98,6 +104,9 @@ private:
   outbound* out_;
   const rail_list* rails_;
   domain_memory memory_;
+  const waker* clock_;
+  rail_balance balance_;
+  rail_stopwatch stopwatch_;
   key_ring keys_;
 
   logged_at next_;              ///< The first frame that has not been looked at.

@@ -1,119 +1,62 @@
 #include "transport/verbs/route.hpp"
 
-#include <arpa/inet.h>
-#include <sys/socket.h>
-
 #include <algorithm>
-
-#include <fmt/core.h>
+#include <bit>
 
 #include "base/address.hpp"
-#include "base/descriptor.hpp"
+#include "base/failure.hpp"
+#include "transport/verbs/ip_routes.hpp"
 
 namespace weft::detail {
 namespace {
 
-constexpr int max_gid_index = 255; // ibv_global_route has 8 bits for it.
+constexpr int is_own_address = 1000; ///< A fit above that of any route.
 
-bool is_ipv4(const gid& value) {
-  constexpr auto mapped = std::array<std::uint8_t, 12>{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff};
-  return std::equal(mapped.begin(), mapped.end(), value.begin());
-}
-
-bool is_link_local(const gid& value) {
-  return value[0] == 0xfe && (value[1] & 0xc0U) == 0x80;
-}
-
-std::vector<ibv_gid_entry> gids_of(const device& owner, std::uint8_t port,
-                                   const ibv_port_attr& attributes) {
-  auto found = std::vector<ibv_gid_entry>{};
-  for (int index = 0; index < std::min(attributes.gid_tbl_len, max_gid_index + 1); ++index) {
-    auto entry = ibv_gid_entry{};
-    if (::ibv_query_gid_ex(owner.context(), port, static_cast<std::uint32_t>(index), &entry, 0) ==
-        0) {
-      found.push_back(entry);
-    }
-  }
-  return found;
-}
-
-/// Takes the GID that `rank` puts highest, and of equals a RoCE v2 one. Zero rules one out.
-template <class Rank>
-result<route> best_route(const device& owner, std::uint8_t port, const Rank& rank) {
-  auto best = route{.port = port};
-  if (::ibv_query_port(owner.context(), port, &best.attributes) != 0 ||
-      best.attributes.state != IBV_PORT_ACTIVE) {
+/// Takes the GID that `fit_of` puts highest, and of equals a RoCE v2 one. Zero rules one out.
+template <class Fit>
+result<route> best_route(const device& owner, std::uint8_t port, const Fit& fit_of) {
+  const auto state = owner.port(port);
+  if (state->attributes.state != IBV_PORT_ACTIVE) {
     return fail(errc::transport_unavailable,
                 "RDMA port " + owner.port_name(port) + " is not active");
   }
-  int best_rank = 1;
-  for (const auto& entry : gids_of(owner, port, best.attributes)) {
-    const auto value = std::bit_cast<gid>(entry.gid);
-    const int suits = 2 * rank(value, entry.gid_type == IBV_GID_TYPE_IB) +
-                      (entry.gid_type == IBV_GID_TYPE_ROCE_V2 ? 1 : 0);
-    if (suits > best_rank) {
-      best_rank = suits;
-      best.gid_index = static_cast<std::uint8_t>(entry.gid_index);
-      best.global_id = value;
+  if (!state->partition_index) {
+    return fail(errc::unreachable, "RDMA port " + owner.port_name(port) +
+                                       " is not in the partition of rdma.partition_key");
+  }
+  auto best = route{.port = port,
+                    .attributes = state->attributes,
+                    .partition_index = *state->partition_index,
+                    .traffic_class = state->traffic_class,
+                    .service_level = static_cast<std::uint8_t>(owner.options().service_level),
+                    .speed_gbps = state->speed_gbps};
+  if (state->is_roce()) {
+    best.attributes.lid = 0; // irdma reports 1, and release 0.1 takes a LID to mean InfiniBand.
+  }
+  auto is_v2 = false;
+  for (const auto& entry : state->gids) {
+    const auto found = std::pair{fit_of(entry), entry.type == IBV_GID_TYPE_ROCE_V2};
+    if (found.first != 0 && found > std::pair{best.fit, is_v2}) {
+      std::tie(best.fit, is_v2) = found;
+      best.gid_index = entry.index;
+      best.global_id = entry.value;
     }
   }
-  if (best_rank == 1) {
+  if (best.fit == 0) {
     return fail(errc::unreachable, "RDMA port " + owner.port_name(port) +
                                        " has no GID from which the peer's port is routed");
   }
   return best;
 }
 
-template <class SocketAddress>
-bool ask_for_source(int family, SocketAddress& where) {
-  // Connecting a datagram socket sends nothing.
-  const auto probe = descriptor{::socket(family, SOCK_DGRAM | SOCK_CLOEXEC, 0)};
-  auto size = socklen_t{sizeof where};
-  auto* plain = reinterpret_cast<sockaddr*>(&where);
-  return ::connect(probe.get(), plain, size) == 0 && ::getsockname(probe.get(), plain, &size) == 0;
-}
-
-/// The source address of the kernel's route to an IP address.
-std::optional<gid> source_for(gid peer) {
-  constexpr std::uint16_t roce_port = 4791;
-  if (is_ipv4(peer)) {
-    auto* last_word = reinterpret_cast<std::byte*>(&peer[12]);
-    auto where = sockaddr_in{AF_INET, htons(roce_port), load<in_addr>(last_word), {}};
-    const bool routed = ask_for_source(AF_INET, where);
-    store(last_word, where.sin_addr);
-    return routed ? std::optional{peer} : std::nullopt;
-  }
-  auto where = sockaddr_in6{AF_INET6, htons(roce_port), 0, std::bit_cast<in6_addr>(peer), 0};
-  return ask_for_source(AF_INET6, where) ? std::optional{std::bit_cast<gid>(where.sin6_addr)}
-                                         : std::nullopt;
-}
-
-std::string_view type_name(const ibv_gid_entry& entry) {
-  switch (entry.gid_type) {
-    case IBV_GID_TYPE_ROCE_V1: return "RoCE v1";
-    case IBV_GID_TYPE_ROCE_V2: return "RoCE v2";
-    default: return "InfiniBand";
-  }
-}
-
-std::string_view state_name(ibv_port_state state) {
-  switch (state) {
-    case IBV_PORT_DOWN: return "down";
-    case IBV_PORT_INIT: return "waiting for a subnet manager";
-    case IBV_PORT_ARMED: return "armed";
-    case IBV_PORT_ACTIVE: return "active";
-    default: return "unknown";
-  }
-}
-
 } // namespace
 
 result<route> route::from(const device& owner, std::uint8_t port, const address& local) {
   const auto source = gid_of(local.host);
-  const auto rank = [&](const gid& value, bool /*infiniband*/) {
-    return value == source ? 4 : is_link_local(value) ? 1 : is_ipv4(value) ? 3 : 2;
+  const auto fit_of = [&](const port_gid& each) {
+    return each.value == source ? 4 : is_link_local(each.value) ? 1 : is_ipv4(each.value) ? 3 : 2;
   };
-  return best_route(owner, port, rank).map([&](route found) {
+  return best_route(owner, port, fit_of).map([&](route found) {
     // Over loopback the peer is on this host, where every port leads to it.
     found.is_sure = found.global_id == source || is_loopback(local) ||
                     found.attributes.link_layer != IBV_LINK_LAYER_ETHERNET;
@@ -121,27 +64,40 @@ result<route> route::from(const device& owner, std::uint8_t port, const address&
   });
 }
 
-result<route> route::to(const device& owner, std::uint8_t port, const rdma_address& peer) {
-  const auto source = peer.lid == 0 ? source_for(peer.global_id) : std::nullopt;
-  return best_route(owner, port, [&](const gid& value, bool infiniband) {
-    const bool same_subnet = std::equal(value.begin(), value.begin() + 8, peer.global_id.begin());
-    const bool routed =
-        infiniband ? peer.lid != 0 && same_subnet : value == source.value_or(peer.global_id);
-    return routed ? 1 : 0;
+result<route> route::to(const device& owner, std::uint8_t port, const rdma_address& peer,
+                        bool peer_is_roce) {
+  const auto source = peer_is_roce ? default_source_for(peer.global_id) : std::nullopt;
+  return best_route(owner, port, [&](const port_gid& each) {
+    if ((each.type != IBV_GID_TYPE_IB) != peer_is_roce) {
+      return 0;
+    }
+    if (!peer_is_roce) {
+      const bool same_subnet =
+          std::ranges::equal(std::span{each.value}.first(8), std::span{peer.global_id}.first(8));
+      return !same_subnet ? 0 : each.value == peer.global_id ? 2 : 1;
+    }
+    if (each.value == source.value_or(peer.global_id) && each.value == peer.global_id) {
+      return is_own_address;
+    }
+    // The longest prefix wins, and of equals the address that an unbound socket would have.
+    const auto prefix = route_prefix(each, peer.global_id);
+    return (prefix ? 2 * *prefix + 2 : 0) + (each.value == source ? 1 : 0);
   });
 }
 
-bool route::holds(const device& owner) const noexcept {
-  auto entry = ibv_gid_entry{};
-  auto now = ibv_port_attr{};
-  return ::ibv_query_gid_ex(owner.context(), port, gid_index, &entry, 0) == 0 &&
-         std::bit_cast<gid>(entry.gid) == global_id &&
-         ::ibv_query_port(owner.context(), port, &now) == 0 && now.lid == attributes.lid;
+bool route::holds(const device& owner) const {
+  const auto now = owner.port(port);
+  return (now->is_roce() || now->attributes.lid == attributes.lid) &&
+         now->partition_index == partition_index &&
+         std::ranges::any_of(now->gids, [this](const port_gid& each) {
+           return each.index == gid_index && each.value == global_id;
+         });
 }
 
 ibv_ah_attr route::address_vector(const rdma_address& peer) const noexcept {
   auto made = ibv_ah_attr{};
   made.dlid = peer.lid;
+  made.sl = service_level;
   made.port_num = port;
   if (attributes.link_layer == IBV_LINK_LAYER_ETHERNET ||
       (attributes.flags & IBV_QPF_GRH_REQUIRED) != 0) {
@@ -149,24 +105,9 @@ ibv_ah_attr route::address_vector(const rdma_address& peer) const noexcept {
     made.grh.dgid = std::bit_cast<ibv_gid>(peer.global_id);
     made.grh.sgid_index = gid_index;
     made.grh.hop_limit = 64;
+    made.grh.traffic_class = traffic_class;
   }
   return made;
-}
-
-port_report report_port(const device& owner, std::uint8_t port) {
-  auto attributes = ibv_port_attr{};
-  if (::ibv_query_port(owner.context(), port, &attributes) != 0) {
-    return {owner.port_name(port), "unknown"};
-  }
-  auto report =
-      port_report{owner.port_name(port), std::string{state_name(attributes.state)},
-                  attributes.link_layer == IBV_LINK_LAYER_ETHERNET ? "Ethernet" : "InfiniBand",
-                  mtu_bytes(attributes.active_mtu)};
-  for (const auto& entry : gids_of(owner, port, attributes)) {
-    report.gids.push_back(
-        fmt::format("{} ({})", gid_text(std::bit_cast<gid>(entry.gid)), type_name(entry)));
-  }
-  return report;
 }
 
 } // namespace weft::detail

@@ -54,20 +54,32 @@ result<> ud_channel::join(std::string_view description) {
   if (peer->link_layer != route_.attributes.link_layer) {
     return fail(errc::unreachable, "one RDMA port is InfiniBand and the other RoCE");
   }
-  auto vector = route_.address_vector(peer->address);
-  auto made = ud_destination{
-      {::ibv_create_ah(endpoint_->queue->completions().channel().owner().protection_domain(),
-                       &vector),
-       {}},
-      peer->address.queue_pair};
-  if (!made.handle) {
-    return fail_system(errc::transport_unavailable, "ibv_create_ah for " + to_string(peer->address),
-                       errno);
-  }
-  peer_ = std::make_shared<ud_destination>(std::move(made));
+  const auto made = std::make_shared<ud_destination>();
+  made->owner = endpoint_->queue->completions().channel().owner().shared_from_this();
+  made->queue_pair = peer->address.queue_pair;
+  // On RoCE it waits up to a second for the neighbour's MAC address.
+  joining_.emplace([made, vector = route_.address_vector(peer->address),
+                    where = peer->address]() mutable -> result<> {
+    made->handle.reset(::ibv_create_ah(made->owner->protection_domain(), &vector));
+    const int number = errno;
+    return made->handle ? result<>{}
+                        : fail_system(errc::transport_unavailable,
+                                      "ibv_create_ah for " + to_string(where), number);
+  });
+  peer_ = made;
   peer_name_ = peer->name;
   max_bytes_ = std::min<std::size_t>(max_bytes_, peer->max_bytes);
   return {};
+}
+
+result<bool> ud_channel::finish_joining(waker& clock) {
+  const auto joined = joining_ ? joining_->outcome() : result<>{};
+  if (!joined) {
+    clock.wake_by(joining_->next_look(clock.now()));
+    return false;
+  }
+  joining_.reset();
+  return joined->map([] { return true; });
 }
 
 bool ud_channel::can_send() {

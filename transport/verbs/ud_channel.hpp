@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "base/fifo.hpp"
+#include "base/slow_call.hpp"
 #include "transport/datagram_link.hpp"
 #include "transport/verbs/route.hpp"
 #include "transport/verbs/ud_queue.hpp"
@@ -35,6 +36,8 @@ public:
   [[nodiscard]] std::string describe() const override;
 
   result<> join(std::string_view description) override;
+  result<bool> finish_joining(waker& clock) override;
+  [[nodiscard]] bool is_joining() const noexcept override { return joining_.has_value(); }
 
   void report_to(io_watcher* listener) noexcept override { listener_ = listener; }
 
@@ -58,6 +61,7 @@ private:
   std::size_t max_bytes_ =
       std::min(endpoint_->queue->max_bytes(), mtu_bytes(route_.attributes.active_mtu));
   std::shared_ptr<const ud_destination> peer_;
+  std::optional<slow_call> joining_; ///< Makes the handle in `peer_`.
   std::uint64_t peer_name_ = 0;
   io_watcher* listener_ = nullptr;
   fifo<ud_queue::datagram> mail_;

@@ -12,7 +12,8 @@ constexpr std::size_t routing_header_bytes = sizeof(ibv_grh);
 // With the top bit set, it would take privileges.
 constexpr std::uint32_t queue_key = 0x7765'6674;
 
-constexpr std::size_t receive_memory_bytes = std::size_t{1} << 20U;
+constexpr std::size_t least_receive_bytes = std::size_t{1} << 20U;
+constexpr std::size_t max_receives = 4096;
 constexpr int wanted_send_slots = 128;
 
 } // namespace
@@ -23,7 +24,12 @@ result<std::unique_ptr<ud_queue>> ud_queue::create(std::shared_ptr<completion_ch
   const auto deepest = std::min(owner.limits().max_qp_wr, owner.limits().max_cqe / 2);
   auto made = std::make_unique<ud_queue>();
   const auto mtu = made->max_bytes_ = mtu_bytes(way.attributes.active_mtu);
-  const auto receives = std::min(receive_memory_bytes / mtu, static_cast<std::size_t>(deepest));
+  // A datagram that finds no receive is dropped. These last a third of a millisecond at full speed,
+  // as far as a quarter of the memlock limit allows.
+  const auto wanted_bytes = std::min(static_cast<std::size_t>(way.speed_gbps * 42'000),
+                                     memlock_limit().value_or(~std::size_t{0}) / 4);
+  const auto receives = std::min({std::max(least_receive_bytes, wanted_bytes) / mtu, max_receives,
+                                  static_cast<std::size_t>(deepest)});
   const auto sends = static_cast<std::size_t>(std::min(wanted_send_slots, deepest));
   made->destinations_.resize(sends);
   made->staging_ = map_private(sends * mtu);
@@ -34,25 +40,27 @@ result<std::unique_ptr<ud_queue>> ud_queue::create(std::shared_ptr<completion_ch
       })
       .and_then([&](registration region) {
         made->staging_region_ = std::move(region);
-        return made->create_pair(way.port, static_cast<std::uint32_t>(receives));
+        return made->create_pair(way, static_cast<std::uint32_t>(receives));
       })
       .and_then([&] { return made->post_recycled(); })
       .map([&] { return std::move(made); });
 }
 
-result<> ud_queue::create_pair(std::uint8_t port, std::uint32_t receives) {
+result<> ud_queue::create_pair(const route& way, std::uint32_t receives) {
   auto wanted = ibv_qp_init_attr{};
   wanted.send_cq = wanted.recv_cq = completions_.get();
   wanted.cap = {static_cast<std::uint32_t>(destinations_.size()), receives, 1, 1, 0};
   wanted.qp_type = IBV_QPT_UD;
-  pair_.reset(create_queue_pair(completions_.channel().owner(), wanted));
-  if (!pair_) {
-    return fail_system(errc::transport_unavailable, "ibv_create_qp", errno);
+  const auto created = completions_.channel().owner().create_queue_pair(wanted);
+  if (!created) {
+    return failure{created.error()};
   }
+  pair_.reset(*created);
   inline_bytes_ = wanted.cap.max_inline_data;
 
   auto attributes = ibv_qp_attr{};
-  attributes.port_num = port;
+  attributes.port_num = way.port;
+  attributes.pkey_index = way.partition_index;
   attributes.qkey = queue_key;
   const auto move_to = [&](ibv_qp_state state, int mask) {
     attributes.qp_state = state;

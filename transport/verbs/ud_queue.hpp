@@ -11,6 +11,7 @@ namespace weft::detail {
 
 /// Where a datagram goes.
 struct ud_destination {
+  std::shared_ptr<device> owner;
   std::unique_ptr<ibv_ah, verbs_deleter<ibv_destroy_ah>> handle;
   std::uint32_t queue_pair = 0;
 };
@@ -47,7 +48,7 @@ public:
   [[nodiscard]] result<> post_recycled();
 
 private:
-  [[nodiscard]] result<> create_pair(std::uint8_t port, std::uint32_t receives);
+  [[nodiscard]] result<> create_pair(const route& way, std::uint32_t receives);
 
   // Destroyed from the last up: the queue pair first.
   completion_source completions_;

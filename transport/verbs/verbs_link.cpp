@@ -19,8 +19,7 @@ static_assert(stream_encoder::max_control_bytes <= queue_pair::staging_bytes);
 
 // Each exposed fragment has a bind and an invalidation, the peer may put all of its own on one
 // rail, and a key is bound at a time.
-static_assert(2 * fragments_per_rail + max_rails * fragments_per_rail + 1 <=
-              packet_lane::reserved_slots);
+static_assert((2 + max_rails) * link_depth::deepest().fragments + 1 <= packet_lane::reserved_slots);
 
 /// Frames travel as a byte stream cut into packets, sent from the registered log on the first rail.
 /// Bulk data is not in that stream: it is read or written in place, on every rail. The NICs' actors
@@ -36,9 +35,9 @@ public:
         encoder_{context.carried, 0},
         decoder_{context.carried},
         rendezvous_source_{context.carried, rails_, lane_, memory},
-        reader_{context.carried, rails_, lane_, memory},
+        reader_{context.carried, rails_, lane_, memory, context.watcher},
         lender_{context.carried, rails_, lane_, memory, context.watcher, context.link_timeout / 2},
-        access_{context.carried, rails_, lane_, memory},
+        access_{context.carried, rails_, lane_, memory, context.watcher},
         replay_end_{session_->out().unsent_from()} {
     for (const auto& rail : rails_) {
       rail->report_to(context.watcher);
@@ -173,7 +172,7 @@ private:
       case packet_kind::frames: return decoder_.feed(packet) && decoder_.feed_gap(label.count);
       case packet_kind::exposure:
         return with(exposure{}, [this](const auto& body) { return reader_.take(body); });
-      case packet_kind::read_done: return rendezvous_source_.take_read_done();
+      case packet_kind::read_done: return rendezvous_source_.take_read_done(packet);
       case packet_kind::key_request:
         return with(remote_range{}, [this](const auto& body) {
           lender_.take_request(body);

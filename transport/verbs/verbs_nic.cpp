@@ -7,10 +7,6 @@
 namespace weft::detail {
 namespace {
 
-// Groups grow with the number of peers, so that a NIC with few pins little.
-constexpr std::size_t min_srq_shares = 16;
-constexpr std::size_t max_srq_shares = 256;
-
 /// Puts queue pairs in groups that share a receive queue, and polls those for all of its links.
 class verbs_nic final : public rdma_nic {
 public:
@@ -18,20 +14,15 @@ public:
       : rdma_nic{std::move(source)}, memory_{std::move(memory)} {}
 
   result<std::unique_ptr<link_setup>> open(const link_request& request) override {
-    return prepare(request.local)
-        .and_then([&](const route& way) {
-          return find_srq_share().and_then([&](auto group) {
-            return queue_pair::create(std::move(group), way, request.loan, request.encrypted);
-          });
-        })
-        .map([&](std::unique_ptr<queue_pair> pair) {
-          return make_verbs_setup(std::move(pair), request, memory_);
-        });
+    return prepare(request.local).map([&](const route& way) {
+      groups_ = groups_ ? groups_ : std::make_shared<queue_groups>(channel());
+      return make_verbs_setup({groups_, way, request.loan}, request, memory_);
+    });
   }
 
   [[WEFT_FLATTEN]] result<bool> poll() override {
     auto active = false;
-    for (const auto& group : groups_) {
+    for (const auto& group : groups()) {
       auto collected = group->collect();
       if (!collected) {
         return collected;
@@ -43,30 +34,19 @@ public:
 
   result<> arm() override {
     auto armed = result<>{};
-    for (const auto& group : groups_) {
+    for (const auto& group : groups()) {
       armed = armed.and_then([&] { return group->completions().arm(); });
     }
     return armed;
   }
 
 private:
-  result<std::shared_ptr<queue_group>> find_srq_share() {
-    std::erase_if(groups_, [](const auto& group) {
-      return group->members().empty() && !group->has_srq_share();
-    });
-    std::size_t members = 0;
-    for (const auto& group : groups_) {
-      if (group->has_srq_share()) {
-        return group;
-      }
-      members += group->members().size();
-    }
-    return queue_group::create(channel(), std::clamp(members, min_srq_shares, max_srq_shares))
-        .map([&](auto made) { return groups_.emplace_back(std::move(made)); });
+  [[nodiscard]] std::span<const std::shared_ptr<queue_group>> groups() const noexcept {
+    return groups_ ? groups_->all() : std::span<const std::shared_ptr<queue_group>>{};
   }
 
   result<> fail_queue_pair(std::uint32_t number) override {
-    for (const auto& group : groups_) {
+    for (const auto& group : groups()) {
       if (const auto found = group->members().find(number); found != group->members().end()) {
         found->second->fail_with("the device reported a fault of the queue pair");
         channel()->expect_input();
@@ -76,7 +56,7 @@ private:
   }
 
   [[nodiscard]] bool routes_hold() const override {
-    return std::ranges::all_of(groups_, [](const auto& group) {
+    return std::ranges::all_of(groups(), [](const auto& group) {
       return std::ranges::all_of(group->members(), [&](const auto& each) {
         return each.second->way().holds(group->owner());
       });
@@ -84,7 +64,7 @@ private:
   }
 
   domain_memory memory_;
-  std::vector<std::shared_ptr<queue_group>> groups_;
+  std::shared_ptr<queue_groups> groups_; ///< Null before the first link.
 };
 
 } // namespace

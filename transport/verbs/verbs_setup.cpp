@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/exhaustion.hpp"
+#include "base/slow_call.hpp"
 #include "transport/protocol/frame_log.hpp"
 #include "transport/protocol/wire.hpp"
 #include "transport/verbs/encrypted_link.hpp"
@@ -16,12 +18,14 @@ namespace {
 struct rails_description {
   std::array<std::string, max_rails> rails{};
   secret token{};
+  link_depth depth = link_depth::first();
 
   void fields(auto& archive) {
     for (auto& each : rails) {
       archive(each);
     }
     archive(token);
+    archive.newer(depth.credits, depth.fragments);
   }
 };
 
@@ -30,26 +34,34 @@ struct rails_description {
 /// traffic. So a rail is ready when a full packet, with its receiver's token, has gone each way.
 class verbs_setup final : public link_setup {
 public:
-  verbs_setup(std::unique_ptr<queue_pair> pair, const link_request& request, domain_memory memory)
+  verbs_setup(rail_candidate first, const link_request& request, domain_memory memory)
       : side_{request.side},
         token_{request.token},
         encrypted_{request.encrypted},
         log_bytes_{encrypted_ ? encrypted_packet_memory_bytes
                               : frame_log::memory_bytes(request.window_bytes)},
         memory_{std::move(memory)} {
-    rails_.push_back(std::move(pair));
+    candidates_.push_back(std::move(first));
   }
 
+  ~verbs_setup() override { note_probes(); }
+
   void add_rail(std::unique_ptr<link_setup> other) override {
-    rails_.push_back(std::move(static_cast<verbs_setup&>(*other).rails_.front()));
-    std::ranges::stable_partition(rails_, [](const auto& rail) { return rail->way().is_sure; });
-    if (side_ == role::dialler && rails_.size() > max_rails) {
-      rails_.pop_back();
+    candidates_.push_back(std::move(static_cast<verbs_setup&>(*other).candidates_.front()));
+  }
+
+  result<> prepare_proposal() override {
+    keep_best_rails(candidates_);
+    for (auto& each : std::exchange(candidates_, {})) {
+      if (auto made = create_pair(each)) {
+        rails_.push_back(std::move(made));
+      }
     }
+    return rails_.empty() ? failure{failure_} : result<>{};
   }
 
   [[nodiscard]] std::string describe() const override {
-    auto made = rails_description{.token = token_};
+    auto made = rails_description{.token = token_, .depth = link_depth::deepest()};
     for (std::size_t index = 0; index < rails_.size(); ++index) {
       made.rails.at(index) = rails_[index] ? pack(rails_[index]->describe()) : "";
     }
@@ -62,15 +74,19 @@ public:
       return fail(errc::protocol_error, "the peer's description of its queue pairs is cut short");
     }
     peer_token_ = peer->token;
-    auto unused = std::exchange(rails_, rail_list(max_rails));
+    peer_depth_ = {
+        std::clamp(peer->depth.credits, link_depth::first().credits, link_depth::deepest().credits),
+        std::clamp(peer->depth.fragments, link_depth::first().fragments,
+                   link_depth::deepest().fragments)};
+    auto offered = offered_rails{};
+    std::ranges::transform(peer->rails, offered.begin(), &unpack<queue_pair_description>);
+    rails_.resize(max_rails);
+    if (side_ == role::acceptor) {
+      answer(offered);
+    }
     for (std::size_t index = 0; index < max_rails; ++index) {
-      const auto far = unpack<queue_pair_description>(peer->rails.at(index));
-      auto near = !far                      ? nullptr
-                  : side_ == role::acceptor ? take_routed(unused, far->address)
-                  : index < unused.size()   ? std::move(unused[index])
-                                            : nullptr;
-      if (near) {
-        connect(index, std::move(near), *far);
+      if (auto near = std::move(rails_[index]); near && offered[index]) {
+        connect(index, std::move(near), *offered[index]);
       }
     }
     const auto first =
@@ -81,7 +97,12 @@ public:
                : (*first)->provide_log(log_bytes_).map([](const auto& /*later*/) {});
   }
 
+  [[nodiscard]] bool is_joining() const noexcept override {
+    return std::ranges::any_of(connecting_, [](const auto& call) { return call.has_value(); });
+  }
+
   void attend(waker& owner) override {
+    clock_ = &owner;
     for (const auto& rail : rails_) {
       if (rail) {
         rail->report_to(owner);
@@ -95,8 +116,9 @@ public:
       if (!rails_[index] || is_ready(index)) {
         continue;
       }
-      if (const auto probed = take_probe(index); !probed) {
-        give_up(probed.error());
+      if (const auto stepped = connecting_[index] ? finish_connecting(index) : take_probe(index);
+          !stepped) {
+        give_up(stepped.error());
         rails_[index].reset();
       } else {
         waiting = waiting || !is_ready(index);
@@ -116,9 +138,11 @@ public:
     if (wanted == 0 || (wanted & ~ready_) != 0) {
       return fail(errc::protocol_error, "the peer committed to an RDMA link that it never probed");
     }
+    note_probes();
     ready_ = wanted;
     for (std::size_t index = 0; index < max_rails; ++index) {
       if (!is_ready(index)) {
+        connecting_[index].reset();
         rails_[index].reset();
       }
     }
@@ -138,6 +162,12 @@ public:
   }
 
 private:
+  struct attempted_pair {
+    std::shared_ptr<queue_groups> groups;
+    std::uint8_t port;
+    gid peer;
+  };
+
   [[nodiscard]] bool is_ready(std::size_t index) const noexcept {
     return (ready_ >> index & 1U) != 0;
   }
@@ -147,32 +177,63 @@ private:
     failure_ = failure_.code() == errc::unreachable ? why : failure_;
   }
 
-  [[nodiscard]] std::unique_ptr<queue_pair> take_routed(rail_list& unused,
-                                                        const rdma_address& peer) {
-    for (auto& each : unused) {
-      if (!each) {
-        continue;
-      }
-      const auto way = route::to(each->owner(), each->way().port, peer);
-      if (way) {
-        each->reroute(*way);
-        return std::move(each);
-      }
-      give_up(way.error());
+  /// Null after a failure.
+  [[nodiscard]] std::unique_ptr<queue_pair> create_pair(rail_candidate& chosen) {
+    auto made =
+        chosen.groups->find_share(encrypted_ ? protection::apart : protection::shared)
+            .and_then([&](auto group) {
+              return queue_pair::create(std::move(group), chosen.way, std::move(chosen.loan));
+            });
+    if (!made) {
+      give_up(made.error());
     }
-    return nullptr;
+    return std::move(made).value_or(nullptr);
+  }
+
+  void answer(const offered_rails& offered) {
+    auto paired = pair_rails(std::exchange(candidates_, {}), offered);
+    if (!paired) {
+      return give_up(paired.error());
+    }
+    for (std::size_t index = 0; index < max_rails; ++index) {
+      if (auto& chosen = (*paired)[index]) {
+        attempted_[index] = {chosen->groups, chosen->way.port, offered[index]->address.global_id};
+        rails_[index] = create_pair(*chosen);
+      }
+    }
+  }
+
+  /// So that the peer's next dial gets another pairing where this one did not work.
+  void note_probes() noexcept {
+    for (std::size_t index = 0; index < max_rails; ++index) {
+      if (const auto tried = std::exchange(attempted_[index], std::nullopt)) {
+        persistently(
+            [&] { tried->groups->owner().note_probe(tried->port, tried->peer, is_ready(index)); });
+      }
+    }
   }
 
   void connect(std::size_t index, std::unique_ptr<queue_pair> near,
                const queue_pair_description& far) {
     ++paired_;
-    const auto connected = near->connect(far).and_then(
-        [&] { return side_ == role::dialler ? send_probe(*near) : result<>{}; });
-    if (connected) {
+    near->set_peer_depth(peer_depth_);
+    if (auto step = near->prepare_to_connect(far)) {
+      connecting_[index].emplace(std::move(*step));
       rails_[index] = std::move(near);
     } else {
-      give_up(connected.error());
+      give_up(step.error());
     }
+  }
+
+  result<> finish_connecting(std::size_t index) {
+    const auto connected = connecting_[index]->outcome();
+    if (!connected) {
+      clock_->wake_by(connecting_[index]->next_look(clock_->now()));
+      return {};
+    }
+    connecting_[index].reset();
+    return connected->and_then(
+        [&] { return side_ == role::dialler ? send_probe(*rails_[index]) : result<>{}; });
   }
 
   /// It needs no credit: its receive is posted again before the link begins.
@@ -211,9 +272,14 @@ private:
   role side_;
   secret token_;
   secret peer_token_{};
+  link_depth peer_depth_ = link_depth::first();
   bool encrypted_;
   std::size_t log_bytes_;
   domain_memory memory_;
+  waker* clock_ = nullptr;
+  std::vector<rail_candidate> candidates_; ///< Until the queue pairs are made.
+  std::array<std::optional<attempted_pair>, max_rails> attempted_; ///< By the acceptor.
+  std::array<std::optional<slow_call>, max_rails> connecting_;
   rail_list rails_; ///< From join() to commit(): by the dialler's numbers, with gaps.
   std::size_t paired_ = 0;
   unsigned ready_ = 0; ///< A bit for each rail.
@@ -222,9 +288,9 @@ private:
 
 } // namespace
 
-std::unique_ptr<link_setup> make_verbs_setup(std::unique_ptr<queue_pair> pair,
-                                             const link_request& request, domain_memory memory) {
-  return std::make_unique<verbs_setup>(std::move(pair), request, std::move(memory));
+std::unique_ptr<link_setup> make_verbs_setup(rail_candidate first, const link_request& request,
+                                             domain_memory memory) {
+  return std::make_unique<verbs_setup>(std::move(first), request, std::move(memory));
 }
 
 } // namespace weft::detail
