@@ -167,11 +167,10 @@ private:
     switch (path_.kind) {
       case transport::verbs:
       case transport::ud:
-        return "run `weft info` at both ends, and give the server this transport. On RoCE, ping "
-               "the "
-               "peer's RDMA address from this port's with full-size packets; on InfiniBand, "
-               "compare "
-               "the partition keys. Leave out a port of another network with --deny-devices";
+        return "run `weft info` at both ends, and give the server this transport. On RoCE, "
+               "ping the peer's RDMA address from this port's with full-size packets; on "
+               "InfiniBand, compare the partition keys. Leave out a port of another network with "
+               "--deny-devices";
       default: return "give the server this transport, with --transport";
     }
   }

@@ -31,7 +31,9 @@ class Check(CommandTest):
 
     def test_a_transport_that_the_server_lacks_fails_with_a_remedy(self) -> None:
         table = self.check("shm" if TRANSPORT == "tcp" else "tcp", status=1).decode()
-        self.assertRegex(table, r"\n  link +failed +cannot connect.*\n +remedy: .*the server this transport")
+        self.assertRegex(
+            table, r"\n  link +failed +cannot connect.*\n +remedy: .*the server this transport"
+        )
         self.assertNotIn("messages", table)
 
 

@@ -10,6 +10,7 @@
 #include <memory>
 #include <mutex>
 #include <thread>
+#include <utility>
 
 extern "C" {
 decltype(ibv_get_device_list) __real_ibv_get_device_list;
