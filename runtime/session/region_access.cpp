@@ -1,6 +1,7 @@
 #include "runtime/session/region_access.hpp"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "runtime/session/session_state.hpp"
 
@@ -40,10 +41,14 @@ namespace {
 /// A transfer ends at once. A key that a peer's NIC holds has to be recalled, so `token` lasts.
 void end_revoked_references(const shard_context& shard, const std::shared_ptr<void>& token) {
   auto peers = std::vector<std::shared_ptr<endpoint_state>>{};
+  auto listed = std::unordered_set<const endpoint_state*>{};
   for (auto* each : *shard.references) {
     if (each->is_recalled()) {
       each->delay(token);
-      peers.push_back(each->peer().shared_from_this());
+      // Once for each peer, which then looks through all of its keys.
+      if (listed.insert(&each->peer()).second) {
+        peers.push_back(each->peer().shared_from_this());
+      }
     }
   }
   for (const auto& peer : peers) {

@@ -186,6 +186,8 @@ BOOST_AUTO_TEST_CASE(a_grants_only_access_is_the_cards_and_revoking_512_costs_no
   }
   revoked.reach(grants.size());
   BOOST_TEST(!deliver(pair.to_server, checked_id, pattern({})));
+  BOOST_TEST_INFO(pair.to_client.info().last_error.message());
+  BOOST_TEST_INFO(pair.to_server.info().last_error.message());
   BOOST_TEST(pair.client.history() == "connected");
 }
 

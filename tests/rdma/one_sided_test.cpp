@@ -178,7 +178,10 @@ BOOST_AUTO_TEST_CASE(a_nics_atomic_under_a_failing_link_is_unknown_and_never_app
 
 BOOST_AUTO_TEST_CASE(a_nics_atomic_that_waits_for_a_put_holds_up_no_reply_and_fails_with_that_put) {
   const auto counter = must(server->allocate_region(8, {rights::nic_atomic}));
-  const auto fresh = must(server->register_region(*memory, {rights::all}));
+  const auto whole = must(server->register_region(*memory, {rights::all}));
+  // The target's shard serves a grant of several ranges, so pausing holds the put up.
+  const auto halves = std::array{region_range{mib / 2, mib / 2}, region_range{0, mib / 2}};
+  const auto fresh = must(whole.grant(to_client, halves, rights::remote_write));
   BOOST_TEST(add(counter.descriptor(), 0) == 0U);
   client->on_call(spare_id, [](request asked) { asked.reply({}); });
   const auto stop = std::stop_source{};

@@ -56,11 +56,15 @@ struct card_state {
   std::map<const ibv_qp*, pinned_queue> pinned;
 };
 
+card_state& only_state() {
+  static auto* const only = new card_state;
+  return *only;
+}
+
 template <class Use>
 auto with_state(const Use& use) {
-  static auto* const only = new card_state;
-  const auto lock = std::scoped_lock{only->mutex};
-  return use(*only);
+  const auto lock = std::scoped_lock{only_state().mutex};
+  return use(only_state());
 }
 
 std::shared_ptr<const profile> acting() {

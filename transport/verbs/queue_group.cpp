@@ -89,12 +89,14 @@ result<bool> queue_group::collect() {
 
 bool queue_group::wake_members() {
   const auto count = ready_.size();
+  is_waking_ = true;
   for (std::size_t index = 0; index < count; ++index) {
     // By number, because one member's owner may destroy another.
     if (const auto member = members_.find(ready_.pop()); member != members_.end()) {
       member->second->wake();
     }
   }
+  is_waking_ = false;
   return count != 0;
 }
 

@@ -74,6 +74,8 @@ public:
   [[nodiscard]] std::uint32_t reshare(std::uint32_t held, std::uint32_t in_use, bool busy,
                                       std::uint32_t max_credits) noexcept;
 
+  [[nodiscard]] bool is_waking() const noexcept { return is_waking_; }
+
   void count_busy(int change) noexcept { busy_members_ += change; }
 
   /// Hands one batch of completions to the members. True if there was one.
@@ -109,6 +111,7 @@ private:
   std::uint32_t max_extra_ = 0; ///< The most spare receives that one member gets.
   std::size_t srq_shares_ = 0;
   std::size_t maybe_lost_ = 0;
+  bool is_waking_ = false;
   std::uint32_t spare_ = 0;
   std::uint32_t unshared_ = 0; ///< Of the spare ones.
   int busy_members_ = 0;

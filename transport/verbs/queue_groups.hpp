@@ -27,7 +27,7 @@ public:
     constexpr std::size_t min_srq_shares = 16;
     constexpr std::size_t max_srq_shares = 256;
     std::erase_if(groups_, [](const auto& group) {
-      return group->members().empty() && !group->has_srq_share();
+      return group->members().empty() && !group->has_srq_share() && !group->is_waking();
     });
     std::size_t members = 0;
     for (const auto& group : groups_) {

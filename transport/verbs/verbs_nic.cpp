@@ -22,12 +22,15 @@ public:
 
   [[WEFT_FLATTEN]] result<bool> poll() override {
     auto active = false;
-    for (const auto& group : groups()) {
-      auto collected = group->collect();
+    // By index, since a member's owner may make a queue pair, and with that add or drop groups. It
+    // drops none that is waking its members.
+    for (std::size_t index = 0; index < groups().size(); ++index) {
+      auto& group = *groups()[index];
+      auto collected = group.collect();
       if (!collected) {
         return collected;
       }
-      active = group->wake_members() || *collected || active;
+      active = group.wake_members() || *collected || active;
     }
     return active;
   }
