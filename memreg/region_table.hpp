@@ -66,8 +66,7 @@ public:
   explicit region_table(setting fixed) noexcept : setting_{std::move(fixed)} {}
 
   /// Checks the memory, takes a key and pins it on every device that can pin its kind; or else
-  /// none of that. It holds
-  /// `domain_use` until it is removed.
+  /// none of that. It holds `domain_use` until it is removed.
   [[nodiscard]] result<region_descriptor> add(std::shared_ptr<const region_memory> memory,
                                               const region_options& options,
                                               std::shared_ptr<void> domain_use);

@@ -10,7 +10,7 @@ set(weft_full_only_tests
   "memory.(hosts|eager_trimming|small_memlock|exhausted_memlock).verbs"
   "operations.(buffer_lists|claims|deferral|list_grants|loans|transfers).(verbs|ud)"
   "operations.(calls|completion_matrix|gateways|receives|remote_memory).(verbs|ud)"
-  "rdma.(accounting|card_memory|card_set_up|as_connectx-.*).verbs" rdma.datagrams.ud
+  "rdma.(accounting|card_.*|as_connectx-.*).verbs" rdma.datagrams.ud
   security.links.ud
   libfabric.mpi_device
   "stress.(closing|peers|shared_counter).verbs"

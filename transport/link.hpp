@@ -203,6 +203,9 @@ public:
   /// Whether a link uses all the ports of this kind that serve, each as a rail.
   [[nodiscard]] virtual bool is_striped() const noexcept { return false; }
 
+  /// How many rails it could give a link now: none while it is down, and several if it is a bond.
+  [[nodiscard]] virtual std::size_t rails() const { return 1; }
+
   /// What memory has to be pinned on for it, if anything.
   [[nodiscard]] virtual std::shared_ptr<pinner> pinning_device() const { return nullptr; }
 

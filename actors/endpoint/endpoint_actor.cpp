@@ -137,9 +137,8 @@ private:
 
   /// Whether the link is of verbs, and no port of this side's could add a rail to it.
   [[nodiscard]] bool uses_every_port() const {
-    const auto ports = endpoint_->domain().ports().count(transport::verbs);
     return endpoint_->status() == endpoint_status::connected && rails_ != 0 &&
-           rails_ >= std::min(ports, max_rails);
+           rails_ >= endpoint_->domain().ports().rails();
   }
 
   /// Lends this life's parts to the session for as long as they exist.

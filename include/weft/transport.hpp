@@ -29,7 +29,7 @@ struct port_report {
   bool usable = false;
   std::string reason{}; ///< Why it is not usable.
   std::string remedy{};
-  std::vector<std::string> notes{}; ///< What it lacks, and what follows from that.
+  std::vector<std::string> notes{}; ///< What is unusual about it, and what follows from that.
 };
 
 struct transport_report {

@@ -112,8 +112,8 @@ private:
   };
 
   void add_port(const std::shared_ptr<port>& added);
-  /// Pins the regions on the port's device, which can take seconds, on another thread. Then the
-  /// next.
+  /// Pins the regions on the port's device on another thread, since that can take seconds, and then
+  /// calls offer_port().
   void pin_and_offer(const port_news& news);
   /// Adds the port, and tells the endpoints that they may be able to do better.
   void offer_port(const std::shared_ptr<port>& source);

@@ -36,6 +36,14 @@ port_set::list port_set::take_all() {
   return std::exchange(ports_, {});
 }
 
+std::size_t port_set::rails() const {
+  std::size_t total = 0;
+  for (const auto& each : of_kind(transport::verbs)) {
+    total += each->rails();
+  }
+  return std::min(total, max_rails);
+}
+
 std::uint32_t port_set::usable() const {
   const auto lock = std::scoped_lock{mutex_};
   std::uint32_t kinds = 0;

@@ -29,7 +29,8 @@ public:
 
   [[nodiscard]] list take_all();
 
-  [[nodiscard]] std::size_t count(transport kind) const { return of_kind(kind).size(); }
+  /// The most rails that these ports could give a verbs link now.
+  [[nodiscard]] std::size_t rails() const;
 
   /// A bit for each transport that is allowed and has a port.
   [[nodiscard]] std::uint32_t usable() const;

@@ -23,3 +23,4 @@ weft_cli_test(broken_link LABELS cli stress)
 
 # These change devices and addresses, and so run only in a guest of their own.
 weft_cli_test(devices LABELS cli rdma wired)
+weft_cli_test(fabric LABELS cli rdma wired)

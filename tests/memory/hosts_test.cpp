@@ -212,6 +212,7 @@ BOOST_AUTO_TEST_CASE(no_userfaultfd, *alone) {
   const auto report = output_of("'" WEFT_PROGRAM "' info");
   BOOST_TEST(report.find("userfaultfd: Operation not permitted") != std::string::npos, report);
   BOOST_TEST(report.find("seccomp") != std::string::npos);
+  BOOST_TEST(report.find("6.10 on arm64") != std::string::npos);
 }
 
 BOOST_AUTO_TEST_CASE(no_process_copies, *alone) {

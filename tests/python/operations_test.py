@@ -257,6 +257,12 @@ def test_options_come_from_code_a_file_and_the_environment(tmp_path, monkeypatch
                 stranger.connect(address).send(1).wait()
 
 
+def test_the_rdma_table_is_set_by_keywords():
+    weft.Runtime(rdma_partition_key=0x8001, rdma_retry_timeout=0.5).close()
+    with pytest.raises(weft.Error, match="rdma.service_level must be from 0 to 15"):
+        weft.Runtime(rdma_service_level=16)
+
+
 def test_after_a_reset_work_is_refused_until_it_is_acknowledged(pair):
     events = Collector()
     pair.client.on_event(events)

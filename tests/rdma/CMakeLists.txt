@@ -1,12 +1,13 @@
 weft_test_program(rdma
-  SOURCES accounting_test.cpp card_memory_test.cpp card_set_up_test.cpp fabric_test.cpp
-    rail_test.cpp one_sided_test.cpp queue_pair_test.cpp
+  SOURCES accounting_test.cpp card_depth_test.cpp card_memory_test.cpp card_set_up_test.cpp
+    fabric_test.cpp one_sided_test.cpp queue_pair_test.cpp rail_test.cpp
   LIBRARIES weft_api weft_strict_verbs)
 
 weft_suite(rdma queue_pairs LABELS rdma connection-table TRANSPORTS verbs)
 weft_suite(rdma accounting LABELS rdma TRANSPORTS verbs)
 weft_suite(rdma one_sided LABELS rdma TRANSPORTS verbs)
 weft_suite(rdma datagrams LABELS rdma TRANSPORTS ud)
+weft_suite(rdma card_depth LABELS rdma TRANSPORTS verbs)
 weft_suite(rdma card_memory LABELS rdma TRANSPORTS verbs)
 weft_suite(rdma card_set_up LABELS rdma TRANSPORTS verbs TIMEOUT 900)
 weft_suite(rdma fabrics LABELS rdma TRANSPORTS verbs)

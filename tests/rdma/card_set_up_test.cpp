@@ -50,6 +50,35 @@ BOOST_DATA_TEST_CASE(a_silent_neighbour_holds_up_no_other_endpoint,
   BOOST_TEST(client.count(event_kind::degraded) == 0U);
 }
 
+BOOST_AUTO_TEST_CASE(pinning_the_regions_on_a_new_device_holds_up_no_shard_and_no_other_region) {
+  auto large = byte_vector(mib);
+  const auto is_plugged_in = watched<bool>{};
+  const auto pinning = occurrences{};
+  const auto released = occurrences{};
+  auto slow = card::under_test();
+  slow.hides_last_device = [=] { return !is_plugged_in.get(); };
+  slow.refuse_pin = [=, start = large.data()](std::span<const std::byte> bytes) {
+    if (is_plugged_in.get() && bytes.data() <= start && start <= &bytes.back()) {
+      pinning.add();
+      released.reach(1);
+    }
+    return 0;
+  };
+  const auto card = card::acting_as{slow};
+  const auto pair = connected_pair{};
+  const auto whole = must(pair.server->register_region(large, {.access = rights::all}));
+  const auto queue_pairs = strict_verbs::take_census().connected_pairs;
+
+  is_plugged_in.set(true);
+  pinning.reach(1);
+  BOOST_TEST(!deliver(pair.to_server, checked_id, pattern({})));
+  BOOST_TEST(pair.server->allocate_region(4096).has_value());
+  released.add();
+  eventually([&] { return strict_verbs::take_census().connected_pairs == queue_pairs + 2; });
+  must(pair.to_server.put(pattern({}, mib), whole.descriptor(), 0).wait());
+  BOOST_TEST(matches(large, {}));
+}
+
 BOOST_AUTO_TEST_CASE(a_link_costs_few_commands_and_a_queue_pair_only_on_each_port_that_it_uses) {
   const auto card = card::acting_as{card::named("connectx-roce")};
   const auto server = node{};

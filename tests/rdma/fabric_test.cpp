@@ -88,6 +88,7 @@ BOOST_AUTO_TEST_CASE(a_port_says_how_fast_it_is_and_why_it_cannot_be_used) {
   BOOST_TEST(first_port(card::named("connectx-roce")).notes.empty());
   BOOST_TEST(first_port(card::named("broadcom")).notes.at(0).starts_with("no memory windows"));
   BOOST_TEST(first_port(card::named("e810")).notes.size() == 3U);
+  BOOST_TEST(first_port({.kernel_copies_at_fork = false}).notes.at(0).ends_with("FORK_SAFE=1"));
   BOOST_TEST(first_port({.state = IBV_PORT_DOWN}).reason == "it is not active");
   BOOST_TEST(first_port({.state = IBV_PORT_INIT}).remedy.ends_with("opensm"));
   BOOST_TEST(first_port({.protocol = IBV_TRANSPORT_IWARP}).reason.starts_with("it speaks iWARP"));

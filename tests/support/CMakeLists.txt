@@ -11,7 +11,7 @@ weft_warnings(weft_test_support)
 add_library(weft_strict_verbs STATIC card.cpp card_profiles.cpp strict_verbs.cpp)
 target_link_libraries(weft_strict_verbs PUBLIC weft_test_support IBVerbs::ibverbs)
 foreach(call IN ITEMS open_device create_cq create_srq create_qp destroy_qp query_device
-    query_pkey modify_qp create_ah reg_mr_iova2 dereg_mr get_device_list)
+    query_pkey modify_qp create_ah reg_mr_iova2 dereg_mr get_device_list is_fork_initialized)
   target_link_options(weft_strict_verbs INTERFACE
     LINKER:--wrap=ibv_${call},--undefined=__wrap_ibv_${call})
 endforeach()

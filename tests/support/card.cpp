@@ -14,6 +14,7 @@
 
 extern "C" {
 decltype(ibv_get_device_list) __real_ibv_get_device_list;
+decltype(ibv_is_fork_initialized) __real_ibv_is_fork_initialized;
 decltype(ibv_open_device) __real_ibv_open_device;
 decltype(ibv_query_device) __real_ibv_query_device;
 decltype(_ibv_query_gid_table) __real__ibv_query_gid_table;
@@ -239,6 +240,10 @@ ibv_device** __wrap_ibv_get_device_list(int* count) {
   const bool allowed =
       std::getenv("RDMAV_ALLOW_DISASSOC_DESTROY") != nullptr; // NOLINT(concurrency-*)
   auto** list = __real_ibv_get_device_list(count);
+  if (const auto card = acting(); card->hides_last_device && card->hides_last_device()) {
+    const auto all = std::span{list, static_cast<std::size_t>((*count)--)};
+    std::ranges::sort(all, {}, [](const ibv_device* each) { return std::string_view{each->name}; });
+  }
   with_state([&](card_state& state) {
     state.may_destroy_after_removal = state.may_destroy_after_removal.value_or(allowed);
     for (auto** each = list; each != nullptr && *each != nullptr; ++each) {
@@ -248,6 +253,10 @@ ibv_device** __wrap_ibv_get_device_list(int* count) {
     }
   });
   return list;
+}
+
+ibv_fork_status __wrap_ibv_is_fork_initialized() {
+  return acting()->kernel_copies_at_fork ? __real_ibv_is_fork_initialized() : IBV_FORK_DISABLED;
 }
 
 int __wrap_ibv_query_device(ibv_context* context, ibv_device_attr* limits) {

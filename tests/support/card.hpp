@@ -42,6 +42,8 @@ struct profile {
   std::chrono::microseconds control_time{}; ///< Added to each call that is a firmware command.
 
   // For one test's faults.
+  bool kernel_copies_at_fork = true;
+  std::function<bool()> hides_last_device{}; ///< As if it were yet to be plugged in.
   std::function<void()> resolve_neighbour{}; ///< In the move to RTR, and in ibv_create_ah.
   /// Gives an errno with which to refuse that registration, or 0.
   std::function<int(std::span<const std::byte>)> refuse_pin{};

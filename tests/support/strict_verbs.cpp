@@ -11,6 +11,7 @@
 #include <set>
 #include <span>
 #include <utility>
+
 #include "support/card.hpp"
 
 namespace weft::test::strict_verbs {
@@ -21,11 +22,18 @@ struct receive_account {
   std::size_t posted = 0;
 };
 
+struct send_account {
+  std::uint64_t id;
+  std::size_t bytes_through; ///< Of all the queue pair's sends up to this one.
+};
+
 struct pair_account {
   ibv_qp* pair;
   ibv_qp_cap sizes;
   const void* receive_queue; ///< The shared one, or else the queue pair.
-  std::deque<std::uint64_t> sends{};
+  std::deque<send_account> sends{};
+  std::size_t bytes_posted = 0;
+  std::size_t bytes_completed = 0;
 };
 
 /// Everything here is under its mutex.
@@ -70,13 +78,15 @@ struct books {
     require(
         length <= (account.pair->qp_type == IBV_QPT_UD ? 128U << port.active_mtu : port.max_msg_sz),
         "an oversize message");
-    account.sends.push_back(request.wr_id);
+    account.sends.push_back({request.wr_id, account.bytes_posted += length});
     require(account.sends.size() <= account.sizes.max_send_wr, "a send queue was over-posted");
     if ((request.opcode == IBV_WR_RDMA_READ || request.opcode == IBV_WR_RDMA_WRITE) &&
         std::exchange(spoiling, false)) {
       request.wr.rdma.rkey ^= 0x55U;
     }
     totals.most_sends_outstanding = std::max(totals.most_sends_outstanding, account.sends.size());
+    totals.most_bytes_outstanding =
+        std::max(totals.most_bytes_outstanding, account.bytes_posted - account.bytes_completed);
     ++totals.requests;
     totals.signalled += (request.send_flags & IBV_SEND_SIGNALED) != 0 ? 1 : 0;
     totals.inlined += is_inline ? 1 : 0;
@@ -92,10 +102,12 @@ struct books {
   void count_completion(const ibv_cq* queue, const ibv_wc& done) {
     require(done.status != IBV_WC_RNR_RETRY_EXC_ERR, "a send found no receive posted");
     const auto found = pairs[queue].find(done.qp_num);
-    auto none = std::deque<std::uint64_t>{};
+    auto none = std::deque<send_account>{};
     auto& sends = found != pairs[queue].end() ? found->second.sends : none;
     // After an error the opcode means nothing, so sends and receives are told apart by their ids.
-    if (const auto last = std::ranges::find(sends, done.wr_id); last != sends.end()) {
+    if (const auto last = std::ranges::find(sends, done.wr_id, &send_account::id);
+        last != sends.end()) {
+      found->second.bytes_completed = last->bytes_through;
       sends.erase(sends.begin(), last + 1);
     } else if (done.wr_id >> 63U != 0) {
       --receives[receive_queue_of[queue]].posted;

@@ -28,6 +28,7 @@ struct census {
   std::size_t datagram_pairs = 0;
   std::size_t receives_posted = 0;        ///< To the queues of those.
   std::size_t most_sends_outstanding = 0; ///< On one queue pair, ever.
+  std::size_t most_bytes_outstanding = 0; ///< Likewise.
   // The rest are totals since the program began.
   std::size_t posts = 0;
   std::size_t requests = 0;

@@ -2,12 +2,12 @@
 
 #include <fcntl.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <cstdlib>
 
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <cstdlib>
 #include "base/failure.hpp"
 #include "memreg/registration_cache.hpp"
 
@@ -102,8 +102,8 @@ std::shared_ptr<const port_state> device::port(std::uint8_t number) const {
   const auto lock = std::scoped_lock{mutex_};
   const auto now = std::chrono::steady_clock::now();
   auto& known = ports_[number];
-  if (!known.state ||
-      now - known.read_at > std::chrono::seconds{1}) { // Not every change has an event.
+  // Not every change has an event.
+  if (!known.state || now - known.read_at > std::chrono::seconds{1}) {
     known = {std::make_shared<port_state>(port_state::read(*context_, limits_, number, options_)),
              now};
   }
@@ -123,8 +123,8 @@ int device::record_with(std::uint8_t number, const gid& peer) const {
 
 void device::note_probe(std::uint8_t number, const gid& peer, bool crossed) {
   constexpr std::size_t max_records = 65536;
-  constexpr int trusted =
-      2; // So that one failure, as of a peer that died, does not undo a success.
+  // So that one failure, as of a peer that died, does not undo a success.
+  constexpr int trusted = 2;
   const auto lock = std::scoped_lock{mutex_};
   if (records_.size() == max_records) {
     records_.clear();

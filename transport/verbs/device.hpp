@@ -2,16 +2,16 @@
 
 #include <array>
 #include <atomic>
+#include <chrono>
+#include <map>
 #include <memory>
+#include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include <weft/address.hpp>
 
-#include <chrono>
-#include <map>
-#include <mutex>
-#include <optional>
 #include "base/fork.hpp"
 #include "memreg/pinner.hpp"
 #include "memreg/registration_cache.hpp"

@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <ifaddrs.h>
+#include <net/if.h>
 
 #include <algorithm>
 #include <array>
@@ -102,6 +103,21 @@ std::optional<std::uint16_t> find_partition(ibv_context& context, std::uint8_t p
   return limited;
 }
 
+std::size_t count_wires(unsigned interface) {
+  auto name = std::array<char, IF_NAMESIZE>{};
+  if (::if_indextoname(interface, name.data()) == nullptr) {
+    return 1;
+  }
+  const auto read = [&](std::string_view file) {
+    const auto path = fmt::format("/sys/class/net/{}/bonding/{}", name.data(), file);
+    return read_small_file("the bond's file", path, 4).value_or("");
+  };
+  const auto mode = read("mode");
+  return mode.starts_with("802.3ad") || mode.starts_with("balance-xor")
+             ? static_cast<std::size_t>(std::ranges::count(read("slaves"), ' ')) + 1
+             : 1;
+}
+
 /// Both fields have one bit set. The rates are of data, as ports are sold.
 double speed_of(const ibv_port_attr& attributes) noexcept {
   constexpr auto lane_gbps = std::array{2.5, 5.0, 10.0, 10.0, 14.0, 25.0, 50.0, 100.0};
@@ -122,6 +138,9 @@ port_state port_state::read(ibv_context& context, const ibv_device_attr& limits,
   state.gids = read_gids(context, limits, port, state, options);
   state.partition_index = find_partition(context, port, state, options);
   state.speed_gbps = speed_of(state.attributes);
+  if (state.is_roce() && !state.gids.empty()) { // The first is the bond's own, and not a VLAN's.
+    state.wires = count_wires(state.gids.front().interface);
+  }
   if (options.traffic_class || !state.is_roce()) {
     state.traffic_class = static_cast<std::uint8_t>(options.traffic_class.value_or(0));
   } else { // NVIDIA's own driver has this file, in which an administrator sets the port's class.

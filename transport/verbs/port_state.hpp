@@ -44,6 +44,9 @@ struct port_state {
   std::optional<std::uint16_t> partition_index{}; ///< Empty if the port is not in the partition.
   std::uint8_t traffic_class = 0;
   double speed_gbps = 0; ///< 0 if it is not known.
+  /// Above 1 on a bond that sends on several members. A queue pair stays on one of them, and the
+  /// driver deals queue pairs out in turn, so it takes as many rails to use them all.
+  std::size_t wires = 1;
 };
 
 /// The NUMA node that a device is attached to, if the kernel knows.

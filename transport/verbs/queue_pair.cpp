@@ -3,11 +3,11 @@
 #include <arpa/inet.h>
 
 #include <algorithm>
+#include <bit>
 #include <cerrno>
 #include <random>
 
 #include <fmt/core.h>
-#include <bit>
 
 namespace weft::detail {
 namespace {

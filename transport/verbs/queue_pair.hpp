@@ -1,11 +1,11 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <vector>
 
-#include <functional>
 #include "base/secret.hpp"
 #include "transport/verbs/queue_group.hpp"
 #include "transport/verbs/route.hpp"

@@ -20,6 +20,12 @@ public:
   [[nodiscard]] std::uint8_t number() const noexcept { return number_; }
   [[nodiscard]] bool is_striped() const noexcept override { return kind_ == transport::verbs; }
 
+  [[nodiscard]] std::size_t rails() const override {
+    const auto present = owner();
+    const auto state = present ? present->port(number_) : nullptr;
+    return state && state->attributes.state == IBV_PORT_ACTIVE ? state->wires : 0;
+  }
+
   [[nodiscard]] std::shared_ptr<pinner> pinning_device() const override {
     return kind_ == transport::verbs ? owner() : nullptr;
   }

@@ -58,8 +58,12 @@ std::pair<std::string, std::string> find_obstacle(const device& owner, const por
   return {};
 }
 
-std::vector<std::string> find_notes(const device& owner) {
+std::vector<std::string> find_notes(const device& owner, const port_state& state) {
   auto notes = std::vector<std::string>{};
+  if (state.wires > 1) {
+    notes.push_back(fmt::format(
+        "a bond of {} members: verbs opens a rail for each, and ud uses one", state.wires));
+  }
   if (!owner.has_windows()) {
     notes.emplace_back(
         "no memory windows: peers share a region's key, and a large message "
@@ -94,7 +98,7 @@ port_report report_port(const device& owner, std::uint8_t port) {
   }
   std::tie(report.reason, report.remedy) = find_obstacle(owner, *state);
   report.usable = report.reason.empty();
-  report.notes = report.usable ? find_notes(owner) : std::vector<std::string>{};
+  report.notes = report.usable ? find_notes(owner, *state) : std::vector<std::string>{};
   return report;
 }
 

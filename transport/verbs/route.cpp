@@ -29,7 +29,8 @@ result<route> best_route(const device& owner, std::uint8_t port, const Fit& fit_
                     .partition_index = *state->partition_index,
                     .traffic_class = state->traffic_class,
                     .service_level = static_cast<std::uint8_t>(owner.options().service_level),
-                    .speed_gbps = state->speed_gbps};
+                    .speed_gbps = state->speed_gbps,
+                    .wires = state->wires};
   if (state->is_roce()) {
     best.attributes.lid = 0; // irdma reports 1, and release 0.1 takes a LID to mean InfiniBand.
   }

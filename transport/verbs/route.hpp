@@ -35,6 +35,7 @@ struct route {
   std::uint8_t traffic_class = 0;
   std::uint8_t service_level = 0;
   double speed_gbps = 0;
+  std::size_t wires = 1; ///< See port_state::wires.
 };
 
 /// For an ibv_mtu.

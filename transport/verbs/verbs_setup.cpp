@@ -34,20 +34,20 @@ struct rails_description {
 /// traffic. So a rail is ready when a full packet, with its receiver's token, has gone each way.
 class verbs_setup final : public link_setup {
 public:
-  verbs_setup(rail_candidate first, const link_request& request, domain_memory memory)
+  verbs_setup(const rail_candidate& first, const link_request& request, domain_memory memory)
       : side_{request.side},
         token_{request.token},
         encrypted_{request.encrypted},
         log_bytes_{encrypted_ ? encrypted_packet_memory_bytes
                               : frame_log::memory_bytes(request.window_bytes)},
-        memory_{std::move(memory)} {
-    candidates_.push_back(std::move(first));
-  }
+        memory_{std::move(memory)},
+        candidates_(std::min(first.way.wires, max_rails), first) {}
 
   ~verbs_setup() override { note_probes(); }
 
   void add_rail(std::unique_ptr<link_setup> other) override {
-    candidates_.push_back(std::move(static_cast<verbs_setup&>(*other).candidates_.front()));
+    std::ranges::move(static_cast<verbs_setup&>(*other).candidates_,
+                      std::back_inserter(candidates_));
   }
 
   result<> prepare_proposal() override {
@@ -288,9 +288,9 @@ private:
 
 } // namespace
 
-std::unique_ptr<link_setup> make_verbs_setup(rail_candidate first, const link_request& request,
-                                             domain_memory memory) {
-  return std::make_unique<verbs_setup>(std::move(first), request, std::move(memory));
+std::unique_ptr<link_setup> make_verbs_setup(const rail_candidate& first,
+                                             const link_request& request, domain_memory memory) {
+  return std::make_unique<verbs_setup>(first, request, std::move(memory));
 }
 
 } // namespace weft::detail

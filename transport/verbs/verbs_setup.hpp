@@ -6,7 +6,7 @@
 namespace weft::detail {
 
 /// The set-up of a verbs link, beginning with one port.
-[[nodiscard]] std::unique_ptr<link_setup> make_verbs_setup(rail_candidate first,
+[[nodiscard]] std::unique_ptr<link_setup> make_verbs_setup(const rail_candidate& first,
                                                            const link_request& request,
                                                            domain_memory memory);
 

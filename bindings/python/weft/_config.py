@@ -14,7 +14,7 @@ Setting = Union[str, int, float, bool, datetime.timedelta, "os.PathLike[str]", S
 
 _TIME_KEYS = ("_timeout", "_period", "_threshold", "spin")
 _LONGEST_SECONDS = 1e9  # What infinity stands for.
-_TABLES = ("certificate", "domain")
+_TABLES = ("certificate", "domain", "rdma")
 
 
 def _key_for(name: str) -> str:
