@@ -1,6 +1,6 @@
 """Classes, routing rules, unequal wires and bonds on real interfaces, under rdma-vm --wire."""
 
-import json
+import re
 import subprocess
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -11,8 +11,8 @@ from wired import Stream, WiredTest, main, packets_sent, remove, run
 
 
 def count_by_dscp(dscp: int) -> int:
-    listed = subprocess.check_output(["nft", "-j", "list", "counter", "ip", "weft", f"d{dscp}"])
-    return int(json.loads(listed)["nftables"][1]["counter"]["packets"])
+    listed = subprocess.check_output("nft list table ip weft".split(), text=True)
+    return int(re.findall(rf'packets (\d+) .*"dscp{dscp}"', listed)[0])
 
 
 def connections_opened() -> int:
@@ -28,8 +28,7 @@ class Fabric(WiredTest):
         self.addCleanup(run, "nft delete table ip weft")
         run("nft add chain ip weft in { type filter hook prerouting priority 0 ; }")
         for dscp in (0, 26, 40):
-            run(f"nft add counter ip weft d{dscp}")
-            run(f"nft add rule ip weft in udp dport 4791 ip dscp {dscp} counter name d{dscp}")
+            run(f"nft add rule ip weft in udp dport 4791 ip dscp {dscp} counter comment dscp{dscp}")
         (self.folder / "weft.toml").write_text("[rdma]\ntraffic_class = 160\n")
         for dscp, options in ((26, ()), (40, ("--config", str(self.folder / "weft.toml")))):
             for transport in ("verbs", "ud"):

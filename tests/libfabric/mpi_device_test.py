@@ -6,10 +6,10 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from devices_test import add, packets_sent, remove
 from harness import CommandTest, full_only, main
 from jobs import MPIRUN, on_weft
 from process import Process
+from wired import add, packets_sent, remove
 
 BUILD = Path(os.environ["WEFT_BUILD"])
 SLOW_START_S = 240

@@ -44,6 +44,26 @@ BOOST_DATA_TEST_CASE(a_second_rail_never_slows_the_first_whatever_the_ports_clai
   BOOST_TEST(both >= alone * (1 + slower / 2));
 }
 
+BOOST_DATA_TEST_CASE(each_rail_carries_its_share_of_messages_of_any_size,
+                     boost::unit_test::data::make<std::size_t>({64, 100, 512, 4096}), size_kib) {
+  const auto balance = rail_balance{std::array{25.0, 400.0, 400.0, 2.0}};
+  auto turns = rail_turns{};
+  auto carried = std::array<double, 4>{};
+  for (auto message = 0; message < 1000; ++message) {
+    for (auto left = size_kib << 10U; left != 0;) {
+      const auto [rail, max_bytes] = turns.next(balance);
+      const auto size = std::min({left, max_bytes, std::size_t{512} << 10U});
+      turns.take(balance, rail, size);
+      carried.at(rail) += static_cast<double>(size);
+      left -= size;
+    }
+  }
+  for (const auto slower : {0U, 3U}) {
+    const auto share = 2 * carried.at(slower) / (carried[1] + carried[2]);
+    BOOST_TEST((share <= balance.share(slower) && share > balance.share(slower) / 2));
+  }
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 } // namespace

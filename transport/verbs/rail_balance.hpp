@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <span>
+#include <utility>
 
 #include "base/time.hpp"
 #include "transport/link.hpp"
@@ -38,6 +39,8 @@ public:
     }
   }
 
+  [[nodiscard]] std::size_t rails() const noexcept { return count_; }
+
   /// Of the fastest rail's fragment. From least_share to 1.
   [[nodiscard]] double share(std::size_t rail) const noexcept { return shares_[rail]; }
 
@@ -59,6 +62,47 @@ private:
   std::size_t count_;
   std::array<double, max_rails> shares_{};
   std::array<measure, max_rails> recent_{};
+};
+
+/// Deals a sender's fragments out to the rails in turn. A slower rail earns its bytes from what the
+/// fastest ones carry, so that it keeps to its share of short messages too.
+class rail_turns {
+public:
+  struct turn {
+    std::size_t rail;
+    std::size_t max_bytes;
+  };
+
+  /// Passes over the rails that have earned too little to be worth a fragment.
+  [[nodiscard]] turn next(const rail_balance& balance) const noexcept {
+    constexpr std::size_t least_bytes = 4096;
+    auto rail = next_;
+    while (balance.share(rail) < 1 && earned_[rail] < least_bytes) {
+      rail = (rail + 1) % balance.rails();
+    }
+    return {rail, balance.share(rail) < 1 ? earned_[rail] : ~std::size_t{0}};
+  }
+
+  void take(const rail_balance& balance, std::size_t rail, std::size_t bytes) noexcept {
+    next_ = (rail + 1) % balance.rails();
+    if (balance.share(rail) < 1) {
+      earned_[rail] = 0;
+      return;
+    }
+    auto fastest_rails = 0.0;
+    for (std::size_t each = 0; each < balance.rails(); ++each) {
+      fastest_rails += balance.share(each) < 1 ? 0 : 1;
+    }
+    for (std::size_t each = 0; each < balance.rails(); ++each) {
+      const auto share = balance.share(each);
+      const auto earned = share * static_cast<double>(bytes) / fastest_rails;
+      earned_[each] = share < 1 ? earned_[each] + static_cast<std::size_t>(earned) : 0;
+    }
+  }
+
+private:
+  std::size_t next_ = 0;
+  std::array<std::size_t, max_rails> earned_{};
 };
 
 /// Measures how long each rail is busy with a request. A rail completes its requests in order.

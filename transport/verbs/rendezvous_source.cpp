@@ -4,15 +4,17 @@ namespace weft::detail {
 
 result<> rendezvous_source::expose_more() {
   auto& out = session_->out().bulk();
-  while (!out.empty() && open_.size() < windows_.size()) {
-    const auto serial = retired_ + open_.size();
-    const auto rail = serial % rails_->size();
-    const auto chunk = out.peek_chunk(fragment_limit(*rails_, balance_, rail));
+  while (!out.empty()) {
+    const auto [rail, max_bytes] = turns_.next(balance_);
+    if (!has_room_on(rail)) {
+      break;
+    }
+    const auto chunk = out.peek_chunk(std::min(max_bytes, fragment_limit(*rails_, balance_, rail)));
     if (!chunk) {
       break;
     }
     auto& owner = (*rails_)[rail]->owner();
-    auto& window = windows_[serial % windows_.size()];
+    auto& window = next_window_of(rail);
     if (!window && owner.has_windows()) {
       window = owner.allocate_window();
     }
@@ -26,7 +28,8 @@ result<> rendezvous_source::expose_more() {
     }
     const auto covered = chunk->first(memory->size());
     out.lend_chunk(covered);
-    expose(covered, std::move(*memory));
+    turns_.take(balance_, rail, covered.data.size());
+    expose(rail, covered, std::move(*memory));
   }
   for (; announced_ < open_.size() && open_[announced_].readable; ++announced_) {
     lane_->queue(packet_kind::exposure, open_[announced_].notification);
@@ -34,19 +37,21 @@ result<> rendezvous_source::expose_more() {
   return {};
 }
 
-void rendezvous_source::expose(const outgoing_chunk& chunk, fragment_memory memory) {
+void rendezvous_source::expose(std::size_t rail, const outgoing_chunk& chunk,
+                               fragment_memory memory) {
   const auto serial = retired_ + open_.size();
   auto notification =
       exposure{chunk.place, address_range::of(memory.for_the_card()).begin, memory.region().rkey,
-               static_cast<std::uint32_t>(chunk.data.size()), serial % rails_->size()};
+               static_cast<std::uint32_t>(chunk.data.size()), rail};
   // On the first rail the notification follows the bind in one queue, and need not wait for it.
-  const bool readable = !memory.is_leased() || notification.rail == 0;
+  const bool readable = !memory.is_leased() || rail == 0;
   if (memory.is_leased()) {
-    notification.key = (*rails_)[notification.rail]->bind(
-        *windows_[serial % windows_.size()], memory.region(), chunk.data.front(),
-        IBV_ACCESS_REMOTE_READ, readable ? work{} : work{work::owner::rendezvous_source, serial});
+    notification.key = (*rails_)[rail]->bind(
+        *next_window_of(rail), memory.region(), chunk.data.front(), IBV_ACCESS_REMOTE_READ,
+        readable ? work{} : work{work::owner::rendezvous_source, serial});
   }
   open_.push({notification, std::move(memory), readable});
+  ++exposed_on_[rail];
 }
 
 bool rendezvous_source::take_read_done(const_bytes report) {
@@ -76,11 +81,11 @@ void rendezvous_source::finish(std::uint64_t tag) {
 }
 
 void rendezvous_source::retire_oldest() {
-  const auto message =
-      open_.pop().notification.place.message; // Popping ends a registration of its own.
+  const auto oldest = open_.pop().notification; // Popping ends a registration of its own.
+  ++retired_on_[oldest.rail];
   ++retired_;
   --announced_;
-  session_->out().bulk().chunk_returned(message);
+  session_->out().bulk().chunk_returned(oldest.place.message);
 }
 
 } // namespace weft::detail

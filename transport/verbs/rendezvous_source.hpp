@@ -20,8 +20,9 @@ public:
         rails_{&rails},
         lane_{&lane},
         memory_{std::move(memory)},
-        windows_(rails.size() * std::min<std::size_t>(fragments_per_rail(rails),
-                                                      rails.front()->peer_depth().fragments)),
+        depth_{std::min<std::size_t>(fragments_per_rail(rails),
+                                     rails.front()->peer_depth().fragments)},
+        windows_(rails.size() * depth_),
         balance_{balance_by_speed(rails)} {}
 
   /// Exposes what the peer has asked for, as far as there is room.
@@ -52,7 +53,13 @@ private:
     bool readable;
   };
 
-  void expose(const outgoing_chunk& chunk, fragment_memory memory);
+  [[nodiscard]] bool has_room_on(std::size_t rail) const noexcept {
+    return exposed_on_[rail] - retired_on_[rail] < depth_;
+  }
+  [[nodiscard]] memory_window& next_window_of(std::size_t rail) noexcept {
+    return windows_[rail * depth_ + exposed_on_[rail] % depth_];
+  }
+  void expose(std::size_t rail, const outgoing_chunk& chunk, fragment_memory memory);
   void retire_oldest();
 
   session* session_;
@@ -60,8 +67,12 @@ private:
   packet_lane* lane_;
   domain_memory memory_;
   fifo<fragment> open_;
-  std::vector<memory_window> windows_; ///< Used in turn.
+  std::size_t depth_;                  ///< The most fragments that are open on one rail.
+  std::vector<memory_window> windows_; ///< That many for each rail, used in turn.
   rail_balance balance_;
+  rail_turns turns_;
+  std::array<std::uint64_t, max_rails> exposed_on_{};
+  std::array<std::uint64_t, max_rails> retired_on_{};
   std::uint64_t retired_ = 0;
   std::size_t announced_ = 0; ///< Of the open ones.
   bool closing_ = false;

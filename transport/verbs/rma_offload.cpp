@@ -211,12 +211,16 @@ bool verbs_rma_offload::take_recall(const key_name& name) {
   return keys_.take_recall(name);
 }
 
-std::size_t verbs_rma_offload::least_loaded_rail() const noexcept {
-  std::size_t least = 0;
+std::size_t verbs_rma_offload::soonest_rail(std::size_t bytes) const noexcept {
+  const auto done_at = [&](std::size_t rail) {
+    const auto taken = std::min(bytes, fragment_limit(*rails_, balance_, rail));
+    return load_of(rail) + static_cast<double>(taken) / balance_.share(rail);
+  };
+  std::size_t soonest = 0;
   for (std::size_t rail = 1; rail < rails_->size(); ++rail) {
-    least = load_of(rail) < load_of(least) ? rail : least;
+    soonest = done_at(rail) < done_at(soonest) ? rail : soonest;
   }
-  return least;
+  return soonest;
 }
 
 [[gnu::noinline]] bool verbs_rma_offload::post_fragment(job& next) {
@@ -225,7 +229,7 @@ std::size_t verbs_rma_offload::least_loaded_rail() const noexcept {
   const bool is_put = next.kind == operation_kind::put;
   auto& first_rail = *rails_->front();
   const bool pinned = is_put ? first_rail.in_log(local) : local.size() <= queue_pair::staging_bytes;
-  const auto index = pinned ? 0 : least_loaded_rail();
+  const auto index = pinned ? 0 : soonest_rail(std::min(local.size(), range.length));
   auto& rail = *(*rails_)[index];
   if (rail.free_slots() <= slots_left_free ||
       load_of(index) >= static_cast<double>(fragments_per_rail(*rails_) * fragment_bytes)) {

@@ -90,8 +90,8 @@ private:
   [[nodiscard]] plan find_keys(job& made, const operation_header& opened, bool is_transfer);
   void make_way_for(frame_header header);
   void hand_over(job& given);
-  /// The rail that would be done first with what it has.
-  [[nodiscard]] std::size_t least_loaded_rail() const noexcept;
+  /// The rail that would be done first, with what it has and a fragment of those bytes.
+  [[nodiscard]] std::size_t soonest_rail(std::size_t bytes) const noexcept;
   [[nodiscard]] double load_of(std::size_t rail) const noexcept {
     return static_cast<double>(bytes_in_flight_[rail]) / balance_.share(rail);
   }
