@@ -78,6 +78,8 @@ private:
     [[nodiscard]] std::optional<io_handle> handle() const override { return real->handle(); }
     result<bool> advance() override { return spoil(real->advance(), setup_step::advance); }
     void attend(waker& owner) override { real->attend(owner); }
+    result<> prepare_proposal() override { return real->prepare_proposal(); }
+    [[nodiscard]] bool is_joining() const noexcept override { return real->is_joining(); }
     [[nodiscard]] std::size_t rails() const noexcept override { return real->rails(); }
     [[nodiscard]] bool lacks_a_rail() const noexcept override { return real->lacks_a_rail(); }
     [[nodiscard]] std::string choice() const override { return real->choice(); }
@@ -136,6 +138,7 @@ private:
     [[nodiscard]] transport kind() const noexcept override { return real->kind(); }
     [[nodiscard]] std::string name() const override { return real->name(); }
     [[nodiscard]] bool is_striped() const noexcept override { return real->is_striped(); }
+    [[nodiscard]] std::size_t rails() const override { return real->rails(); }
     [[nodiscard]] result<> serves(const address& local) const override {
       return real->serves(local);
     }

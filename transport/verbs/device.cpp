@@ -142,15 +142,15 @@ std::string device::port_name(std::uint8_t port) const {
   return fmt::format("{}:{}", ::ibv_get_device_name(context_->device), port);
 }
 
-failure device::pinning_failure(std::string_view attempt, int number) {
+failure device::pinning_failure(std::string_view call, std::string_view wanted, int number) {
   // The kernel says EPERM if the limit is zero.
   if (const auto limit = memlock_limit(); limit && number == (limit == 0U ? EPERM : ENOMEM)) {
     return fail(errc::memlock_limit,
-                fmt::format("{} cannot pin more memory within the memlock limit of {}; raise it "
+                fmt::format("{} cannot pin {} within the memlock limit of {}; raise it "
                             "with `ulimit -l` or systemd's LimitMEMLOCK",
-                            attempt, *limit));
+                            call, wanted, *limit));
   }
-  return fail_system(errc::transport_unavailable, attempt, number);
+  return fail_system(errc::transport_unavailable, fmt::format("{} for {}", call, wanted), number);
 }
 
 result<registration> device::try_register(address_range range, unsigned access,
@@ -165,10 +165,12 @@ result<registration> device::try_register(address_range range, unsigned access,
     return region;
   }
   const int number = errno;
-  const auto attempt = fmt::format("ibv_reg_mr of {} bytes", range.size());
   // The first is for the shared pages of a file, and the second for DAX.
-  return number == EFAULT || number == EOPNOTSUPP ? fail_system(errc::unsupported, attempt, number)
-                                                  : pinning_failure(attempt, number);
+  if (number == EFAULT || number == EOPNOTSUPP) {
+    return fail_system(errc::unsupported, fmt::format("ibv_reg_mr of {} bytes", range.size()),
+                       number);
+  }
+  return pinning_failure("ibv_reg_mr", fmt::format("{} more bytes", range.size()), number);
 }
 
 result<registration> device::register_memory(const_bytes range, unsigned access,

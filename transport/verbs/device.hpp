@@ -99,7 +99,7 @@ public:
       if (auto* made = create()) {
         return made;
       }
-      return pinning_failure(call, errno);
+      return pinning_failure(call, "a queue", errno);
     });
   }
 
@@ -133,7 +133,8 @@ private:
   [[nodiscard]] result<registration> try_register(address_range range, unsigned access,
                                                   protection which) const;
   [[nodiscard]] result<std::unique_ptr<pin>> make_pin(address_range range, unsigned access);
-  [[nodiscard]] static failure pinning_failure(std::string_view attempt, int number);
+  [[nodiscard]] static failure pinning_failure(std::string_view call, std::string_view wanted,
+                                               int number);
 
   struct known_port {
     std::shared_ptr<const port_state> state;

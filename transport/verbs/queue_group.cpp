@@ -12,10 +12,11 @@ result<std::shared_ptr<queue_group>> queue_group::create(
   auto& owner = channel->owner();
   const auto& limits = owner.limits();
   const bool has_srq = owner.has_shared_receives();
-  // One busy peer can have a whole window of packets under way.
-  const auto credits =
-      std::clamp<std::size_t>(owner.window_bytes() / packet_bytes, link_depth::first().credits,
-                              link_depth::deepest().credits);
+  // One busy peer can have a whole window of packets under way, unless little may be pinned.
+  const auto spare_bytes =
+      std::min(owner.window_bytes(), memlock_limit().value_or(~std::size_t{0}) / 32);
+  const auto credits = std::clamp<std::size_t>(
+      spare_bytes / packet_bytes, link_depth::first().credits, link_depth::deepest().credits);
   srq_shares = has_srq ? srq_shares : 1;
   const auto spare = [&] { return std::max(credits, srq_shares); };
   const auto receives = [&] { return srq_shares * reserve + spare(); };
