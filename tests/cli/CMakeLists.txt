@@ -1,4 +1,9 @@
-set(environment
+# The command over the verbs shim, which the tests run in its place when WEFT_TEST_CARD is set.
+add_executable(weft_as_card $<TARGET_OBJECTS:weft_cli>)
+set_target_properties(weft_as_card PROPERTIES LINKER_LANGUAGE CXX)
+target_link_libraries(weft_as_card PRIVATE weft_strict_verbs fmt::fmt)
+
+set(environment "WEFT_CARD_PROGRAM=$<TARGET_FILE:weft_as_card>"
   "WEFT_PROGRAM=$<TARGET_FILE:weft_cli>" "WEFT_BUILD=${PROJECT_BINARY_DIR}" "WEFT_CMAKE=${CMAKE_COMMAND}")
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")
   list(APPEND environment WEFT_SANITIZED=1)

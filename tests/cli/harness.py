@@ -17,6 +17,8 @@ from process import PATIENCE_S, Process, Stream
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 PROGRAM = os.environ["WEFT_PROGRAM"]
+if "WEFT_TEST_CARD" in os.environ:
+    PROGRAM = os.environ.get("WEFT_CARD_PROGRAM", PROGRAM)
 TRANSPORT = os.environ.get("WEFT_TEST_TRANSPORT", "tcp")
 SANITIZED = "WEFT_SANITIZED" in os.environ
 SEED = int(os.environ.get("WEFT_TEST_SEED") or random.getrandbits(32))

@@ -14,7 +14,7 @@ weft_test_program(edges
     name_test.cpp
     reset_test.cpp
     slow_path_test.cpp
-  LIBRARIES weft_api)
+  LIBRARIES weft_api weft_strict_verbs)
 target_link_options(test_edges PRIVATE LINKER:--wrap=getaddrinfo)
 target_compile_definitions(test_edges PRIVATE WEFT_EDGES_HOST="$<TARGET_FILE:edges_host>")
 add_dependencies(test_edges edges_host)

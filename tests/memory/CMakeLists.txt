@@ -7,7 +7,7 @@ weft_test_program(memory
     region_table_test.cpp
     region_test.cpp
     stale_data_test.cpp
-  LIBRARIES weft_api IBVerbs::ibverbs)
+  LIBRARIES weft_api weft_strict_verbs)
 target_compile_definitions(test_memory PRIVATE WEFT_PROGRAM="$<TARGET_FILE:weft_cli>")
 add_dependencies(test_memory weft_cli)
 

@@ -2,6 +2,7 @@
 
 #include <boost/test/unit_test.hpp>
 
+#include "rdma/features.hpp"
 #include "support/node.hpp"
 #include "support/strict_verbs.hpp"
 
@@ -81,7 +82,9 @@ BOOST_AUTO_TEST_CASE(a_stream_is_inlined_chained_and_seldom_signalled) {
 BOOST_AUTO_TEST_CASE(saturating_peers_share_few_receives_and_dying_ones_overrun_nothing) {
   grow_to(32);
   BOOST_TEST(take_census().connected_pairs == 64U);
-  BOOST_TEST(take_census().receives_posted <= 64U * 8);
+  if (ports_have("shared receive queues")) {
+    BOOST_TEST(take_census().receives_posted <= 64U * 8);
+  }
   stream(30, {8, 9000, 30'000});
   BOOST_TEST(client.count(event_kind::degraded) == 0U);
 

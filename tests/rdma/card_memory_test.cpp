@@ -82,6 +82,19 @@ BOOST_AUTO_TEST_CASE(
   BOOST_TEST((made[1].bytes.data() == &memory[4096] && made[1].bytes.size() == 100 * kib));
 }
 
+BOOST_AUTO_TEST_CASE(on_a_card_without_atomics_only_the_nics_are_unsupported) {
+  const auto card = card::acting_as{card::named("e810")};
+  const auto pair = connected_pair{};
+  const auto add_with = [&](rights access) {
+    const auto counter = must(pair.server->allocate_region(8, {access}));
+    return code_of(
+        pair.to_server.atomic<std::uint64_t>(atomic_op::add, counter.descriptor(), 0, 1).wait());
+  };
+  BOOST_TEST(add_with(rights::nic_atomic) == errc::unsupported);
+  BOOST_TEST(add_with(rights::atomic) == errc::none);
+  BOOST_TEST(pair.client.history() == "connected");
+}
+
 BOOST_AUTO_TEST_CASE(a_read_only_shared_file_is_sent_and_served_to_gets_on_the_same_link) {
   const auto* wanted = std::getenv("WEFT_TEST_FILE_MIB"); // NOLINT(concurrency-mt-unsafe)
   const auto file = read_only_file{(wanted != nullptr ? std::stoul(wanted) : 5) * mib};

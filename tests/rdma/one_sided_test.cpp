@@ -2,6 +2,7 @@
 #include <boost/test/unit_test.hpp>
 
 #include "operations/rig.hpp"
+#include "rdma/features.hpp"
 #include "support/strict_verbs.hpp"
 
 namespace weft::test {
@@ -126,7 +127,8 @@ BOOST_AUTO_TEST_CASE(more_regions_than_a_link_has_keys_for_are_all_reached) {
   BOOST_TEST(client.history() == "connected");
 }
 
-BOOST_AUTO_TEST_CASE(a_region_that_opts_into_the_nics_atomics_has_those_and_no_others) {
+BOOST_AUTO_TEST_CASE(a_region_that_opts_into_the_nics_atomics_has_those_and_no_others,
+                     *needs("atomics")) {
   const auto counter = must(server->allocate_region(64, {rights::nic_atomic}));
   const auto named = counter.descriptor();
   const auto before = client.metric(by_the_nic);
@@ -152,7 +154,8 @@ BOOST_AUTO_TEST_CASE(a_region_that_opts_into_the_nics_atomics_has_those_and_no_o
   BOOST_TEST(add(named, 0) == 9U);
 }
 
-BOOST_AUTO_TEST_CASE(a_nics_atomic_under_a_failing_link_is_unknown_and_never_applied_twice) {
+BOOST_AUTO_TEST_CASE(a_nics_atomic_under_a_failing_link_is_unknown_and_never_applied_twice,
+                     *needs("atomics")) {
   const auto counter = must(server->allocate_region(8, {rights::nic_atomic}));
   std::uint64_t succeeded = 0;
   std::uint64_t unknown = 0;
@@ -176,7 +179,8 @@ BOOST_AUTO_TEST_CASE(a_nics_atomic_under_a_failing_link_is_unknown_and_never_app
   BOOST_TEST((succeeded <= total && total <= succeeded + unknown));
 }
 
-BOOST_AUTO_TEST_CASE(a_nics_atomic_that_waits_for_a_put_holds_up_no_reply_and_fails_with_that_put) {
+BOOST_AUTO_TEST_CASE(a_nics_atomic_that_waits_for_a_put_holds_up_no_reply_and_fails_with_that_put,
+                     *needs("atomics")) {
   const auto counter = must(server->allocate_region(8, {rights::nic_atomic}));
   const auto whole = must(server->register_region(*memory, {rights::all}));
   // The target's shard serves a grant of several ranges, so pausing holds the put up.
@@ -199,7 +203,7 @@ BOOST_AUTO_TEST_CASE(a_nics_atomic_that_waits_for_a_put_holds_up_no_reply_and_fa
   BOOST_TEST(add(counter.descriptor(), 0) == 0U);
 }
 
-BOOST_AUTO_TEST_CASE(a_fenced_atomic_of_the_nic_waits_for_no_call) {
+BOOST_AUTO_TEST_CASE(a_fenced_atomic_of_the_nic_waits_for_no_call, *needs("atomics")) {
   const auto counter = must(server->allocate_region(8, {rights::nic_atomic}));
   const auto held = watched<std::shared_ptr<request>>{};
   server->on_call(spare_id,

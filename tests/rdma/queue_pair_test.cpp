@@ -2,6 +2,7 @@
 
 #include <boost/test/unit_test.hpp>
 
+#include "rdma/features.hpp"
 #include "support/pattern.hpp"
 #include "support/strict_verbs.hpp"
 #include "support/waiting.hpp"
@@ -206,7 +207,8 @@ BOOST_AUTO_TEST_CASE(each_domain_has_a_protection_domain_of_its_own) {
   BOOST_TEST(read_through(*open_first_device()) == errc::link_lost);
 }
 
-BOOST_AUTO_TEST_CASE(a_pin_is_closed_to_peers_and_a_window_is_open_until_it_is_invalidated) {
+BOOST_AUTO_TEST_CASE(a_pin_is_closed_to_peers_and_a_window_is_open_until_it_is_invalidated,
+                     *test::needs("memory windows")) {
   const auto secret = test::pattern({}, 8192);
   const auto pinned = must(owner->pin_memory(address_range::of(secret), true));
   const auto part = std::span{secret}.subspan(100, 64);

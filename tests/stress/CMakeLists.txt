@@ -1,5 +1,5 @@
 add_executable(stress_peer peer_main.cpp)
-target_link_libraries(stress_peer PRIVATE weft_test_support)
+target_link_libraries(stress_peer PRIVATE weft_strict_verbs)
 weft_warnings(stress_peer)
 
 weft_test_program(stress

@@ -22,7 +22,7 @@ weft_test_program(unit
     timing_test.cpp
     tls_session_test.cpp
     turn_budget_test.cpp
-  LIBRARIES weft_api)
+  LIBRARIES weft_api weft_strict_verbs)
 
 foreach(suite IN ITEMS biased_mutexes copies datagram_streams features frame_logs handshake_steps
     handshakes bulk_senders lifecycles mailboxes scattered_bytes sessions spinning streaming
