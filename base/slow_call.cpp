@@ -4,6 +4,7 @@
 #include <atomic>
 #include <chrono>
 #include <deque>
+#include <map>
 #include <mutex>
 #include <system_error>
 #include <utility>
@@ -20,43 +21,51 @@ constexpr std::size_t max_slow_threads = 16;
 
 class slow_threads {
 public:
-  void add(std::function<void()> work) {
+  void add(const void* device, std::function<void()> work) {
     auto lock = std::unique_lock{mutex_};
-    waiting_.push_back(std::move(work));
-    if (running_ == max_slow_threads) {
+    auto& line = lines_[device];
+    line.waiting.push_back(std::move(work));
+    if (line.running == max_slow_threads) {
       return;
     }
-    ++running_;
+    ++line.running;
     lock.unlock();
     try {
-      start_thread("weft-slow-call", [this] { serve(); }).detach();
+      start_thread("weft-slow-call", [this, device] { serve(device); }).detach();
     } catch (const std::exception&) {
-      serve();
+      serve(device);
     }
   }
 
 private:
-  void serve() {
+  struct device_line {
+    std::deque<std::function<void()>> waiting;
+    std::size_t running = 0;
+  };
+
+  void serve(const void* device) {
     auto lock = std::unique_lock{mutex_};
-    while (!waiting_.empty()) {
-      auto work = std::move(waiting_.front());
-      waiting_.pop_front();
+    auto& line = lines_.at(device);
+    while (!line.waiting.empty()) {
+      auto work = std::move(line.waiting.front());
+      line.waiting.pop_front();
       lock.unlock();
       std::exchange(work, nullptr)();
       lock.lock();
     }
-    --running_;
+    if (--line.running == 0) {
+      lines_.erase(device);
+    }
   }
 
   std::mutex mutex_;
-  std::deque<std::function<void()>> waiting_;
-  std::size_t running_ = 0;
+  std::map<const void*, device_line> lines_;
 };
 
 } // namespace
 
-void run_off_shard(std::function<void()> work) {
-  per_process<slow_threads>().add(std::move(work));
+void run_off_shard(const void* device, std::function<void()> work) {
+  per_process<slow_threads>().add(device, std::move(work));
 }
 
 struct slow_call::state {
@@ -65,9 +74,10 @@ struct slow_call::state {
   std::atomic<bool> ended{false}; ///< Publishes `outcome`.
 };
 
-slow_call::slow_call(std::function<result<>()> work) : state_{std::make_shared<state>()} {
+slow_call::slow_call(const void* device, std::function<result<>()> work)
+    : state_{std::make_shared<state>()} {
   state_->work = std::move(work);
-  run_off_shard([wanted = std::weak_ptr{state_}] {
+  run_off_shard(device, [wanted = std::weak_ptr{state_}] {
     if (const auto call = wanted.lock()) {
       call->outcome = set_up(std::exchange(call->work, nullptr));
       call->ended.store(true, std::memory_order_release);

@@ -13,15 +13,16 @@
 namespace weft::detail {
 
 /// Runs `work` on one of a few threads that last only while there is such work, or right here if no
-/// thread can be started. `work` must not throw.
-void run_off_shard(std::function<void()> work);
+/// thread can be started. `work` must not throw. Each `device` has threads of its own, so that one
+/// whose calls all hang holds up no other.
+void run_off_shard(const void* device, std::function<void()> work);
 
 /// One such call, whose owner looks now and then whether it has ended. Destroying this before the
 /// call has begun cancels it.
 class slow_call {
 public:
   /// `work` is destroyed before outcome() gives anything.
-  explicit slow_call(std::function<result<>()> work);
+  slow_call(const void* device, std::function<result<>()> work);
 
   /// Empty until the call has ended.
   [[nodiscard]] std::optional<result<>> outcome() const;

@@ -22,6 +22,10 @@ constexpr auto bug_remedy =
     "this may be a fault of the card, its driver or weft: report it with "
     "the output of --json, and try rdma.relaxed_ordering = false";
 
+constexpr auto memlock_remedy =
+    "let both ends pin more memory: `ulimit -l unlimited`, systemd's LimitMEMLOCK=infinity, or "
+    "Docker's --ulimit memlock=-1";
+
 struct operation_step {
   const char* name;
   bench::plan plan;
@@ -54,7 +58,9 @@ public:
       auto client = bench_client{options_, address_, plan};
       body(client, made);
     } catch (const failure& problem) {
-      made = {name, verdict::failed, problem.what(), remedy};
+      // The peer's limit is known only from its words.
+      const bool is_memlock = std::string_view{problem.what()}.find("memlock") != std::string::npos;
+      made = {name, verdict::failed, problem.what(), is_memlock ? memlock_remedy : remedy};
     }
     return made;
   }

@@ -58,8 +58,8 @@ struct check_step {
   verdict result = verdict::passed;
   std::string detail{};
   std::string remedy{};
-  std::optional<double>
-      figure{}; ///< Seconds for a latency or a pause, and bytes a second for a rate.
+  /// Seconds for a latency or a pause, and bytes a second for a rate.
+  std::optional<double> figure{};
 };
 
 inline constexpr auto verdict_names =

@@ -33,6 +33,14 @@ public:
 
   /// It has been removed from the machine, and pins nothing more.
   [[nodiscard]] virtual bool is_gone() const noexcept { return false; }
+
+  /// Whether the regions that were there before the device have been pinned on it. A link through
+  /// it before that would register them again, or refuse its peer their keys.
+  [[nodiscard]] bool has_caught_up() const noexcept { return has_caught_up_; }
+  void note_caught_up() noexcept { has_caught_up_ = true; }
+
+private:
+  std::atomic<bool> has_caught_up_{false};
 };
 
 /// Has `gauge` count `size` for as long as the pin lasts.

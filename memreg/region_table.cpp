@@ -99,6 +99,9 @@ void region_table::add_device(const std::shared_ptr<pinner>& device) {
   }
   setting_.devices.push_back(device);
   no_new_regions.unlock(); // Later ones pin themselves there.
+  // However this ends, since a device with some of the regions is better than none.
+  const auto at_the_end = std::unique_ptr<pinner, void (*)(pinner*)>{
+      device.get(), [](pinner* done) { done->note_caught_up(); }};
   auto generations = std::vector<std::uint64_t>{};
   for (const auto& [generation, each] : by_generation_) {
     generations.push_back(generation);

@@ -131,6 +131,9 @@ public:
   /// Whether a rail that both sides have is not ready.
   [[nodiscard]] virtual bool lacks_a_rail() const noexcept { return false; }
 
+  /// For the dialler, if no rail worked: whether the acceptor would try other ports next time.
+  [[nodiscard]] virtual bool peer_has_other_ports() const noexcept { return false; }
+
   /// What the dialler has settled on, for both sides' commit().
   [[nodiscard]] virtual std::string choice() const { return {}; }
 

@@ -234,10 +234,11 @@ private:
   }
 
   void handle_setup(const result<>& ready) override {
-    if (!ready) {
-      return propose_next(ready.error());
-    }
     const auto& setup = *lent_.setup;
+    if (!ready) {
+      return setup.peer_has_other_ports() ? take_step(handshake_.handle_wrong_port(ready.error()))
+                                          : propose_next(ready.error());
+    }
     if (kind_ == plan_.current && setup.rails() <= plan_.current_rails) {
       return propose_next({setup.lacks_a_rail() ? errc::timed_out : errc::unreachable,
                            "it has no more rails than the present link"});

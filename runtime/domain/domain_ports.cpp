@@ -77,9 +77,9 @@ void domain_state::handle(const port_news& news) {
 }
 
 void domain_state::pin_and_offer(const port_news& news) {
-  run_off_shard([regions = regions_, device = news.device, source = news.source,
-                 domain = weak_from_this(),
-                 home = std::weak_ptr{node_->shards.front().loop}]() mutable {
+  run_off_shard(news.device.get(), [regions = regions_, device = news.device, source = news.source,
+                                    domain = weak_from_this(),
+                                    home = std::weak_ptr{node_->shards.front().loop}]() mutable {
     std::ignore = set_up([&] {
       regions->add_device(std::exchange(device, nullptr));
       if (const auto loop = home.lock()) {

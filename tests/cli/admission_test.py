@@ -59,8 +59,8 @@ class Admission(CommandTest):
             def spoil(flow: Flow, data: bytearray) -> None:
                 if data.startswith(b"weft" + bytes([kind])) and len(data) > 32:
                     details = 11 if kind == PROPOSAL else 12
-                    # On verbs, two u32 follow the token.
-                    data[{"shm": details + 16, "verbs": -9, "ud": details}[TRANSPORT]] ^= 1
+                    # On verbs, nine bytes follow the token.
+                    data[{"shm": details + 16, "verbs": -10, "ud": details}[TRANSPORT]] ^= 1
                     spoilt.append(flow)
 
             both = ("--transport", f"{TRANSPORT},tcp")

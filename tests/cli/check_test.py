@@ -29,6 +29,15 @@ class Check(CommandTest):
                 self.assertGreater(step["figure"], 0)
                 self.assertEqual(step["result"], "slow" if step["remedy"] else "ok")
 
+    def test_a_device_that_is_not_there_fails_although_another_transport_works(self) -> None:
+        server = self.weft("bench", "--listen", ANY_PORT)
+        wanted = ("--transport", "verbs,tcp", "--devices", "mlx5_99", "--json")
+        client = self.weft("check", server.await_address(), *wanted)
+        paths = json.loads(b"".join(iter(lambda: client.read(1), b"")))["paths"]
+        client.expect_exit(1, "1 of the checks failed")
+        self.assertEqual([path["steps"][0]["result"] for path in paths], ["failed", "ok"])
+        self.assertEqual(paths[0]["ports"], ["mlx5_99"])
+
     def test_a_transport_that_the_server_lacks_fails_with_a_remedy(self) -> None:
         table = self.check("shm" if TRANSPORT == "tcp" else "tcp", status=1).decode()
         self.assertRegex(

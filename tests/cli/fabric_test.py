@@ -1,5 +1,6 @@
 """Classes, routing rules, unequal wires and bonds on real interfaces, under rdma-vm --wire."""
 
+import json
 import re
 import subprocess
 from collections.abc import Iterator
@@ -7,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from harness import full_only
-from wired import Stream, WiredTest, main, packets_sent, remove, run
+from wired import FAR, NEAR, Stream, WiredTest, drop_packets, main, packets_sent, remove, run
 
 
 def count_by_dscp(dscp: int) -> int:
@@ -89,6 +90,20 @@ class Fabric(WiredTest):
                 pairs = subprocess.check_output("rdma resource show qp link rxe9/1".split())
                 self.assertEqual(pairs.count(b"type RC state RTS"), 2 * rails)
                 self.finish(stream.sender, receiver)
+
+    @full_only
+    def test_check_fails_the_ports_that_do_not_work_and_tries_datagrams_on_one(self) -> None:
+        both = ("--transport", "verbs,ud", "--allow-unauthenticated")
+        server = self.weft("bench", "--listen", "192.0.2.2:0", "--devices", FAR, *both)
+        drop_packets("net1")
+        options = ("--devices", NEAR, "--transport", "verbs,ud", "--json")
+        client = self.weft("check", server.await_address(), *options)
+        paths = json.loads(b"".join(iter(lambda: client.read(1), b"")))["paths"]
+        client.expect_exit(1, "1 of the checks failed")
+        self.assertEqual(
+            [(path["transport"], path["ports"], path["steps"][0]["result"]) for path in paths],
+            [("verbs", ["rxe0:1"], "ok"), ("verbs", ["rxe1:1"], "failed"), ("ud", [], "ok")],
+        )
 
     @contextmanager
     def bond(self, mode: str) -> Iterator[None]:

@@ -12,6 +12,7 @@
 #include "memory/pages.hpp"
 #include "memory/sandbox.hpp"
 #include "memory/transfers.hpp"
+#include "support/device_features.hpp"
 #include "support/footprint.hpp"
 #include "transport/verbs/device.hpp"
 
@@ -159,10 +160,14 @@ BOOST_AUTO_TEST_CASE(small_memlock, *alone) {
   limit_memlock(8 * mib);
   auto both = two_nodes{};
   auto buffers = std::deque<pages>{};
+  const bool caches_sends = ports_have("memory windows");
   while (buffers.size() < 1000) {
-    BOOST_TEST_REQUIRE(both.link.arrives(buffers.emplace_back(mib).bytes(), both.target.bytes()));
+    const auto fresh = buffers.emplace_back(mib).bytes();
+    BOOST_TEST_REQUIRE((caches_sends ? both.link.arrives(fresh, both.target.bytes())
+                                     : both.link.arrives(both.source.bytes(), fresh)));
   }
-  BOOST_TEST(both.sender.metric("weft_cache_evictions_total") >= 996U);
+  const auto& caching = caches_sends ? both.sender : both.receiver;
+  BOOST_TEST(caching.metric("weft_cache_evictions_total") >= 996U);
   BOOST_TEST(both.sender.history() == "connected");
   BOOST_TEST(code_of(both.receiver->allocate_region(2 * mib)) == errc::none);
 }
@@ -181,6 +186,8 @@ BOOST_AUTO_TEST_CASE(exhausted_memlock, *alone) {
   hoard.resize(hoard.size() - 48);
   BOOST_TEST(!deliver(pair.to_server, checked_id, pattern({}, 3 * mib)));
   BOOST_TEST(pair.server.await_messages(1).bytes == 3 * mib);
+  BOOST_TEST_INFO(pair.to_server.info().last_error.message());
+  BOOST_TEST_INFO(pair.to_client.info().last_error.message());
   BOOST_TEST(pair.client.history() == "connected");
 
   // Far below what is locked, so that a registration that ends late makes no room.

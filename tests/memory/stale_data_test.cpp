@@ -8,6 +8,7 @@
 
 #include "memory/late_reader.hpp"
 #include "memory/transfers.hpp"
+#include "support/device_features.hpp"
 #include "unit/faulty_environment.hpp"
 
 // Real registrations and real transfers. Each fault is also tried with its guard taken out, to show
@@ -48,7 +49,9 @@ private:
 
 /// One node whose buffer is under test, sending from it or receiving into it.
 struct stale_rig {
-  stale_rig(guards left, bool sending) : left_{left}, sending_{sending} {}
+  /// Without windows only a receive goes through the cache.
+  stale_rig(guards left, bool sending)
+      : left_{left}, sending_{sending && ports_have("memory windows")} {}
 
   bool arrives(std::span<std::byte> buffer) {
     return sending_ ? link_.arrives(buffer, steady_.bytes())

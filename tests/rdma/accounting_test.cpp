@@ -2,7 +2,7 @@
 
 #include <boost/test/unit_test.hpp>
 
-#include "rdma/features.hpp"
+#include "support/device_features.hpp"
 #include "support/node.hpp"
 #include "support/strict_verbs.hpp"
 

@@ -7,6 +7,7 @@
 #include <boost/test/data/test_case.hpp>
 #include <boost/test/unit_test.hpp>
 
+#include "base/slow_call.hpp"
 #include "support/card.hpp"
 #include "support/node.hpp"
 #include "support/strict_verbs.hpp"
@@ -50,6 +51,18 @@ BOOST_DATA_TEST_CASE(a_silent_neighbour_holds_up_no_other_endpoint,
   BOOST_TEST(client.count(event_kind::degraded) == 0U);
 }
 
+BOOST_AUTO_TEST_CASE(any_number_of_calls_that_hang_on_one_device_hold_up_none_on_another) {
+  const auto devices = std::array<int, 2>{};
+  const auto released = occurrences{};
+  const auto ended = occurrences{};
+  for (auto count = 0; count < 100; ++count) {
+    detail::run_off_shard(devices.data(), [=] { released.reach(1), ended.add(); });
+  }
+  detail::run_off_shard(&devices[1], [=] { released.add(); });
+  ended.reach(100);
+  BOOST_TEST(released.count() == 1U);
+}
+
 BOOST_AUTO_TEST_CASE(pinning_the_regions_on_a_new_device_holds_up_no_shard_and_no_other_region) {
   auto large = byte_vector(mib);
   const auto is_plugged_in = watched<bool>{};
@@ -73,8 +86,10 @@ BOOST_AUTO_TEST_CASE(pinning_the_regions_on_a_new_device_holds_up_no_shard_and_n
   pinning.reach(1);
   BOOST_TEST(!deliver(pair.to_server, checked_id, pattern({})));
   BOOST_TEST(pair.server->allocate_region(4096).has_value());
+  const auto late = pair.client.connect(pair.server_address); // It does without the new device.
+  BOOST_TEST(strict_verbs::take_census().connected_pairs == 2 * queue_pairs);
   released.add();
-  eventually([&] { return strict_verbs::take_census().connected_pairs == queue_pairs + 2; });
+  eventually([&] { return strict_verbs::take_census().connected_pairs == 2 * (queue_pairs + 2); });
   must(pair.to_server.put(pattern({}, mib), whole.descriptor(), 0).wait());
   BOOST_TEST(matches(large, {}));
 }

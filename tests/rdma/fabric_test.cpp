@@ -69,6 +69,7 @@ BOOST_AUTO_TEST_CASE(of_two_fabrics_with_one_prefix_the_right_one_is_found_and_r
   const auto where = server.listen();
   const auto first = client.connect(where);
   BOOST_TEST(card::asked().queue_pairs.size() == 4U); // The acceptor's first guess was wrong.
+  BOOST_TEST(client.metric("weft_failed_dials_total") == 0U);
   const auto second = client.connect(where);
   BOOST_TEST(card::asked().queue_pairs.size() == 6U);
 }
@@ -80,6 +81,7 @@ BOOST_AUTO_TEST_CASE(a_containers_address_on_the_same_card_is_never_offered) {
              0);
   const auto index = asked.paths.at(0).grh.sgid_index;
   BOOST_TEST(first_port({}, {.gid_index = index}).gids.size() == 1U);
+  BOOST_TEST(first_port({}, {.gid_index = 0}).remedy == "leave that option out");
   BOOST_TEST(!first_port({.has_container = true}, {.gid_index = 200}).usable);
 }
 

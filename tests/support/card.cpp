@@ -51,6 +51,7 @@ struct card_state {
   std::mutex mutex;
   std::shared_ptr<const profile> current = std::make_shared<profile>(under_test());
   requests log;
+  bool is_logging = false; ///< Only within an acting_as, so that other tests' heaps do not grow.
   std::optional<bool> may_destroy_after_removal;
   std::map<const ibv_context*, opened_device> devices;
   std::uint16_t openings = 0;
@@ -66,6 +67,15 @@ template <class Use>
 auto with_state(const Use& use) {
   const auto lock = std::scoped_lock{only_state().mutex};
   return use(only_state());
+}
+
+template <class Entry>
+void log(std::vector<Entry> requests::*list, const std::type_identity_t<Entry>& entry) {
+  with_state([&](card_state& state) {
+    if (state.is_logging) {
+      (state.log.*list).push_back(entry);
+    }
+  });
 }
 
 std::shared_ptr<const profile> acting() {
@@ -115,7 +125,7 @@ int query_port(ibv_context* context, std::uint8_t port, ibv_port_attr* found, st
 
 /// Turns an InfiniBand path into Soft-RoCE's. False if it leads to another fabric.
 bool take_path(const profile& card, const ibv_context* context, ibv_ah_attr& path) {
-  with_state([&](card_state& state) { state.log.paths.push_back(path); });
+  log(&requests::paths, path);
   if (card.resolve_neighbour) {
     card.resolve_neighbour();
   }
@@ -137,11 +147,15 @@ acting_as::acting_as(const profile& wanted) {
   with_state([&](card_state& state) {
     state.current = std::make_shared<profile>(wanted);
     state.log = {};
+    state.is_logging = true;
   });
 }
 
 acting_as::~acting_as() {
-  with_state([](card_state& state) { state.current = std::make_shared<profile>(under_test()); });
+  with_state([](card_state& state) {
+    state.current = std::make_shared<profile>(under_test());
+    state.is_logging = false;
+  });
 }
 
 requests asked() {
@@ -187,7 +201,7 @@ ibv_context* open_device(ibv_device* device) {
 ibv_cq* create_cq(ibv_context* context, int entries, void* owner, ibv_comp_channel* channel,
                   int vector) {
   command();
-  with_state([&](card_state& state) { state.log.completion_vectors.push_back(vector); });
+  log(&requests::completion_vectors, vector);
   return __real_ibv_create_cq(context, entries, owner, channel,
                               vector % device_of(context).completion_vectors);
 }
@@ -217,10 +231,8 @@ ibv_qp* create_qp(ibv_pd* domain, ibv_qp_init_attr* wanted) {
   }
   auto* made = __real_ibv_create_qp(domain, wanted);
   wanted->cap.max_inline_data = std::min(wanted->cap.max_inline_data, card->max_inline_bytes);
-  with_state([&](card_state& state) {
-    state.log.queue_pairs.push_back(domain);
-    state.pinned[made] = std::move(queue);
-  });
+  log(&requests::queue_pairs, domain);
+  with_state([&](card_state& state) { state.pinned[made] = std::move(queue); });
   return made;
 }
 
@@ -305,7 +317,7 @@ int __wrap_ibv_modify_qp(ibv_qp* pair, ibv_qp_attr* given, int mask) {
   const auto card = command();
   auto wanted = *given;
   if ((mask & IBV_QP_PKEY_INDEX) != 0) {
-    with_state([&](card_state& state) { state.log.partitions.push_back(wanted.pkey_index); });
+    log(&requests::partitions, wanted.pkey_index);
     wanted.pkey_index = 0;
   }
   if ((mask & IBV_QP_ACCESS_FLAGS) != 0 && card->ignores_access_flags) {
@@ -315,7 +327,7 @@ int __wrap_ibv_modify_qp(ibv_qp* pair, ibv_qp_attr* given, int mask) {
     wanted.dest_qp_num = 0xff'fffe; // Nobody has it, so every packet is lost.
   }
   if ((mask & IBV_QP_TIMEOUT) != 0) {
-    with_state([&](card_state& state) { state.log.made_ready.push_back(wanted); });
+    log(&requests::made_ready, wanted);
   }
   return __real_ibv_modify_qp(pair, &wanted, mask);
 }
@@ -334,12 +346,9 @@ ibv_mr* __wrap_ibv_reg_mr_iova2(ibv_pd* domain, void* start, std::size_t size,
     return refuse(number);
   }
   auto* made = __real_ibv_reg_mr_iova2(domain, start, size, address, access);
-  constexpr std::size_t max_logged = 100'000;
-  with_state([&](card_state& state) {
-    if (made != nullptr && state.log.registrations.size() < max_logged) {
-      state.log.registrations.push_back({bytes, access, domain});
-    }
-  });
+  if (made != nullptr) {
+    log(&requests::registrations, {bytes, access, domain});
+  }
   return made;
 }
 

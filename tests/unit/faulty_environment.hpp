@@ -82,6 +82,9 @@ private:
     [[nodiscard]] bool is_joining() const noexcept override { return real->is_joining(); }
     [[nodiscard]] std::size_t rails() const noexcept override { return real->rails(); }
     [[nodiscard]] bool lacks_a_rail() const noexcept override { return real->lacks_a_rail(); }
+    [[nodiscard]] bool peer_has_other_ports() const noexcept override {
+      return real->peer_has_other_ports();
+    }
     [[nodiscard]] std::string choice() const override { return real->choice(); }
 
     void add_rail(std::unique_ptr<link_setup> other) override {

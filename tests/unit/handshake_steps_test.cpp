@@ -133,6 +133,17 @@ BOOST_AUTO_TEST_CASE(a_message_out_of_turn_costs_only_the_handshake) {
   BOOST_TEST(fails(accept->handle(handshake::commit{}), errc::protocol_error, next::retry));
 }
 
+BOOST_AUTO_TEST_CASE(wrong_ports_repeat_a_proposal_but_leave_room_for_the_next_transport) {
+  auto step = welcome();
+  auto proposed = 0;
+  for (; std::get<dial_handshake::open_link>(step).kind == transport::shm; ++proposed) {
+    std::ignore = propose("far half");
+    step = dial->handle_wrong_port(error{errc::timed_out});
+  }
+  BOOST_TEST(proposed == 7);
+  BOOST_TEST(std::holds_alternative<dial_handshake::probe_link>(propose("far half")));
+}
+
 BOOST_AUTO_TEST_CASE(an_acceptor_hears_only_so_many_proposals) {
   std::ignore = welcome();
   auto heard = 0;

@@ -13,7 +13,6 @@ namespace weft::detail {
 
 namespace {
 
-constexpr std::size_t max_proposals = 8;
 constexpr std::size_t max_reason_bytes = 1024;
 
 } // namespace

@@ -167,6 +167,14 @@ dial_handshake::step dial_handshake::handle_link_failure(const error& why) {
   return next_candidate();
 }
 
+dial_handshake::step dial_handshake::handle_wrong_port(const error& why) {
+  if (++wrong_ports_ + terms_.candidates.size() > max_proposals) {
+    return handle_link_failure(why);
+  }
+  --tried_;
+  return next_candidate();
+}
+
 handshake::proposal dial_handshake::propose(std::string description) {
   stage_ = stage::proposed;
   return {terms_.candidates[tried_ - 1], std::move(description)};

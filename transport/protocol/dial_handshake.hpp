@@ -57,6 +57,8 @@ public:
 
   [[nodiscard]] step handle(const handshake::message& message);
   [[nodiscard]] step handle_link_failure(const error& why);
+  /// The same, but the transport is worth proposing again, which it is a few times.
+  [[nodiscard]] step handle_wrong_port(const error& why);
   [[nodiscard]] handshake::proposal propose(std::string description);
 
   /// True if the new session's place in the table could be given back.
@@ -92,6 +94,7 @@ private:
   std::uint64_t epoch_ = 0;
   std::uint32_t peer_transports_ = 0;
   std::size_t tried_ = 0;
+  std::size_t wrong_ports_ = 0;
   std::string reasons_;
   bool hit_a_limit_ = false; ///< A candidate failed at one of the process's limits.
   bool may_do_better_ = false;

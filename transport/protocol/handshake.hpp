@@ -24,6 +24,8 @@ enum class connection_id : std::uint64_t {};
 inline constexpr std::uint16_t oldest_protocol_version = 1;
 inline constexpr std::uint16_t newest_protocol_version = 1;
 inline constexpr std::size_t max_name_bytes = 255;
+/// In one handshake: one for each transport, and more for the ports of separate fabrics.
+inline constexpr std::size_t max_proposals = 8;
 
 /// The bits of hello::features. A new frame, field or kind of operation takes one, and is used only
 /// with a peer that has it too.

@@ -48,12 +48,17 @@ result<paired_rails> pair_rails(const std::vector<rail_candidate>& candidates,
   });
   auto paired = paired_rails{};
   auto taken = std::vector<bool>(candidates.size());
+  auto is_proven = false;
   for (const auto& each : pairings) {
-    if (!paired[each.rail] && !taken[each.candidate]) {
+    if (!paired.rails[each.rail] && !taken[each.candidate]) {
       taken[each.candidate] = true;
-      paired[each.rail].emplace(candidates[each.candidate]).way = each.way;
+      paired.rails[each.rail].emplace(candidates[each.candidate]).way = each.way;
+      is_proven = is_proven || each.record > 0;
+    } else if (each.record == 0 && each.way.attributes.link_layer != IBV_LINK_LAYER_ETHERNET) {
+      paired.has_others = true;
     }
   }
+  paired.has_others = paired.has_others && !is_proven;
   return pairings.empty() ? failure{why} : result<paired_rails>{std::move(paired)};
 }
 

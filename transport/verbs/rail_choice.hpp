@@ -24,7 +24,12 @@ struct rail_candidate {
 void keep_best_rails(std::vector<rail_candidate>& candidates);
 
 using offered_rails = std::array<std::optional<queue_pair_description>, max_rails>;
-using paired_rails = std::array<std::optional<rail_candidate>, max_rails>;
+
+struct paired_rails {
+  std::array<std::optional<rail_candidate>, max_rails> rails{};
+  /// None of these is known to work, and an InfiniBand pair that was left out has never been tried.
+  bool has_others = false;
+};
 
 /// For the acceptor: a port for each of the dialler's that one reaches. The pairs with the best
 /// routes are made first, and of equals those that have worked before. Fails if there is no pair.

@@ -52,6 +52,10 @@ public:
     if (present == nullptr || present->is_gone()) {
       return fail(errc::transport_unavailable, "RDMA port " + name_ + " has been removed");
     }
+    if (kind_ == transport::verbs && !present->has_caught_up()) {
+      return fail(errc::transport_unavailable,
+                  "RDMA port " + name_ + " is still pinning the regions");
+    }
     auto found = route::from(*present, number_, local);
     if (found && !found->is_sure && !is_striped()) {
       return fail(errc::unreachable, "RDMA port " + name_ + " has no GID for " + local.host +

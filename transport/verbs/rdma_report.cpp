@@ -47,12 +47,14 @@ std::pair<std::string, std::string> find_obstacle(const device& owner, const por
     return {"it is not in the partition",
             "set rdma.partition_key to one that the subnet manager has given this port"};
   }
-  if (state.gids.empty() && owner.options().gid_index) {
-    return {"it has no GID of this network namespace at rdma.gid_index", "leave that option out"};
+  const bool has_no_address = std::ranges::all_of(state.gids, [&](const port_gid& each) {
+    return state.is_roce() && is_link_local(each.value);
+  });
+  if (has_no_address && owner.options().gid_index) {
+    return {"it has no routable GID of this network namespace at rdma.gid_index",
+            "leave that option out"};
   }
-  if (std::ranges::all_of(state.gids, [&](const port_gid& each) {
-        return state.is_roce() && is_link_local(each.value);
-      })) {
+  if (has_no_address) {
     return {"it has no IP address in this network namespace", "give its interface one"};
   }
   return {};

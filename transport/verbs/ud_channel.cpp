@@ -58,14 +58,16 @@ result<> ud_channel::join(std::string_view description) {
   made->owner = endpoint_->queue->completions().channel().owner().shared_from_this();
   made->queue_pair = peer->address.queue_pair;
   // On RoCE it waits up to a second for the neighbour's MAC address.
-  joining_.emplace([made, vector = route_.address_vector(peer->address),
+  joining_.emplace(made->owner.get(),
+                   [made, vector = route_.address_vector(peer->address),
                     where = peer->address]() mutable -> result<> {
-    made->handle.reset(::ibv_create_ah(made->owner->protection_domain(), &vector));
-    const int number = errno;
-    return made->handle ? result<>{}
-                        : fail_system(errc::transport_unavailable,
-                                      "ibv_create_ah for " + to_string(where), number);
-  });
+                     made->handle.reset(::ibv_create_ah(made->owner->protection_domain(), &vector));
+                     const int number = errno;
+                     return made->handle
+                                ? result<>{}
+                                : fail_system(errc::transport_unavailable,
+                                              "ibv_create_ah for " + to_string(where), number);
+                   });
   peer_ = made;
   peer_name_ = peer->name;
   max_bytes_ = std::min<std::size_t>(max_bytes_, peer->max_bytes);

@@ -19,13 +19,14 @@ struct rails_description {
   std::array<std::string, max_rails> rails{};
   secret token{};
   link_depth depth = link_depth::first();
+  bool has_other_ports = false;
 
   void fields(auto& archive) {
     for (auto& each : rails) {
       archive(each);
     }
     archive(token);
-    archive.newer(depth.credits, depth.fragments);
+    archive.newer(depth.credits, depth.fragments, has_other_ports);
   }
 };
 
@@ -61,7 +62,8 @@ public:
   }
 
   [[nodiscard]] std::string describe() const override {
-    auto made = rails_description{.token = token_, .depth = link_depth::deepest()};
+    auto made = rails_description{
+        .token = token_, .depth = link_depth::deepest(), .has_other_ports = has_other_ports_};
     for (std::size_t index = 0; index < rails_.size(); ++index) {
       made.rails.at(index) = rails_[index] ? pack(rails_[index]->describe()) : "";
     }
@@ -83,6 +85,8 @@ public:
     rails_.resize(max_rails);
     if (side_ == role::acceptor) {
       answer(offered);
+    } else {
+      has_other_ports_ = peer->has_other_ports;
     }
     for (std::size_t index = 0; index < max_rails; ++index) {
       if (auto near = std::move(rails_[index]); near && offered[index]) {
@@ -131,6 +135,7 @@ public:
     return static_cast<std::size_t>(std::popcount(ready_));
   }
   [[nodiscard]] bool lacks_a_rail() const noexcept override { return rails() < paired_; }
+  [[nodiscard]] bool peer_has_other_ports() const noexcept override { return has_other_ports_; }
   [[nodiscard]] std::string choice() const override { return {static_cast<char>(ready_)}; }
 
   result<mapping> commit(std::string_view chosen) override {
@@ -195,8 +200,9 @@ private:
     if (!paired) {
       return give_up(paired.error());
     }
+    has_other_ports_ = paired->has_others;
     for (std::size_t index = 0; index < max_rails; ++index) {
-      if (auto& chosen = (*paired)[index]) {
+      if (auto& chosen = paired->rails[index]) {
         attempted_[index] = {chosen->groups, chosen->way.port, offered[index]->address.global_id};
         rails_[index] = create_pair(*chosen);
       }
@@ -218,7 +224,7 @@ private:
     ++paired_;
     near->set_peer_depth(peer_depth_);
     if (auto step = near->prepare_to_connect(far)) {
-      connecting_[index].emplace(std::move(*step));
+      connecting_[index].emplace(&near->owner(), std::move(*step));
       rails_[index] = std::move(near);
     } else {
       give_up(step.error());
@@ -273,6 +279,7 @@ private:
   secret token_;
   secret peer_token_{};
   link_depth peer_depth_ = link_depth::first();
+  bool has_other_ports_ = false; ///< The acceptor has.
   bool encrypted_;
   std::size_t log_bytes_;
   domain_memory memory_;
