@@ -176,13 +176,16 @@ BOOST_AUTO_TEST_CASE(no_entry_is_lost_or_repeated_when_the_queues_actor_is_kille
   });
   auto sent = std::vector<std::uint64_t>{};
   for (std::uint64_t index = 0; index < 60; ++index) {
-    retry(to_server, [&] { return to_server.put(word, remote, 0, {.context = index}).submit(); });
+    // Without the fence, a put that a card carries out may complete before an earlier one.
+    const auto options = operation_options{.fence = true, .context = index};
+    retry(to_server, [&] { return to_server.put(word, remote, 0, options).submit(); });
     sent.push_back(index);
     if (index % 15 == 3) {
       kill_actor(*client, "queues/completions");
     }
   }
-  BOOST_TEST(seen.until([](const auto& all) { return all.size() >= 60; }) == sent);
+  BOOST_TEST(seen.until([](const auto& all) { return all.size() >= 60; }) == sent,
+             boost::test_tools::per_element());
   eventually([&] { return client.actor_restarts() == 4; });
 }
 

@@ -2,6 +2,7 @@
 
 #include <sys/resource.h>
 
+#include <latch>
 #include <set>
 
 #include <boost/test/data/test_case.hpp>
@@ -53,14 +54,16 @@ BOOST_DATA_TEST_CASE(a_silent_neighbour_holds_up_no_other_endpoint,
 
 BOOST_AUTO_TEST_CASE(any_number_of_calls_that_hang_on_one_device_hold_up_none_on_another) {
   const auto devices = std::array<int, 2>{};
-  const auto released = occurrences{};
+  const auto released = std::make_shared<std::latch>(1);
   const auto ended = occurrences{};
   for (auto count = 0; count < 100; ++count) {
-    detail::run_off_shard(devices.data(), [=] { released.reach(1), ended.add(); });
+    detail::run_off_shard(devices.data(), [=] { released->wait(), ended.add(); });
   }
-  detail::run_off_shard(&devices[1], [=] { released.add(); });
-  ended.reach(100);
-  BOOST_TEST(released.count() == 1U);
+  detail::run_off_shard(&devices[1], [=] { ended.add(); });
+  ended.reach(1);
+  BOOST_TEST(ended.count() == 1U);
+  released->count_down();
+  ended.reach(101);
 }
 
 BOOST_AUTO_TEST_CASE(pinning_the_regions_on_a_new_device_holds_up_no_shard_and_no_other_region) {

@@ -9,9 +9,13 @@ result<> rendezvous_source::expose_more() {
     if (!has_room_on(rail)) {
       break;
     }
-    const auto chunk = out.peek_chunk(std::min(max_bytes, fragment_limit(*rails_, balance_, rail)));
-    if (!chunk) {
+    auto chunk = out.peek_chunk(std::min(max_bytes, fragment_limit(*rails_, balance_, rail)));
+    const bool is_cramped = chunk && cramped_ && cramped_->message == chunk->place.message;
+    if (!chunk || (is_cramped && !open_.empty())) {
       break;
+    }
+    if (is_cramped) {
+      chunk = chunk->first(std::min(cramped_->bytes, chunk->data.size()));
     }
     auto& owner = (*rails_)[rail]->owner();
     auto& window = next_window_of(rail);
@@ -27,6 +31,9 @@ result<> rendezvous_source::expose_more() {
       return failure{memory.error()};
     }
     const auto covered = chunk->first(memory->size());
+    if (memory->size() < chunk->data.front().size()) {
+      cramped_ = {chunk->place.message, memory->size()};
+    }
     out.lend_chunk(covered);
     turns_.take(balance_, rail, covered.data.size());
     expose(rail, covered, std::move(*memory));

@@ -53,6 +53,13 @@ private:
     bool readable;
   };
 
+  /// A message that met the memlock limit. Its rest goes one fragment of that size at a time, which
+  /// spares failing registrations and leaves the process some memory to receive with.
+  struct cramped_message {
+    message_number message;
+    std::size_t bytes;
+  };
+
   [[nodiscard]] bool has_room_on(std::size_t rail) const noexcept {
     return exposed_on_[rail] - retired_on_[rail] < depth_;
   }
@@ -71,6 +78,7 @@ private:
   std::vector<memory_window> windows_; ///< That many for each rail, used in turn.
   rail_balance balance_;
   rail_turns turns_;
+  std::optional<cramped_message> cramped_;
   std::array<std::uint64_t, max_rails> exposed_on_{};
   std::array<std::uint64_t, max_rails> retired_on_{};
   std::uint64_t retired_ = 0;
