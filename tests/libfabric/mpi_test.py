@@ -12,6 +12,7 @@ import time
 import unittest
 import urllib.request
 from pathlib import Path
+from socket import IPPROTO_TCP
 
 from harness import TRANSPORT, CommandTest, full_only, main
 from jobs import MPIRUN, break_links, on_weft, ranks_of
@@ -152,7 +153,7 @@ class Programs(CommandTest):
             listeners = subprocess.check_output([*prefix, "ss", "-Hltnp"], text=True)
             for port in re.findall(r"192\.0\.2\.\d:(\d+) .*mpi_exchange", listeners):
                 for side in ("sport", "dport"):
-                    run("ip", "rule", "add", "pref", "9", "ipproto", "tcp", side, port, "blackhole")
+                    run("ip", "rule", "add", "pref", "9", "ipproto", str(IPPROTO_TCP), side, port, "blackhole")
                     self.addCleanup(run, "ip", "rule", "delete", "pref", "9")
         self.assertNotEqual(job.wait(), 0)
         self.assertRegex(job.errors, "weft: the session with .* has ended")
