@@ -153,7 +153,8 @@ class Programs(CommandTest):
             listeners = subprocess.check_output([*prefix, "ss", "-Hltnp"], text=True)
             for port in re.findall(r"192\.0\.2\.\d:(\d+) .*mpi_exchange", listeners):
                 for side in ("sport", "dport"):
-                    run("ip", "rule", "add", "pref", "9", "ipproto", str(IPPROTO_TCP), side, port, "blackhole")
+                    matching = ("ipproto", str(IPPROTO_TCP), side, port)
+                    run("ip", "rule", "add", "pref", "9", *matching, "blackhole")
                     self.addCleanup(run, "ip", "rule", "delete", "pref", "9")
         self.assertNotEqual(job.wait(), 0)
         self.assertRegex(job.errors, "weft: the session with .* has ended")
