@@ -10,8 +10,10 @@ STEPS = ["link", *OPERATIONS, "transfers", "atomics", "cut links", "latency", "r
 
 class Check(CommandTest):
     def check(self, served: str, *options: str, status: int) -> bytes:
-        server = self.weft("bench", "--listen", ANY_PORT, "--transport", served)
-        client = self.weft("check", server.await_address(), "--transport", TRANSPORT, *options)
+        both = self.patient_links() if TRANSPORT == "verbs" else ()
+        server = self.weft("bench", "--listen", ANY_PORT, "--transport", served, *both)
+        options = ("--transport", TRANSPORT, *both, *options)
+        client = self.weft("check", server.await_address(), *options)
         output = b"".join(iter(lambda: client.read(1), b""))
         client.expect_exit(status)
         return output

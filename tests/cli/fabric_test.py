@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from harness import full_only
-from wired import FAR, NEAR, Stream, WiredTest, drop_packets, main, packets_sent, remove, run
+from wired import NEAR, Stream, WiredTest, drop_packets, main, packets_sent, remove, run
 
 
 def count_by_dscp(dscp: int) -> int:
@@ -68,7 +68,7 @@ class Fabric(WiredTest):
     @full_only
     def test_a_new_address_makes_no_endpoint_dial_that_has_every_active_port(self) -> None:
         run("ip link set net1 down")
-        stream = self.start("verbs", "rxe2")
+        stream = self.start("verbs", "rxe0")  # So both ends see the change, and no wire drops.
         stream.flow_over("rxe0")
         before = connections_opened()
         for host in range(1, 4):
@@ -93,12 +93,15 @@ class Fabric(WiredTest):
 
     @full_only
     def test_check_fails_the_ports_that_do_not_work_and_tries_datagrams_on_one(self) -> None:
-        both = ("--transport", "verbs,ud", "--allow-unauthenticated")
-        server = self.weft("bench", "--listen", "192.0.2.2:0", "--devices", FAR, *both)
+        both = ("--transport", "verbs,ud", *self.patient_links())
+        # The good port talks to itself: across a wire, Soft-RoCE now and then breaks a link.
+        listening = ("--listen", "192.0.2.1:0", "--allow-unauthenticated")
+        server = self.weft("bench", *listening, "--devices", "rxe0,rxe3", *both)
         drop_packets("net1")
-        options = ("--devices", NEAR, "--transport", "verbs,ud", "--json")
-        client = self.weft("check", server.await_address(), *options)
+        client = self.weft("check", server.await_address(), "--devices", NEAR, "--json", *both)
         paths = json.loads(b"".join(iter(lambda: client.read(1), b"")))["paths"]
+        failed = [step for path in paths for step in path["steps"] if step["result"] == "failed"]
+        self.assertEqual(len(failed), 1, failed)
         client.expect_exit(1, "1 of the checks failed")
         self.assertEqual(
             [(path["transport"], path["ports"], path["steps"][0]["result"]) for path in paths],

@@ -86,6 +86,12 @@ class CommandTest(unittest.TestCase):
             self.weft("keygen", stdout=file).expect_exit(0)
         return str(path)
 
+    def patient_links(self) -> tuple[str, str]:
+        """Options with the C++ suites' link_timeout for Soft-RoCE, whose guest can stall."""
+        path = self.folder / "patient.toml"
+        path.write_text('link_timeout = "6s"\n')
+        return "--config", str(path)
+
     def unanswered_address(self) -> str:
         """A port that refuses connections. No stranger is given it, but weft may listen on it."""
         holder = self.enterContext(socket.socket())
