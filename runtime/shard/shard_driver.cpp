@@ -55,7 +55,8 @@ bool shard_driver::spin() {
 
 bool shard_driver::nap() {
   const auto end = std::min(spin_.idle_at(), loop_->now() + takeover_interval);
-  if (loop_->now() >= end) {
+  // A caller may take the shard just after it has closed, and nothing would end that sleep.
+  if (loop_->is_closed() || loop_->now() >= end) {
     return false;
   }
   if (!after_turn_ && loop_->arm(end)) {
