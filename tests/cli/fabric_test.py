@@ -1,6 +1,5 @@
 """Classes, routing rules, unequal wires and bonds on real interfaces, under rdma-vm --wire."""
 
-import json
 import re
 import subprocess
 from collections.abc import Iterator
@@ -8,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from harness import full_only
-from wired import NEAR, Stream, WiredTest, drop_packets, main, packets_sent, remove, run
+from wired import Stream, WiredTest, drop_packets, main, packets_sent, remove, run
 
 
 def count_by_dscp(dscp: int) -> int:
@@ -68,13 +67,15 @@ class Fabric(WiredTest):
     @full_only
     def test_a_new_address_makes_no_endpoint_dial_that_has_every_active_port(self) -> None:
         run("ip link set net1 down")
-        stream = self.start("verbs", "rxe0")  # So both ends see the change, and no wire drops.
-        stream.flow_over("rxe0")
+        self.enterContext(self.bond("active-backup"))  # No wire can break a link there.
+        both = ("--transport", "verbs", "--devices", "rxe1,rxe9")
+        receiver = self.weft("recv", "--listen", "127.0.0.1:0", *both)
+        stream = Stream(self.weft("send", receiver.await_address(), *both), receiver)
+        stream.flow_over("rxe9")
         before = connections_opened()
         for host in range(1, 4):
-            run(f"ip address add 203.0.113.{host}/32 dev net0")
-            self.addCleanup(run, f"ip address delete 203.0.113.{host}/32 dev net0")
-            stream.flow_over("rxe0")
+            run(f"ip address add 203.0.113.{host}/32 dev bond9")
+            stream.flow_over("rxe9")
         self.assertEqual(connections_opened(), before)
         self.finish(stream.sender, stream.receiver)
 
@@ -95,18 +96,22 @@ class Fabric(WiredTest):
     def test_check_fails_the_ports_that_do_not_work_and_tries_datagrams_on_one(self) -> None:
         both = ("--transport", "verbs,ud", *self.patient_links())
         # The good port talks to itself: across a wire, Soft-RoCE now and then breaks a link.
-        listening = ("--listen", "192.0.2.1:0", "--allow-unauthenticated")
-        server = self.weft("bench", *listening, "--devices", "rxe0,rxe3", *both)
+        self.enterContext(self.bond("active-backup"))
+        listening = ("--listen", "203.0.113.9:0", "--allow-unauthenticated")
+        server = self.weft("bench", *listening, "--devices", "rxe3,rxe9", *both)
         drop_packets("net1")
-        client = self.weft("check", server.await_address(), "--devices", NEAR, "--json", *both)
-        paths = json.loads(b"".join(iter(lambda: client.read(1), b"")))["paths"]
-        failed = [step for path in paths for step in path["steps"] if step["result"] == "failed"]
-        self.assertEqual(len(failed), 1, failed)
-        client.expect_exit(1, "1 of the checks failed")
+        client = self.weft("check", server.await_address(), "--devices=rxe1,rxe9", *both)
+        # The rest of ud's steps would take a minute on an emulated processor.
+        table = ""
+        while not re.search(r"\nud.*\n.*\n", table):
+            letter = client.read(1)
+            self.assertTrue(letter, table)
+            table += letter.decode()
         self.assertEqual(
-            [(path["transport"], path["ports"], path["steps"][0]["result"]) for path in paths],
-            [("verbs", ["rxe0:1"], "ok"), ("verbs", ["rxe1:1"], "failed"), ("ud", [], "ok")],
+            re.findall(r"\n\n(.*)\n  link +(\w+)", table),
+            [("verbs on rxe1:1", "failed"), ("verbs on rxe9:1", "ok"), ("ud", "ok")],
         )
+        self.assertEqual(len(re.findall(r"^  .{17}failed", table, re.MULTILINE)), 1, table)
 
     @contextmanager
     def bond(self, mode: str) -> Iterator[None]:
