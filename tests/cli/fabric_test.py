@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -75,7 +76,9 @@ class Fabric(WiredTest):
         before = connections_opened()
         for host in range(1, 4):
             run(f"ip address add 203.0.113.{host}/32 dev bond9")
-            stream.flow_over("rxe9")
+            over = time.monotonic() + 1.2  # Such a dial would come within a second.
+            while time.monotonic() < over:
+                stream.flow_over("rxe9")
         self.assertEqual(connections_opened(), before)
         self.finish(stream.sender, stream.receiver)
 
